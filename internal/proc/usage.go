@@ -1,0 +1,91 @@
+package proc
+
+import (
+	"io/fs"
+	"iter"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/procfs"
+)
+
+// clockTick is the unit of the CPU times in /proc.
+const clockTick = 10 * time.Millisecond
+
+// Usage is what a process group consumes.
+type Usage struct {
+	Resident int64         // bytes; a page that members share counts for each
+	CPU      time.Duration // user and system, with the children that members have reaped
+}
+
+// GroupUsage measures the given process groups in one pass over /proc. A group
+// with no process has no entry, and without /proc none has.
+func GroupUsage(pgids []int) map[int]Usage {
+	usage := make(map[int]Usage, len(pgids))
+	if len(pgids) == 0 {
+		return usage
+	}
+	wanted := make(map[int]bool, len(pgids))
+	for _, group := range pgids {
+		wanted[group] = true
+	}
+	for stat := range processes() {
+		if wanted[stat.PGRP] {
+			u := usage[stat.PGRP]
+			u.Resident += int64(stat.ResidentMemory())
+			u.CPU += (time.Duration(stat.UTime+stat.STime) + time.Duration(stat.CUTime+stat.CSTime)) * clockTick
+			usage[stat.PGRP] = u
+		}
+	}
+	return usage
+}
+
+// processes yields every process that is still there when its turn comes.
+func processes() iter.Seq[procfs.ProcStat] {
+	return func(yield func(procfs.ProcStat) bool) {
+		all, _ := procfs.AllProcs()
+		for _, p := range all {
+			if stat, err := p.Stat(); err == nil && !yield(stat) {
+				return
+			}
+		}
+	}
+}
+
+// MemoryLimit returns the tightest memory limit on this process's cgroup and
+// those above it, in bytes, or 0 if there is none.
+func MemoryLimit() int64 { return memoryLimit(os.DirFS("/")) }
+
+func memoryLimit(root fs.FS) int64 {
+	// Version 1 spells "no limit" as a number close to 2^63.
+	const unlimited = 1 << 62
+	limit := int64(unlimited)
+	memberships, _ := fs.ReadFile(root, "proc/self/cgroup")
+	for line := range strings.Lines(string(memberships)) {
+		_, rest, _ := strings.Cut(strings.TrimSpace(line), ":")
+		controllers, cgroup, _ := strings.Cut(rest, ":")
+		mount, file := "sys/fs/cgroup", "memory.max"
+		if strings.Contains(controllers, "memory") {
+			mount, file = "sys/fs/cgroup/memory", "memory.limit_in_bytes"
+		} else if controllers != "" {
+			continue
+		}
+		// A container may see its own cgroup at the mount's root, under whatever name.
+		for dir := path.Clean("/" + cgroup); ; dir = path.Dir(dir) {
+			text, _ := fs.ReadFile(root, path.Join(mount, dir, file))
+			if n, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
+				limit = min(limit, n)
+			}
+			if dir == "/" {
+				break
+			}
+		}
+	}
+	if limit == unlimited {
+		return 0
+	}
+	return limit
+}
