@@ -1,0 +1,38 @@
+PREFIX ?= $(HOME)/.local
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+GOLANGCI_LINT ?= $(shell command -v golangci-lint || echo "$$(go env GOPATH)/bin/golangci-lint")
+
+PYTHON_FILES = $(shell git ls-files '*.py' 2>/dev/null)
+PYTHON_TESTS = $(foreach file,$(PYTHON_FILES),$(if $(filter test_%.py %_test.py conftest.py,$(notdir $(file)))$(findstring /testdata/,/$(file))$(findstring /tests/,/$(file)),$(file)))
+PYTHON_SOURCES = $(filter-out $(PYTHON_TESTS),$(PYTHON_FILES))
+
+.PHONY: build run test lint lint-go lint-python bench install
+
+build:
+	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/gearbox ./cmd/gearbox
+
+run: build
+	bin/gearbox run examples/orders/scenario.yaml
+
+test:
+	go test ./...
+
+lint: lint-go lint-python
+
+# golangci-lint covers the tests and the formatting too.
+lint-go:
+	$(GOLANGCI_LINT) run ./...
+	go vet ./...
+	GOOS=darwin go vet ./...
+
+lint-python:
+	$(if $(PYTHON_FILES),ruff check $(PYTHON_FILES))
+	$(if $(PYTHON_FILES),ruff format --check $(PYTHON_FILES))
+	$(if $(PYTHON_SOURCES),mypy --strict $(PYTHON_SOURCES))
+
+bench: build
+	go run ./bench $(BENCH)
+
+install: build
+	install -d "$(DESTDIR)$(PREFIX)/bin"
+	install -m 755 bin/gearbox "$(DESTDIR)$(PREFIX)/bin/gearbox"
