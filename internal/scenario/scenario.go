@@ -23,6 +23,9 @@ type Scenario struct {
 	// Plain is set for a plain Bento config: one bento gear named "main".
 	Plain    bool
 	Warnings Problems
+
+	rackLabels map[string]map[string]string
+	groups     map[string]map[string]string // the labels that a member has
 }
 
 // Gear returns the gear of that name, or nil.
