@@ -38,6 +38,8 @@ func TestErrors(t *testing.T) {
 		{bento + "<<: 5\n", 4, "cannot merge", "alias"},
 		{bento + "doc: {{x}}\n", 4, "a key is a mapping", "quote"},
 		{"a: 1\n---\nb: 2\n", 3, "more than one YAML document", "---"},
+		{"gears:\n- name:\u00a0a\n  type: bento\n", 2, "no-break space", "retype"},
+		{"gears:\n- {name: a, type: ｂｅｎｔｏ}\n", 2, "type cannot be", "bento, exec"},
 		{"- a\n", 1, "holds a list", "gears:"},
 		{"a: &a\n  b: *a\n", 2, "inside its own anchor", "after"},
 		{bomb, 18, "more than 16 MiB", "repeat less"},

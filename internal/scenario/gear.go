@@ -63,10 +63,7 @@ func (l *loader) gear(n *yaml.Node) *wiredGear {
 	defer func() { l.gearName = "" }()
 
 	if t := field(n, "", "type"); l.require(n, t, "use "+oneOf(supportedTypes)) {
-		g.Type = Type(l.text(t))
-		if !g.Type.Supported() && nearest(string(g.Type), supportedTypes) != "" {
-			l.invalid(t, suggest(string(g.Type), supportedTypes))
-		}
+		g.Type = l.gearType(t)
 	}
 	l.refuseTypos(n, gearKeys, g.Type.home)
 	if deploy := field(n, "", "deploy"); l.scalar(deploy) && deploy.Value != "" {
@@ -88,6 +85,18 @@ func (l *loader) gear(n *yaml.Node) *wiredGear {
 		g.Command = l.command(cmp.Or(config, &yaml.Node{Line: g.Line}), g.Type)
 	}
 	return g
+}
+
+// gearType lets by any name that could be one of fluxrig's own types.
+func (l *loader) gearType(s setting) Type {
+	if !l.scalar(s) {
+		return ""
+	}
+	t := Type(s.Value)
+	if !t.Supported() && (!namePattern.MatchString(s.Value) || nearest(s.Value, supportedTypes) != "") {
+		l.invalid(s, suggest(s.Value, supportedTypes))
+	}
+	return t
 }
 
 func (l *loader) logLevel(s setting) string {

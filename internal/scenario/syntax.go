@@ -103,5 +103,11 @@ func (l *loader) syntaxError(text string, err error) {
 	if strings.HasPrefix(strings.TrimLeft(lines[line-1], " -"), "\t") {
 		parts[2], hint = "a tab is used to indent", "indent with spaces"
 	}
+	// Pasted from a web page. The parser may notice only on the next line.
+	for i := max(line-2, 0); i < line; i++ {
+		if strings.HasPrefix(strings.TrimLeft(lines[i], " -"), "\u00a0") || strings.Contains(lines[i], ":\u00a0") {
+			line, parts[2], hint = i+1, "a no-break space stands for a space", "retype the spaces on this line"
+		}
+	}
 	l.failAt(line, "invalid YAML: "+parts[2], hint)
 }
