@@ -1,0 +1,77 @@
+package proc
+
+import (
+	"os/exec"
+	"testing"
+	"testing/fstest"
+)
+
+func TestBlockedOnInput(t *testing.T) {
+	for _, program := range []string{"cat", "sleep", "timeout", "yes"} {
+		if _, err := exec.LookPath(program); err != nil {
+			unavailable(t, program, err)
+		}
+	}
+	for _, script := range []string{`exec cat`, `cat | cat >/dev/null`, `while read line; do :; done`} {
+		p := start(t, shell(script))
+		must(p.Stdin.WriteString("a\n"))
+		eventually(t, script+" is blocked", p.BlockedOnInput)
+		p.Stop(patience)
+		if p.BlockedOnInput() {
+			t.Errorf("%s is blocked after its exit", script)
+		}
+	}
+	for name, spec := range map[string]Spec{
+		"sleeping":             shell(`cat | { echo 0; sleep 600; }`),
+		"sleeping often":       shell(`cat | { echo 0; while :; do sleep 0; done; }`),
+		"spinning":             shell(`cat | { echo 0; while :; do :; done; }`),
+		"blocked on output":    shell(`cat | yes 0`),
+		"waiting on outsider":  shell(`cat | timeout 600 sh -c 'exec yes 0'`),
+		"reading another pipe": shell(`exec </dev/null; echo 0; cat /proc/self/fd/2`),
+		"with a reader thread": mode("reader-thread"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := start(t, spec)
+			readNumber(t, p.Output())
+			for range 20 {
+				if p.BlockedOnInput() {
+					t.Fatal("seen as blocked on input")
+				}
+			}
+		})
+	}
+}
+
+func TestGroupUsageCountsTheWholeGroup(t *testing.T) {
+	spec := shell(`"/proc/$PPID/exe" & wait`)
+	spec.Env = mode("holds-memory").Env
+	large, small := start(t, spec), start(t, shell(`echo 0; read line`))
+	readNumber(t, large.Output())
+	readNumber(t, small.Output())
+	usage := GroupUsage([]int{large.PID, small.PID})
+	if l, s := usage[large.PID], usage[small.PID]; len(usage) != 2 || l.Resident < 60<<20 || l.CPU <= 0 || s.Resident > 16<<20 {
+		t.Errorf("got %+v", usage)
+	}
+}
+
+func TestMemoryLimit(t *testing.T) {
+	for name, test := range map[string]struct {
+		cgroup string
+		files  map[string]string
+		want   int64
+	}{
+		"no cgroups":      {},
+		"v2 unlimited":    {"0::/\n", map[string]string{"memory.max": "max\n"}, 0},
+		"v2 parent limit": {"0::/a/b\n", map[string]string{"a/b/memory.max": "900\n", "a/memory.max": "500\n"}, 500},
+		"v1 unlimited":    {"4:memory:/\n", map[string]string{"memory/memory.limit_in_bytes": "9223372036854771712\n"}, 0},
+		"v1 container":    {"4:memory:/docker/x\n1:cpu:/\n0::/\n", map[string]string{"memory/memory.limit_in_bytes": "700\n"}, 700},
+	} {
+		root := fstest.MapFS{"proc/self/cgroup": {Data: []byte(test.cgroup)}}
+		for file, text := range test.files {
+			root["sys/fs/cgroup/"+file] = &fstest.MapFile{Data: []byte(text)}
+		}
+		if got := memoryLimit(root); got != test.want {
+			t.Errorf("%s: got %d, want %d", name, got, test.want)
+		}
+	}
+}
