@@ -13,12 +13,20 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/synadia-io/orbit.go/jetstreamext"
+	"golang.org/x/sync/errgroup"
 )
 
 // A page is as much as is read or written at once.
 const (
 	pageCount = 1000
 	pageBytes = 4 << 20
+)
+
+const (
+	// scanBytes is small because each large head lies in a block of its own.
+	scanBytes   = 8 * headBytes
+	readers     = 64
+	readTimeout = time.Minute
 )
 
 // shelf is the stream of letters with its index. It is not safe for concurrent
@@ -70,11 +78,9 @@ func (sh *shelf) load(ctx context.Context) error {
 	}
 	// A crash can leave a record beside the one that replaces it: the last counts.
 	last := map[string]*entry{}
-	for next := uint64(1); next <= info.State.LastSeq; {
-		records, err := fetch(ctx, func(ctx context.Context) (recordSeq, error) {
-			return jetstreamext.GetBatch(ctx, sh.js, streamName, pageCount,
-				jetstreamext.GetBatchSeq(next), jetstreamext.GetBatchSubject(headPrefix+"*"), jetstreamext.GetBatchMaxBytes(pageBytes))
-		})
+	var memory pacer
+	for next := uint64(1); next <= info.State.LastSeq; memory.step() {
+		records, err := sh.headsFrom(ctx, next)
 		if err != nil {
 			return err
 		}
@@ -115,12 +121,11 @@ func (sh *shelf) load(ctx context.Context) error {
 	return nil
 }
 
-type recordSeq = iter.Seq2[*jetstream.RawStreamMsg, error]
-
-func fetch(ctx context.Context, request func(context.Context) (recordSeq, error)) ([]*jetstream.RawStreamMsg, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+func (sh *shelf) headsFrom(ctx context.Context, sequence uint64) ([]*jetstream.RawStreamMsg, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	records, err := request(ctx)
+	records, err := jetstreamext.GetBatch(ctx, sh.js, streamName, pageCount, jetstreamext.GetBatchSeq(sequence),
+		jetstreamext.GetBatchSubject(headPrefix+"*"), jetstreamext.GetBatchMaxBytes(scanBytes))
 	if err != nil {
 		return nil, err
 	}
@@ -192,6 +197,7 @@ func (sh *shelf) selectBy(f Filter) []*entry {
 
 func pages(entries []*entry) iter.Seq[[]*entry] {
 	return func(yield func([]*entry) bool) {
+		var memory pacer
 		start, size := 0, 0
 		for i, e := range entries {
 			size += e.Size
@@ -199,6 +205,7 @@ func pages(entries []*entry) iter.Seq[[]*entry] {
 				if !yield(entries[start:end]) {
 					return
 				}
+				memory.step()
 				start, size = end, 0
 			}
 		}
@@ -206,33 +213,32 @@ func pages(entries []*entry) iter.Seq[[]*entry] {
 }
 
 // heads reads the present heads of a page, in its order, less those deleted.
+// It asks for each by itself: after a request for many, the server would keep
+// every block that it touched in memory for ten seconds.
 func (sh *shelf) heads(ctx context.Context, page []*entry) ([]head, error) {
-	subjects := make([]string, len(page))
-	for i, e := range page {
-		subjects[i] = headSubject(e.ID)
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	heads := make([]head, len(page))
+	group, ctx := errgroup.WithContext(ctx)
+	for share := range min(readers, len(page)) {
+		group.Go(func() error {
+			for i := share; i < len(page); i += readers {
+				if _, ok := sh.entries[page[i].ID]; !ok {
+					continue
+				}
+				record, err := sh.stream.GetLastMsgForSubject(ctx, headSubject(page[i].ID))
+				if err == nil {
+					heads[i], err = parseHead(record.Data)
+				}
+				if err != nil {
+					return err
+				}
+			}
+			return nil
+		})
 	}
-	records, err := fetch(ctx, func(ctx context.Context) (recordSeq, error) {
-		return jetstreamext.GetLastMsgsFor(ctx, sh.js, streamName, subjects)
-	})
-	if err != nil {
-		return nil, err
-	}
-	data := make(map[string][]byte, len(records))
-	for _, record := range records {
-		data[record.Subject] = record.Data
-	}
-	heads := make([]head, 0, len(page))
-	for _, subject := range subjects {
-		if len(data[subject]) == 0 {
-			continue
-		}
-		h, err := parseHead(data[subject])
-		if err != nil {
-			return nil, err
-		}
-		heads = append(heads, h)
-	}
-	return heads, nil
+	err := group.Wait()
+	return slices.DeleteFunc(heads, func(h head) bool { return h.ID == "" }), err
 }
 
 func (sh *shelf) letters(ctx context.Context, page []*entry, withPayload bool) ([]Letter, error) {

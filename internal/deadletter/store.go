@@ -41,7 +41,21 @@ func (s *Store) Put(ctx context.Context, letters []Letter) error {
 			return fmt.Errorf("a dead letter of gear %s needs an id of 1 to %d bytes", letters[i].Gear, maxIDLength)
 		}
 	}
-	return s.with(ctx, storing, func(ctx context.Context, sh *shelf) error { return sh.put(ctx, letters) })
+	// Kept from with, which would restart the server over a write that never began.
+	var noRoom error
+	err := s.with(ctx, storing, func(ctx context.Context, sh *shelf) error {
+		if err := sh.dropOrphans(ctx); err != nil {
+			return err
+		}
+		if noRoom = s.server.Reserve(); noRoom != nil {
+			return nil
+		}
+		return sh.put(ctx, letters)
+	})
+	if noRoom != nil {
+		return fmt.Errorf("%s: %w", storing, noRoom)
+	}
+	return err
 }
 
 // SetQueued sets the Queued field of stored letters without rewriting their
@@ -52,9 +66,18 @@ func (s *Store) SetQueued(ctx context.Context, ids []string, queued bool) error 
 	})
 }
 
-// Delete removes letters. Unknown ids are ignored.
+// Delete removes letters, also from a full disk. Unknown ids are ignored.
 func (s *Store) Delete(ctx context.Context, ids []string) error {
-	return s.with(ctx, changing, func(ctx context.Context, sh *shelf) error { return sh.delete(ctx, sh.lookUp(ids)) })
+	err := s.with(ctx, changing, func(ctx context.Context, sh *shelf) error {
+		if err := sh.delete(ctx, sh.lookUp(ids)); err != nil {
+			return err
+		}
+		return sh.dropOrphans(ctx)
+	})
+	if s.server.SpendReserve(err) {
+		return s.Delete(ctx, ids)
+	}
+	return err
 }
 
 // Counts returns the number of letters of each gear that has any.

@@ -13,10 +13,6 @@ import (
 const spareMarkers = 1000
 
 func (sh *shelf) put(ctx context.Context, letters []Letter) error {
-	if err := sh.dropParts(ctx, sh.orphans); err != nil {
-		return err
-	}
-	sh.orphans = nil
 	// A batch may replace a subject only once.
 	last := make(map[string]int, len(letters))
 	for i := range letters {
@@ -121,6 +117,12 @@ func (sh *shelf) dropMarkers(ctx context.Context) error {
 	}
 	sh.markers = 0
 	return sh.stream.Purge(ctx, jetstream.WithPurgeSubject(headPrefix+"*"), jetstream.WithPurgeSequence(end))
+}
+
+func (sh *shelf) dropOrphans(ctx context.Context) error {
+	orphans := sh.orphans
+	sh.orphans = nil
+	return sh.dropParts(ctx, orphans)
 }
 
 func (sh *shelf) dropParts(ctx context.Context, entries []*entry) error {

@@ -94,14 +94,14 @@ func mayHoldMessages(streamDir string) bool {
 // explain finds the cause of a failure by trying the disk itself: JetStream's
 // own words for a full one can be as vague as "batch is incomplete".
 func (s *Server) explain(failure error) error {
-	if errors.Is(failure, ErrClosed) {
+	if errors.Is(failure, ErrClosed) || errors.Is(failure, errRestarted) {
 		return failure
 	}
 	errno, ok := errors.AsType[syscall.Errno](s.probe())
 	switch {
 	case !ok:
 		return fmt.Errorf("store %s: %w", s.dir, failure)
-	case errno == syscall.ENOSPC || errno == syscall.EDQUOT:
+	case isFull(errno):
 		return fmt.Errorf("store %s is full: %w\nhint: free some space on that disk", s.dir, errno)
 	default:
 		return fmt.Errorf("store %s is not writable: %w\nhint: check the directory's permissions, mount and limits", s.dir, errno)

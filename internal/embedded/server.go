@@ -35,6 +35,8 @@ const (
 // ErrClosed is returned by every use of a Server after Close.
 var ErrClosed = errors.New("the embedded store is closed")
 
+var errRestarted = errors.New("the embedded store was restarted")
+
 // Options configure a Server. The zero value works.
 type Options struct {
 	// Key encrypts what is stored. Default: no encryption.
@@ -112,7 +114,7 @@ func (s *Server) Exists() bool {
 // If that start fails, the next use tries again and returns the error.
 func (s *Server) Restart() {
 	if in := s.running.Load(); in != nil {
-		in.fail(errors.New("the server was restarted"))
+		in.fail(errRestarted)
 		_, _ = s.JetStream(context.Background())
 	}
 }

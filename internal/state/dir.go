@@ -20,6 +20,9 @@ import (
 	"github.com/gofrs/flock"
 )
 
+// StoreFolder is the folder of a state directory that the embedded server keeps its streams in.
+const StoreFolder = "store"
+
 const (
 	format     = 1
 	formatFile = "gearbox.format"
@@ -197,4 +200,13 @@ func ownedByUs(info fs.FileInfo) bool {
 func isStateDir(dir string) bool {
 	info, err := os.Stat(filepath.Join(dir, formatFile))
 	return err == nil && ownedByUs(info)
+}
+
+// Exists reports whether path is a state directory, or an empty directory that could become one.
+func Exists(path string) bool {
+	if _, err := os.Stat(filepath.Join(path, formatFile)); err == nil {
+		return true
+	}
+	entries, err := os.ReadDir(path)
+	return err == nil && len(entries) == 0
 }
