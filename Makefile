@@ -2,6 +2,9 @@ PREFIX ?= $(HOME)/.local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 GOLANGCI_LINT ?= $(shell command -v golangci-lint || echo "$$(go env GOPATH)/bin/golangci-lint")
 
+# The binary is static, and the tests share its build cache.
+export CGO_ENABLED ?= 0
+
 PYTHON_FILES = $(shell git ls-files '*.py' 2>/dev/null)
 PYTHON_TESTS = $(foreach file,$(PYTHON_FILES),$(if $(filter test_%.py %_test.py conftest.py,$(notdir $(file)))$(findstring /testdata/,/$(file))$(findstring /tests/,/$(file)),$(file)))
 PYTHON_SOURCES = $(filter-out $(PYTHON_TESTS),$(PYTHON_FILES))
@@ -9,7 +12,7 @@ PYTHON_SOURCES = $(filter-out $(PYTHON_TESTS),$(PYTHON_FILES))
 .PHONY: build run test lint lint-go lint-python bench install
 
 build:
-	CGO_ENABLED=0 go build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/gearbox ./cmd/gearbox
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/gearbox ./cmd/gearbox
 
 run: build
 	bin/gearbox run examples/orders/scenario.yaml

@@ -1,0 +1,220 @@
+package proto
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"time"
+
+	"github.com/fxamacker/cbor/v2"
+	"github.com/google/uuid"
+)
+
+const (
+	// MaxHops is the longest path that a Rack accepts.
+	MaxHops = 64
+	// FlagProbe marks a Rack's sync probe, which is acknowledged and discarded.
+	FlagProbe = 1
+)
+
+// Envelope is fluxrig's message: what a Rack hands to its gears and puts on the bus.
+type Envelope struct {
+	ID    UUID              `cbor:"id"`
+	RefID UUID              `cbor:"ref_id"`
+	SrcID UUID              `cbor:"src_id"`
+	Trace string            `cbor:"trace"`
+	Meta  map[string]string `cbor:"meta"`
+	Data  map[string]any    `cbor:"data"`
+	Flags uint64            `cbor:"flags"`
+	Raw   []byte            `cbor:"raw"`
+	Path  []Hop             `cbor:"path"`
+	TS    int64             `cbor:"ts"`
+}
+
+// Hop is one step of an envelope's path.
+type Hop struct {
+	Gear UUID  `cbor:"g"`
+	Port UUID  `cbor:"p"`
+	Time int64 `cbor:"t"`
+}
+
+// hopJSON is a hop as it stands in MetaPath.
+type hopJSON struct {
+	GearID, PortID uuid.UUID
+	TSNano         int64
+}
+
+// origin remembers an envelope, and the body that it gave its message.
+type origin struct {
+	envelope *Envelope
+	body     []byte
+}
+
+// Unlike frames, envelopes keep the difference between null and empty.
+var envelopeMode = must(cbor.EncOptions{}.EncMode())
+
+// ParseEnvelope decodes an envelope from the bus.
+func ParseEnvelope(data []byte) (*Envelope, error) {
+	var e *Envelope
+	if err := decMode.Unmarshal(data, &e); err != nil {
+		return nil, fmt.Errorf("not a fluxrig message: %w", err)
+	}
+	if e == nil {
+		return nil, fmt.Errorf("not a fluxrig message: %w", io.ErrUnexpectedEOF)
+	}
+	return e, nil
+}
+
+// Marshal encodes e for the bus, with all ten keys present.
+func (e *Envelope) Marshal() ([]byte, error) {
+	wire := *e
+	wire.Trace = hexIfBinary(wire.Trace)
+	if wire.Meta = textMeta(wire.Meta); wire.Meta == nil {
+		wire.Meta = map[string]string{}
+	}
+	if wire.Data == nil {
+		wire.Data = map[string]any{}
+	}
+	return envelopeMode.Marshal(&wire)
+}
+
+// Message unwraps e. The body is Data as JSON if that is not empty, else Raw.
+func (e *Envelope) Message() (Message, error) {
+	m := Message{ID: e.ID, Body: e.Raw, Meta: e.Meta}
+	if len(e.Data) > 0 {
+		var text bytes.Buffer
+		encoder := json.NewEncoder(&text)
+		encoder.SetEscapeHTML(false)
+		if err := encoder.Encode(e.Data); err != nil {
+			return Message{}, fmt.Errorf("the message's data has no JSON form: %w", err)
+		}
+		m.Body = bytes.TrimSuffix(text.Bytes(), []byte("\n"))
+	}
+	m.origin = &origin{envelope: e, body: m.Body}
+
+	var fields []string
+	if e.Trace != "" {
+		fields = append(fields, MetaTraceID, e.Trace)
+	}
+	if !e.RefID.IsZero() {
+		fields = append(fields, MetaRefID, e.RefID.String())
+	}
+	if len(e.Path) > 0 {
+		hops := make([]hopJSON, len(e.Path))
+		for i, hop := range e.Path {
+			hops[i] = hopJSON{uuid.UUID(hop.Gear), uuid.UUID(hop.Port), hop.Time}
+		}
+		fields = append(fields, MetaPath, string(must(json.Marshal(hops))))
+	}
+	if len(fields) > 0 {
+		m = m.WithMeta(fields...)
+	}
+	return m, nil
+}
+
+// Origin returns the envelope that m was taken from, if m still has its body.
+func (m *Message) Origin() *Envelope {
+	if m.origin == nil || !bytes.Equal(m.Body, m.origin.body) {
+		return nil
+	}
+	return m.origin.envelope
+}
+
+// Envelope wraps m. What came as Data leaves as Data if it is still a JSON
+// object, and with asData every JSON object does; all else leaves as Raw. Once
+// the body has changed, nothing of the old one is kept: it may hold what a gear
+// has just masked.
+func (m *Message) Envelope(asData bool) *Envelope {
+	e := &Envelope{ID: m.ID, Trace: m.TraceID(), Raw: m.Body, Meta: make(map[string]string, len(m.Meta))}
+	if m.origin != nil {
+		old := m.origin.envelope
+		e.SrcID, e.Flags, e.TS = old.SrcID, old.Flags, old.TS
+		asData = asData || len(old.Data) > 0
+	}
+	if e.TS == 0 {
+		e.TS = time.Now().UnixNano()
+	}
+	if old := m.Origin(); old != nil && len(old.Data) > 0 {
+		e.Data, e.Raw = old.Data, old.Raw
+	} else if asData {
+		// An empty Data would read as no body at all, so "{}" stays in Raw.
+		if e.Data = jsonObject(m.Body); len(e.Data) > 0 {
+			e.Raw = nil
+		}
+	}
+	for key, value := range m.Meta {
+		if !e.setField(key, value) {
+			e.Meta[key] = value
+		}
+	}
+	return e
+}
+
+// setField moves a metadata entry to the field that it stands for, if it has one.
+func (e *Envelope) setField(key, value string) (moved bool) {
+	switch key {
+	case MetaTraceID:
+		return true
+	case MetaRefID:
+		id, err := ParseUUID(value)
+		if err == nil {
+			e.RefID = id
+		}
+		return err == nil
+	case MetaPath:
+		var hops []hopJSON
+		if json.Unmarshal([]byte(value), &hops) != nil {
+			return false
+		}
+		for _, hop := range hops {
+			e.Path = append(e.Path, Hop{UUID(hop.GearID), UUID(hop.PortID), hop.TSNano})
+		}
+		return true
+	}
+	return false
+}
+
+// jsonObject returns body as an object with native numbers. It returns nil for
+// anything else, and for what CBOR data could not hold whole.
+func jsonObject(body []byte) map[string]any {
+	var object map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.UseNumber()
+	if !json.Valid(body) || decoder.Decode(&object) != nil {
+		return nil
+	}
+	if _, ok := nativeNumbers(object, 2); !ok {
+		return nil
+	}
+	return object
+}
+
+func nativeNumbers(value any, depth int) (native any, ok bool) {
+	ok = depth <= MaxNesting
+	switch v := value.(type) {
+	case json.Number:
+		if n, err := v.Int64(); err == nil {
+			return n, true
+		}
+		if n, err := strconv.ParseUint(string(v), 10, 64); err == nil {
+			return n, true
+		}
+		n, err := v.Float64()
+		return n, err == nil && bytes.ContainsAny([]byte(v), ".eE") // A longer integer would lose digits.
+	case map[string]any:
+		for key, element := range v {
+			if ok {
+				v[key], ok = nativeNumbers(element, depth+1)
+			}
+		}
+	case []any:
+		for i := 0; i < len(v) && ok; i++ {
+			v[i], ok = nativeNumbers(v[i], depth+1)
+		}
+	default:
+		ok = true
+	}
+	return value, ok
+}

@@ -1,0 +1,250 @@
+package proto
+
+// Version is the protocol version that this package speaks.
+const Version = 1
+
+// Ports with a fixed meaning. Those with a slash cannot clash with a scenario's names.
+const (
+	PortIn    = "in"
+	PortOut   = "out"
+	PortError = "error"
+	// PortStdin delivers lines of the supervisor's standard input.
+	PortStdin = "/stdin"
+	// PortStdout prints an output as a line of the supervisor's standard output.
+	PortStdout = "/stdout"
+	// PortStdoutRaw prints an output with nothing added.
+	PortStdoutRaw = "/stdout/raw"
+	// PortSelf takes an emit and delivers it back to the same gear, so that what
+	// a gear reads for itself is replayed and blamed like any other message.
+	PortSelf = "/self"
+)
+
+// Frame is one of the frame types in this package, as a pointer.
+type Frame interface {
+	// Kind is the frame's name on the wire.
+	Kind() string
+}
+
+// Hello is a worker's first frame.
+type Hello struct {
+	Protocol int `cbor:"protocol"`
+	// Stacks says that SIGQUIT makes the worker print its stacks on stderr.
+	Stacks bool `cbor:"stacks,omitempty"`
+}
+
+// Configure is the supervisor's first frame.
+type Configure struct {
+	Protocol int    `cbor:"protocol"`
+	Gear     string `cbor:"gear"`
+	// Inputs and Outputs are the gear's ports.
+	Inputs  []string `cbor:"inputs"`
+	Outputs []string `cbor:"outputs"`
+	// Settings is the gear's own configuration.
+	Settings   map[string]any `cbor:"settings"`
+	MaxMessage int            `cbor:"max_message"`
+	// TimeoutMS is how long the worker may go without progress.
+	TimeoutMS int64  `cbor:"timeout_ms"`
+	LogLevel  string `cbor:"log_level,omitempty"`
+	// Kept is what earlier workers of this gear asked the supervisor to keep.
+	Kept map[string][]byte `cbor:"kept,omitempty"`
+	// SourceEnded tells a source to stay closed: it has already ended, and the
+	// worker is wanted only for deliveries.
+	SourceEnded bool `cbor:"source_ended,omitempty"`
+	// Restarted is set when the worker replaces one that ran before it.
+	Restarted bool `cbor:"restarted,omitempty"`
+}
+
+// Ready says that the worker's set-up is done. Nothing is delivered before it.
+type Ready struct {
+	// Source promises an End frame, or a clean exit, when the worker has no more to emit.
+	Source bool `cbor:"source,omitempty"`
+	// Lines says that emits are lines of text, so a blank one that fails is dropped.
+	Lines bool `cbor:"lines,omitempty"`
+	// Awaited says that a caller waits for each emit's fate.
+	Awaited bool `cbor:"awaited,omitempty"`
+	// Concurrency is how many messages the worker handles at once. Default 1.
+	Concurrency int `cbor:"concurrency,omitempty"`
+	// HoldMS is the batching period or window for which it holds messages on purpose.
+	HoldMS int64 `cbor:"hold_ms,omitempty"`
+}
+
+// Item is a message at a port.
+type Item struct {
+	Message
+	Port string
+	// Again, in a delivery, marks a message that a worker may have seen before.
+	Again bool
+	// Failure, in an emit, hands over an input of the gear's own that it failed on.
+	Failure *Failure
+}
+
+// Deliver carries messages to a worker. They have the ids ID, ID+1 and so on.
+type Deliver struct {
+	ID    uint64
+	Items []Item
+}
+
+// Result answers the deliveries ID, ID+1 and so on, each with all of its outputs.
+type Result struct {
+	ID      uint64
+	Answers []Answer
+}
+
+// Answer is the outcome of one delivery. Without a Failure it is done.
+type Answer struct {
+	Outputs []Output
+	Failure *Failure
+}
+
+// Output is a message that came of one delivery.
+type Output struct {
+	Port string
+	// Body is ignored if Unchanged is set: the output then has its input's body.
+	Body      []byte
+	Unchanged bool
+	// Meta is nil where the output has its input's metadata.
+	Meta map[string]string
+}
+
+// Failure says why a message was not handled.
+type Failure struct {
+	// Reason may quote the payload, so it is kept out of logs.
+	Reason Text `cbor:"reason"`
+	// At names the step that failed, and quotes no payload.
+	At Text `cbor:"at,omitempty"`
+	// Retry marks a refusal that may pass, such as a write to a server that is down.
+	Retry bool `cbor:"retry,omitempty"`
+}
+
+// Emit carries outputs that stand alone. They have the ids ID, ID+1 and so on,
+// counted from 0 for each worker.
+type Emit struct {
+	ID    uint64
+	Items []Item
+	// Keep is stored, in the same step that accepts the items, for the gear's next worker.
+	Keep map[string][]byte
+}
+
+// Span is a run of consecutive ids.
+type Span struct {
+	_     struct{} `cbor:",toarray"`
+	First uint64
+	Count uint64
+}
+
+// Settle reports the fate of emits, and grants credit for more.
+type Settle struct {
+	Done    []Span `cbor:"done,omitempty"`
+	Refused []Span `cbor:"refused,omitempty"`
+	// Credit is the first id that the worker may not yet emit. It never falls.
+	Credit uint64 `cbor:"credit"`
+	// Inherited counts the emits of the gear's earlier workers that are still unsettled.
+	Inherited int `cbor:"inherited,omitempty"`
+}
+
+// Drain asks a source to stop reading and send End.
+type Drain struct{}
+
+// End says that a source has no more to emit.
+type End struct{}
+
+// Finish says that nothing more will be delivered: flush and exit with status 0.
+type Finish struct{}
+
+// Alive restarts the hang timer of a worker that has nothing to answer yet.
+type Alive struct {
+	// WaitingOn is what holds the worker up, if anything does.
+	WaitingOn Text `cbor:"waiting_on,omitempty"`
+}
+
+// Fault reports trouble that belongs to no one message.
+type Fault struct {
+	Text Text `cbor:"text"`
+	// Fatal says that the worker cannot work at all. Otherwise some input was
+	// passed over, and the run counts as having failed messages.
+	Fatal bool `cbor:"fatal,omitempty"`
+}
+
+// Metrics carries a worker's own measurements.
+type Metrics struct {
+	Samples []Sample `cbor:"samples,omitempty"`
+	// In and Out count, since the last frame, the messages that the gear read
+	// and wrote by itself, which no other frame shows.
+	In  uint64 `cbor:"in,omitempty"`
+	Out uint64 `cbor:"out,omitempty"`
+}
+
+// SampleType says how a sample's value is to be read.
+type SampleType string
+
+// The sample types.
+const (
+	Counter SampleType = "counter" // Value is the increase since the last frame.
+	Gauge   SampleType = "gauge"   // Value is the current level.
+	Timer   SampleType = "timer"   // Value is the seconds that Count events took since the last frame.
+)
+
+// Sample is one measurement.
+type Sample struct {
+	Name   Text          `cbor:"name"`
+	Type   SampleType    `cbor:"type"`
+	Labels map[Text]Text `cbor:"labels,omitempty"`
+	Value  float64       `cbor:"value"`
+	Count  uint64        `cbor:"count,omitempty"`
+}
+
+// Unknown is a frame of a kind that this version does not know. Receivers skip it.
+type Unknown struct {
+	Name string `cbor:"-"`
+}
+
+// Kind implements Frame.
+func (*Hello) Kind() string { return "hello" }
+
+// Kind implements Frame.
+func (*Configure) Kind() string { return "configure" }
+
+// Kind implements Frame.
+func (*Ready) Kind() string { return "ready" }
+
+// Kind implements Frame.
+func (*Deliver) Kind() string { return "deliver" }
+
+// Kind implements Frame.
+func (*Result) Kind() string { return "result" }
+
+// Kind implements Frame.
+func (*Emit) Kind() string { return "emit" }
+
+// Kind implements Frame.
+func (*Settle) Kind() string { return "settle" }
+
+// Kind implements Frame.
+func (*Drain) Kind() string { return "drain" }
+
+// Kind implements Frame.
+func (*End) Kind() string { return "end" }
+
+// Kind implements Frame.
+func (*Finish) Kind() string { return "finish" }
+
+// Kind implements Frame.
+func (*Alive) Kind() string { return "alive" }
+
+// Kind implements Frame.
+func (*Fault) Kind() string { return "fault" }
+
+// Kind implements Frame.
+func (*Metrics) Kind() string { return "metrics" }
+
+// Kind implements Frame.
+func (u *Unknown) Kind() string { return u.Name }
+
+// AddID appends id to spans, extending the last span where it can.
+func AddID(spans []Span, id uint64) []Span {
+	if n := len(spans); n > 0 && spans[n-1].First+spans[n-1].Count == id {
+		spans[n-1].Count++
+		return spans
+	}
+	return append(spans, Span{First: id, Count: 1})
+}

@@ -1,0 +1,57 @@
+package proto
+
+// inherited is the metadata that an output keeps even if its gear replaces the rest.
+var inherited = [...]string{MetaTraceID, MetaRefID, MetaPath}
+
+// Lineage makes messages of the outputs of one input.
+type Lineage struct {
+	// base is the input, with the metadata that its outputs start from.
+	base    Message
+	oldMeta map[string]string
+	gear    string
+	several bool
+}
+
+// NewLineage prepares for count outputs that gear made of input. A lone output
+// keeps its input's ID. Several get one each, and name the input in MetaRefID,
+// since equal IDs would be taken for duplicates downstream.
+func NewLineage(input Message, gear string, count int) Lineage {
+	l := Lineage{base: input, oldMeta: input.Meta, gear: gear, several: count > 1}
+	if l.several {
+		l.base = input.WithMeta(MetaRefID, input.ID.String(), MetaTraceID, input.TraceID())
+	}
+	return l
+}
+
+// Message returns the index-th output as a message. It takes over out.Meta.
+func (l *Lineage) Message(index int, out *Output) Message {
+	m := l.base
+	if !out.Unchanged {
+		m.Body = out.Body
+	}
+	if l.several {
+		m.ID = m.ID.Child(l.gear, index)
+	}
+	if out.Meta == nil {
+		return m
+	}
+	m.Meta = out.Meta
+	for _, key := range inherited {
+		if value, ok := l.base.Meta[key]; ok && (m.Meta[key] == "" || m.Meta[key] == l.oldMeta[key]) {
+			m.Meta[key] = value
+		}
+	}
+	m.AdoptID()
+	return m
+}
+
+// AdoptID moves a UUID in m's MetaID entry, if there is one, to m.ID. It changes m.Meta in place.
+func (m *Message) AdoptID() {
+	if text, ok := m.Meta[MetaID]; ok {
+		if id, err := ParseUUID(text); err == nil {
+			m.ID = id
+			delete(m.Meta, MetaID)
+		}
+	}
+}
+
