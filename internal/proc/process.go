@@ -66,6 +66,15 @@ func (p *Process) Signal(sig syscall.Signal) {
 	}
 }
 
+// SignalLeader is Signal for the process alone, not the rest of its group.
+func (p *Process) SignalLeader(sig syscall.Signal) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.exited {
+		_ = syscall.Kill(p.PID, sig)
+	}
+}
+
 // Stop closes stdin, then sends SIGTERM, then SIGKILL, giving the process grace
 // to exit after each of the first two. It returns once Done is closed, with the
 // last signal that it had to send, or 0.

@@ -1,0 +1,64 @@
+// Package engine is all that the supervisor knows of the stream engine: how to
+// ask about a bento gear, and how to start a worker for one. It lets a program
+// with no bento gears leave the engine out.
+package engine
+
+import "github.com/gearbox-project/gearbox/internal/scenario"
+
+// WorkerEnv, set to 1, makes a program that links the engine run as a bento worker.
+const WorkerEnv = "GEARBOX_BENTO_WORKER"
+
+// Engine checks bento gears.
+type Engine struct {
+	// Check tries the gear's config with no side effects.
+	Check func(gear *scenario.Gear) (Traits, scenario.Problems)
+}
+
+// Stdin says how a gear reads the supervisor's standard input.
+type Stdin int
+
+// The ways to read standard input.
+const (
+	NoStdin Stdin = iota
+	// StdinLines: the supervisor splits it and delivers the lines.
+	StdinLines
+	// StdinRaw: the worker reads it, so what the worker held is lost if it dies.
+	StdinRaw
+)
+
+// The files that a bento worker inherits, where its traits call for them.
+const (
+	StdinFD    = 3
+	ListenerFD = 4
+)
+
+// CallerHeader carries the caller's address on a request that the supervisor forwards to a gear.
+const CallerHeader = "Gearbox-Caller"
+
+// Traits is what a gear's config implies for the supervisor.
+type Traits struct {
+	// Settings goes to the worker in its configure frame.
+	Settings map[string]any
+	Stdin    Stdin
+	Stdout   bool
+	// OwnInput is set if the gear reads from anywhere but its ports.
+	OwnInput bool
+	// PassTo is the one port that all of the gear's output goes to, if there is one.
+	PassTo string
+	// Endpoints are the paths that the gear serves on the supervisor's HTTP address.
+	Endpoints []Endpoint
+	// Addresses are those that the gear listens on by itself.
+	Addresses []string
+	// HTTPAddress is the config's own http.address, or "off".
+	HTTPAddress string
+	// LogLevel is the config's own logger.level, in lower case.
+	LogLevel string
+}
+
+// Endpoint is an HTTP path that a gear serves.
+type Endpoint struct {
+	// Path is a gorilla/mux template. One that ends in a slash is a prefix.
+	Path string
+	// Guarded marks a path that can change the gear or show its config.
+	Guarded bool
+}

@@ -1,0 +1,212 @@
+package supervisor
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/link"
+	"github.com/gearbox-project/gearbox/internal/pace"
+	"github.com/gearbox-project/gearbox/internal/scenario"
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// keptDeaths is how many of a gear's deaths status remembers.
+const keptDeaths = 5
+
+// cause is why the supervisor ended a worker.
+type cause struct {
+	kind Kind
+	text string
+	// planned: nothing was wrong with it.
+	planned bool
+	// unfit: it cannot work, whatever it is given, so no message is to blame.
+	unfit bool
+}
+
+// kill ends the worker at once. The first cause stands.
+func (w *worker) kill(why *cause) {
+	if w.cause != nil {
+		return
+	}
+	w.cause = why
+	if why.kind == KindHung && w.hello != nil && w.hello.Stacks {
+		go w.link.Quit()
+	} else {
+		w.link.Kill()
+	}
+}
+
+// checkDeadlines kills the worker if it is overdue.
+func (w *worker) checkDeadlines(now time.Time) {
+	if w.unread || w.relaying > 0 {
+		w.progressAt = now // It is waiting for downstream.
+	}
+	switch quiet := now.Sub(w.progressAt); {
+	case w.cause != nil || w.dead:
+	case w.ready == nil:
+		if limit := w.plan.Supervise.StartTimeout; now.Sub(w.startedAt) > limit {
+			w.kill(&cause{kind: KindHung, text: fmt.Sprintf("not ready within start_timeout (%s)", limit)})
+		}
+	case w.sentFinish && quiet > link.Grace:
+		w.gear.log.Warn().Msg("the worker did not exit at the end of its input; sending SIGTERM, then SIGKILL")
+		w.cause = &cause{planned: true}
+		go w.link.Terminate()
+	case w.retiring() && now.After(w.retireBy):
+		w.gear.log.Warn().Int("in_flight", w.count).Msg("the worker did not finish in time; what it holds will be replayed")
+		w.kill(&cause{planned: true})
+	case w.count > 0 && quiet > w.timeout():
+		w.kill(&cause{kind: KindHung, text: fmt.Sprintf("no answer within timeout (%s)", w.timeout())})
+	}
+}
+
+func (w *worker) killForMemory(resident, limit int64, setting string) {
+	w.kill(&cause{kind: KindMemory, text: fmt.Sprintf("%s resident, over %s (%s)",
+		humanize.IBytes(uint64(resident)), setting, humanize.IBytes(uint64(limit)))})
+}
+
+// died settles a dead worker's affairs: who is to blame, what is replayed, and when the next one starts.
+func (w *worker) died(death link.Death) {
+	g, now := w.gear, time.Now()
+	w.dead = true
+	var unanswered []*task
+	for t := range w.tasks.Iter() {
+		if t != nil {
+			t.troubled()
+			unanswered = append(unanswered, t)
+		}
+	}
+	w.tasks.Clear()
+
+	why := w.cause
+	if why == nil {
+		why = &cause{kind: KindCrashed, planned: w.sentFinish && (death.Exit.Clean() || !w.holds())}
+	}
+	if w.cause == nil && death.Exit.Clean() && w.ready != nil && w.reading() && len(unanswered) == 0 {
+		w.ended = true
+		why.planned = g.inbox.exhausted()
+		g.sourceEnded(w)
+	}
+	if why.planned || g.sup.halted {
+		if w.cause == nil && !death.Exit.Clean() && !g.sup.halted {
+			g.log.Warn().Stringer("exit", death.Exit).Msg("the worker failed as it was finishing")
+		}
+		g.requeue(unanswered)
+		return
+	}
+
+	record := Death{Time: now, Cause: why.text, Stderr: death.Stderr, Stacks: death.Stacks}
+	if w.link != nil {
+		record.PID, record.Exit = w.link.PID(), death.Exit.String()
+	}
+	g.deaths = append(g.deaths[max(0, len(g.deaths)-keptDeaths+1):], record)
+	life := pace.Life{
+		Length: now.Sub(w.startedAt),
+		// A source that prints a line and fails, over and over, is making none.
+		Progress: w.answered || (w.nextEmit > 0 && death.Exit.Signal != 0),
+		Clean:    w.cause == nil && death.Exit.Clean(),
+	}
+	if !why.unfit && !w.holds() && death.Read {
+		unanswered, life.Probing, life.Convicted = w.blame(unanswered, why.kind, record)
+	}
+	g.requeue(unanswered)
+	w.replace(why, record, life)
+	g.releaseAnswered()
+}
+
+// blame marks what a dead worker held as suspect, and charges an attempt where
+// there is no doubt. It returns the tasks that are left to replay.
+func (w *worker) blame(held []*task, kind Kind, death Death) (left []*task, probing, convicted bool) {
+	for _, t := range held {
+		t.trouble.suspect = true
+	}
+	firstAndOnly := len(held) == 1 && !w.answered
+	if !firstAndOnly {
+		return held, w.probe != nil, false
+	}
+	g, t := w.gear, held[0]
+	if t.trouble.attempts++; t.trouble.attempts < w.plan.Supervise.Attempts {
+		return held, true, false
+	}
+	t.trouble.verdict = &Failure{Gear: g.name, Kind: kind, Exit: death.Exit, Stderr: death.Stderr,
+		Reason: fmt.Sprintf("%s on each of %d attempts: %s", whatItDid[kind], t.trouble.attempts, death.Summary())}
+	g.complete(t, proto.Answer{})
+	return nil, true, true
+}
+
+var whatItDid = map[Kind]string{
+	KindCrashed: "the worker crashed",
+	KindHung:    "the worker hung",
+	KindMemory:  "the worker ran out of memory",
+}
+
+// replace decides what follows an unplanned death.
+func (w *worker) replace(why *cause, death Death, life pace.Life) {
+	g, sup := w.gear, w.gear.sup
+	problem := fmt.Errorf("gear %q: %s", g.name, death.Summary())
+	switch {
+	case w.slot.standby || w.slot.removed:
+		w.slot.removed = true
+	case why.unfit && (!g.everReady || sup.callerSeesFailures):
+		sup.halt(problem)
+	case w.plan.traits.Stdin == engine.StdinRaw && g.sourceOpen && w.ready != nil:
+		sup.halt(fmt.Errorf("%w; what it had read of stdin is gone\nhint: only the lines scanner can go on after a crash", problem))
+	case w.plan.Supervise.Restart == scenario.RestartNever:
+		g.log.Error().Str("exit", death.Summary()).Msg("worker died and restart is never; draining")
+		g.gone, g.sourceOpen = true, false
+		sup.drain(problem)
+	default:
+		delay := w.slot.restarts.After(life)
+		w.slot.startAt = death.Time.Add(delay)
+		g.wakeAfter(delay)
+		level := g.noisyLog.Warn
+		if why.unfit {
+			level = g.log.Error
+		}
+		level().Int("pid", death.PID).Int("replaying", w.count).Stringer("restart_in", delay.Round(time.Millisecond)).
+			Msg("worker died: " + death.Summary())
+	}
+}
+
+// sourceEnded acts on a worker's word that it has read all there is.
+func (g *gear) sourceEnded(w *worker) {
+	switch {
+	case w.sentDrain && !g.sup.draining:
+		// It was stopped, not used up: the next worker goes on from here.
+	case w.plan.Supervise.Restart == scenario.RestartAlways && !g.sup.draining:
+		clear(g.kept)
+		delay := w.slot.restarts.After(pace.Life{Length: time.Since(w.startedAt), Clean: true})
+		w.slot.startAt = time.Now().Add(delay)
+		g.wakeAfter(delay)
+		w.retire()
+	default:
+		g.sourceOpen = false
+	}
+	g.review()
+}
+
+// turnAway fails all that waits for a gear that is gone, so that a drain can end.
+func (g *gear) turnAway() {
+	if g.hasProcess() {
+		for _, w := range g.workers {
+			w.retire()
+		}
+		return
+	}
+	failure := &Failure{Gear: g.name, Kind: KindGearGone, Reason: "the gear had died, and its restart is never"}
+	for _, t := range g.replay {
+		t.troubled().verdict = failure
+		g.complete(t, proto.Answer{})
+		g.releaseAnswered()
+	}
+	g.replay = nil
+	for g.inbox.parcels.Len() > 0 && !g.overflows() {
+		p := g.inbox.take()
+		g.fail(p, failure)
+		g.sup.release(p.receipt)
+	}
+	g.inbox.shrunk()
+	g.review()
+}

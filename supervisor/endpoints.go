@@ -1,0 +1,102 @@
+package supervisor
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+
+	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/state"
+)
+
+// Endpoint is an HTTP path that a gear serves through its supervisor.
+type Endpoint = engine.Endpoint
+
+// gearSockets holds the listening socket of each gear that serves endpoints.
+// They outlive workers, so a request that comes during a restart waits.
+type gearSockets struct {
+	dir *state.Dir
+
+	mu    sync.Mutex
+	files map[string]*os.File
+}
+
+// socketName is short whatever the gear is called, as socket paths must be.
+func socketName(gear string) string {
+	sum := sha256.Sum256([]byte(gear))
+	return fmt.Sprintf("gear-%x.sock", sum[:8])
+}
+
+func (s *gearSockets) open(gear string) (*os.File, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if file := s.files[gear]; file != nil {
+		return file, nil
+	}
+	if s.dir == nil {
+		return nil, errors.New("it serves on the supervisor's HTTP address, and there is none here\nhint: give its http_server an address")
+	}
+	listener, err := s.dir.Listen(socketName(gear))
+	if err != nil {
+		return nil, err
+	}
+	file, err := listener.File()
+	if err != nil {
+		return nil, err
+	}
+	s.files[gear] = file
+	return file, nil
+}
+
+func (s *gearSockets) close() {
+	for _, file := range s.files {
+		_ = file.Close()
+	}
+}
+
+// Endpoints returns, for each gear that has any, the paths that it serves at DialGear.
+func (s *Supervisor) Endpoints() map[string][]Endpoint {
+	s.Lock()
+	defer s.Unlock()
+	endpoints := map[string][]Endpoint{}
+	for _, g := range s.gears {
+		if len(g.plan.traits.Endpoints) > 0 {
+			endpoints[g.name] = g.plan.traits.Endpoints
+		}
+	}
+	return endpoints
+}
+
+// DialGear connects to the HTTP server behind a gear's Endpoints.
+func (s *Supervisor) DialGear(ctx context.Context, gear string) (net.Conn, error) {
+	if _, err := s.sockets.open(gear); err != nil {
+		return nil, err
+	}
+	return state.Dial(ctx, s.sockets.dir.Path(), socketName(gear))
+}
+
+// ListenControl opens the socket in the state directory by which the gearbox command finds a supervisor.
+func (s *Supervisor) ListenControl() (net.Listener, error) {
+	if s.sockets.dir == nil {
+		return nil, errors.New("a control socket needs Options.StateDir")
+	}
+	return s.sockets.dir.Listen(state.ControlSocket)
+}
+
+// HTTPWishes returns the address that a plain Bento config asks for in its
+// http section, and the addresses that gears listen on by themselves.
+func (s *Supervisor) HTTPWishes() (address string, taken []string) {
+	s.Lock()
+	defer s.Unlock()
+	for _, g := range s.gears {
+		taken = append(taken, g.plan.traits.Addresses...)
+	}
+	if len(s.gears) == 1 {
+		address = s.gears[0].plan.traits.HTTPAddress
+	}
+	return address, taken
+}

@@ -1,0 +1,220 @@
+package supervisor
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/gearbox-project/gearbox/internal/pace"
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// minInbox keeps a few messages in front of even the slowest gear.
+const minInbox = 8
+
+// gear is one gear of a running scenario. All of it is guarded by the ledger's lock.
+type gear struct {
+	sup  *Supervisor
+	name string
+	plan *gearPlan
+	log  zerolog.Logger
+	// noisyLog is for what can happen to every message, and drops what would be a flood.
+	noisyLog zerolog.Logger
+	// wake is signalled whenever one of the gear's goroutines may have something to do.
+	wake *sync.Cond
+
+	inbox inbox
+	feeder
+	backlog
+	ports []outputPort
+	// downstream is the gears that its hot wires lead to.
+	downstream []*gear
+	// vet, if set, may fail an answer that the gear took for good.
+	vet func(*task) *Failure
+
+	slots   []*slot
+	workers []*worker
+	// sourceOpen is set until the gear is known to have nothing more to emit of its own accord.
+	sourceOpen bool
+	// kept is what its workers have asked to pass on to the next.
+	kept map[string][]byte
+	// emitting counts the unsettled emits of all its workers, dead ones too.
+	emitting int
+	// stopped is by command. gone is for good: it died, and restart is never.
+	stopped, gone bool
+	everReady     bool
+
+	posted       postedLetters
+	counts       Counts
+	failedInARow int
+	refusedBy    string
+	movedAt      time.Time
+	deaths       []Death
+}
+
+type outputPort struct {
+	name   string
+	routes []route
+}
+
+func (s *Supervisor) newGear(plan *gearPlan) *gear {
+	g := &gear{sup: s, name: plan.Name, plan: plan, wake: sync.NewCond(&s.ledger), sourceOpen: true}
+	g.log = s.options.Log.With().Str("gear", g.name).Logger()
+	g.noisyLog = g.log.Sample(&zerolog.BurstSampler{Burst: 20, Period: time.Second})
+	g.inbox = inbox{name: "gear " + g.name, capacity: minInbox, arrived: g.wake}
+	g.room = g.wake
+	g.kept = map[string][]byte{}
+	return g
+}
+
+func (g *gear) routesOf(port string) []route {
+	for i := range g.ports {
+		if g.ports[i].name == port {
+			return g.ports[i].routes
+		}
+	}
+	return nil
+}
+
+// connect adds a hot wire from one of the gear's ports.
+func (g *gear) connect(port string, to route) {
+	to.inbox.feeders = append(to.inbox.feeders, &g.feeder)
+	for i := range g.ports {
+		if g.ports[i].name == port {
+			g.ports[i].routes = append(g.ports[i].routes, to)
+			return
+		}
+	}
+	g.ports = append(g.ports, outputPort{name: port, routes: []route{to}})
+}
+
+// route puts a copy of p on each wire of an output port.
+func (g *gear) route(port string, p parcel) {
+	routes := g.routesOf(port)
+	if routes == nil {
+		g.unwired(port, p)
+		return
+	}
+	g.counts.Out++
+	for _, to := range routes {
+		p.port = to.port
+		to.inbox.put(p)
+	}
+}
+
+func (g *gear) unwired(port string, p parcel) {
+	if p.receipt.blankLine {
+		return
+	}
+	g.counts.Failed++
+	p.port = port
+	g.deadLetter(p, &Failure{Gear: g.name, Kind: KindUnwired,
+		Reason: fmt.Sprintf("output port %q has no wire\nhint: add a wire from %s.%s", port, g.name, port)})
+}
+
+// tightest returns the inbox with the least room that the gear's outputs lead to, or nil.
+func (g *gear) tightest() *inbox {
+	var tightest *inbox
+	for i := range g.ports {
+		for _, to := range g.ports[i].routes {
+			if tightest == nil || to.inbox.room() < tightest.room() {
+				tightest = to.inbox
+			}
+		}
+	}
+	return tightest
+}
+
+// blockedOn names what keeps the gear from taking on more work, if anything does.
+func (g *gear) blockedOn() string {
+	if g.posted.count > 0 {
+		if reason := g.sup.letters.holdsBack(g); reason != "" {
+			return reason
+		}
+	}
+	if in := g.tightest(); in != nil && in.room() == 0 {
+		return in.name
+	}
+	return ""
+}
+
+// overflows reports whether the gear's workers must not even be read for now.
+func (g *gear) overflows() bool {
+	for i := range g.ports {
+		for _, to := range g.ports[i].routes {
+			if to.inbox.overflows() {
+				return true
+			}
+		}
+	}
+	return g.posted.bytes > overflowBytes
+}
+
+// emitRoom is how many more emits w may be granted.
+func (g *gear) emitRoom(w *worker) int {
+	if g.blockedOn() != "" {
+		return 0
+	}
+	if w.emitsToSelf || w.nextEmit == 0 {
+		return g.inbox.room()
+	}
+	if in := g.tightest(); in != nil {
+		return in.room()
+	}
+	return pace.MaxWindow
+}
+
+// windows is how many messages the gear's workers may hold together.
+func (g *gear) windows() int {
+	total := 0
+	for _, w := range g.workers {
+		total += w.window.Size()
+	}
+	return total
+}
+
+// fitInbox keeps the queue in step with the gear's speed, so that a slow gear has little to drain.
+func (g *gear) fitInbox() {
+	capacity := min(max(minInbox, 2*g.windows()), 2*pace.MaxWindow)
+	grew := capacity > g.inbox.capacity
+	if g.inbox.capacity = capacity; grew {
+		g.inbox.shrunk()
+	}
+}
+
+// exhausted reports whether the gear has no work and can expect none.
+func (g *gear) exhausted() bool {
+	return g.held == 0 && !g.sourceOpen && g.inbox.exhausted()
+}
+
+// review acts on a change that may have given the gear work, or ended it.
+func (g *gear) review() {
+	g.wake.Broadcast()
+	finished := g.exhausted() && !g.hasProcess()
+	if finished == g.finished {
+		return
+	}
+	g.finished = finished
+	for _, next := range g.downstream {
+		next.review()
+	}
+	g.sup.overall.Broadcast()
+}
+
+func (g *gear) wakeAfter(delay time.Duration) {
+	time.AfterFunc(delay, func() {
+		g.sup.Lock()
+		defer g.sup.Unlock()
+		g.wake.Broadcast()
+	})
+}
+
+func (g *gear) logFailure(failure *Failure, p parcel) *zerolog.Event {
+	event := g.noisyLog.Warn().Str("kind", string(failure.Kind)).Stringer(proto.MetaID, p.ID)
+	if failure.At != "" {
+		event = event.Str("at", failure.At)
+	}
+	return event
+}

@@ -1,0 +1,53 @@
+package supervisor
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// Engine is the stream engine that bento gears run on. Get it from bento.Init.
+type Engine = engine.Engine
+
+// DefaultDrainTimeout is the default of Options.DrainTimeout.
+const DefaultDrainTimeout = 25 * time.Second
+
+// Options configures a supervisor. The zero value works for gears that are not of type bento.
+type Options struct {
+	// Engine is needed for bento gears.
+	Engine *Engine
+	// StateDir holds dead letters and sockets. It is created if need be, and
+	// locked. Default: none, and a failed message is refused at its source.
+	StateDir string
+	// Log gets the supervisor's log and its workers'. Default: discarded.
+	Log zerolog.Logger
+	// LogLevel is the level for gears that set no log_level. Default: debug.
+	LogLevel zerolog.Level
+	// Stdin and Stdout serve gears with a stdin input or a stdout output. Default: the process's own.
+	Stdin  io.Reader
+	Stdout io.Writer
+	// MaxMessage is the largest message in bytes. Default: 8 MiB.
+	MaxMessage int
+	// Memory bounds the resident bytes of all gears together, by replacing the largest. Default: no limit.
+	Memory int64
+	// DrainTimeout is how long a drain may take before what is left is given up. Default: 25 s.
+	DrainTimeout time.Duration
+}
+
+func (o Options) withDefaults() (Options, error) {
+	if o.MaxMessage < 0 || o.MaxMessage > proto.LargestMaxMessage {
+		return o, fmt.Errorf("the message limit must be between 1 byte and %d MiB", proto.LargestMaxMessage>>20)
+	}
+	o.MaxMessage = cmp.Or(o.MaxMessage, proto.DefaultMaxMessage)
+	o.DrainTimeout = cmp.Or(o.DrainTimeout, DefaultDrainTimeout)
+	o.Stdin = cmp.Or[io.Reader](o.Stdin, os.Stdin)
+	o.Stdout = cmp.Or[io.Writer](o.Stdout, os.Stdout)
+	return o, nil
+}

@@ -1,0 +1,134 @@
+package supervisor
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/scenario"
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// Scenario is a parsed scenario, or a plain Bento config read as a scenario of one gear.
+type Scenario = scenario.Scenario
+
+// Problem is one error or warning about a scenario, with its file, line, gear and cure.
+type Problem = scenario.Problem
+
+// Problems is the error that a bad scenario gives. It holds every problem found.
+type Problems = scenario.Problems
+
+// Load reads a scenario file. Each of set is a PATH=VALUE that overrides one field.
+func Load(path string, set ...string) (*Scenario, error) {
+	return scenario.Load(path, scenario.Options{Set: set})
+}
+
+// Parse is Load for a scenario in memory. Errors call it name.
+func Parse(name string, text []byte) (*Scenario, error) {
+	return scenario.Parse(name, text, scenario.Options{})
+}
+
+// Check is a dry run of New: it finds what is wrong with a scenario, and has no side effects.
+func Check(s *Scenario, options Options) (warnings Problems, err error) {
+	if options, err = options.withDefaults(); err != nil {
+		return nil, err
+	}
+	p, err := makePlan(s, options)
+	return p.warnings, err
+}
+
+// plan is a scenario that has passed its check.
+type plan struct {
+	name     string
+	gears    []*gearPlan
+	wires    []scenario.Wire
+	warnings Problems
+}
+
+// gearPlan is all that it takes to start a gear's workers.
+type gearPlan struct {
+	*scenario.Gear
+	traits    engine.Traits
+	configure proto.Configure
+	// path is the program to start.
+	path                        string
+	framesPerWindow, frameBytes int
+}
+
+func makePlan(s *Scenario, options Options) (plan, error) {
+	p := plan{name: s.Name, wires: s.Wires}
+	problems := slices.Clone(s.Warnings)
+	var stdinReader string
+	for _, gear := range s.Gears {
+		gp, found := planGear(gear, options)
+		p.gears, problems = append(p.gears, gp), append(problems, found...)
+		if gp.traits.Stdin == engine.NoStdin {
+			continue
+		}
+		if stdinReader != "" {
+			problems = append(problems, gear.Problem("config.bento.input",
+				fmt.Sprintf("gear %q reads stdin too", stdinReader), "let one gear read it, and wire that gear to the other"))
+		}
+		stdinReader = gear.Name
+	}
+	problems = append(problems, checkWires(s)...)
+	problems = append(problems, checkPorts(p)...)
+	problems.Sort()
+	p.warnings = problems.Warnings()
+	if errs := problems.Errors(); len(errs) > 0 {
+		return p, errs
+	}
+	return p, nil
+}
+
+func checkWires(s *Scenario) (problems Problems) {
+	for _, wire := range s.Wires {
+		if wire.Lane == scenario.Guaranteed {
+			problems = append(problems, Problem{File: s.File, Line: wire.Line, Gear: wire.From.Gear,
+				Text: "the guaranteed lane is not available", Hint: "use lane: hot"})
+		}
+	}
+	cycle := scenario.HotCycle(s.Wires, func(w scenario.Wire) bool { return w.Lane != scenario.Guaranteed })
+	if cycle == nil {
+		return problems
+	}
+	names := []string{cycle[0].From.Gear}
+	for _, wire := range cycle {
+		names = append(names, wire.To.Gear)
+	}
+	last := cycle[len(cycle)-1]
+	return append(problems, Problem{File: s.File, Line: last.Line, Gear: last.From.Gear,
+		Text: "hot wires form a cycle, which would deadlock: " + strings.Join(names, " → "),
+		Hint: "give one of them lane: guaranteed"})
+}
+
+// checkPorts warns of gears that can get nothing, and of outputs that lead nowhere.
+func checkPorts(p plan) (problems Problems) {
+	wired := map[scenario.Endpoint]bool{}
+	fed := map[string]bool{}
+	for _, wire := range p.wires {
+		wired[scenario.Endpoint{Gear: wire.From.Gear, Port: wire.From.Port}], fed[wire.To.Gear] = true, true
+	}
+	warn := func(g *gearPlan, text, hint string) {
+		problem := g.Problem("", text, hint)
+		problem.Warning = true
+		problems = append(problems, problem)
+	}
+	for _, g := range p.gears {
+		if g.Type == scenario.Bento && g.traits.Settings != nil && !fed[g.Name] && !g.traits.OwnInput {
+			warn(g, "it has no input of its own and no wire leads to it", "add a wire to it, or an input")
+		}
+		ports := g.Outputs
+		if len(ports) == 0 && g.traits.PassTo == proto.PortOut {
+			ports = []string{proto.PortOut}
+		}
+		for _, port := range ports {
+			if port != proto.PortError && !wired[scenario.Endpoint{Gear: g.Name, Port: port}] {
+				warn(g, fmt.Sprintf("output port %q has no wire, so what leaves by it is dead-lettered", port),
+					fmt.Sprintf("add a wire from %s.%s", g.Name, port))
+			}
+		}
+	}
+	return problems
+}

@@ -1,0 +1,190 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/gearbox-project/gearbox/internal/link"
+	"github.com/gearbox-project/gearbox/internal/pace"
+	"github.com/gearbox-project/gearbox/internal/scenario"
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// A slot is the place of one replica. One goroutine starts every worker that
+// ever fills it, so no race of commands and restarts can give it two.
+type slot struct {
+	gear     *gear
+	plan     *gearPlan
+	restarts pace.Restarts
+	// startAt is the end of its back-off.
+	startAt time.Time
+	// filled is set from the decision to start a worker until that worker is gone.
+	filled, everFilled bool
+	// standby keeps traffic from its worker; removed ends the slot.
+	standby, removed bool
+}
+
+func (g *gear) addSlots(plan *gearPlan, standby bool) []*slot {
+	slots := make([]*slot, plan.Supervise.Replicas)
+	for i := range slots {
+		slots[i] = &slot{gear: g, plan: plan, standby: standby}
+		g.sup.goroutines.Go(slots[i].keepFilled)
+	}
+	g.slots = append(g.slots, slots...)
+	return slots
+}
+
+func (g *gear) hasProcess() bool {
+	return slices.ContainsFunc(g.slots, func(s *slot) bool { return s.filled })
+}
+
+func (s *slot) keepFilled() {
+	g, sup := s.gear, s.gear.sup
+	sup.Lock()
+	defer sup.Unlock()
+	for !sup.halted && !s.removed {
+		if sup.draining && g.sourceOpen && !g.hasProcess() {
+			g.sourceOpen = false // There is no point in starting a source only to stop it.
+			g.review()
+		}
+		if g.stopped || g.gone || (g.exhausted() && !s.standby) || time.Now().Before(s.startAt) {
+			g.wake.Wait()
+			continue
+		}
+		s.filled = true
+		s.runWorker()
+		s.filled, s.everFilled = false, true
+		g.review()
+		sup.overall.Broadcast()
+	}
+	g.slots = slices.DeleteFunc(g.slots, func(other *slot) bool { return other == s })
+	sup.overall.Broadcast()
+}
+
+// runWorker sees one worker through its life. It is called with the lock held, and lets go of it meanwhile.
+func (s *slot) runWorker() {
+	g, sup := s.gear, s.gear.sup
+	w := &worker{gear: g, slot: s, plan: s.plan, startedAt: time.Now()}
+	configure := s.plan.configure
+	configure.Kept, configure.SourceEnded, configure.Restarted = maps.Clone(g.kept), !g.sourceOpen, g.everReady
+	if s.everFilled {
+		g.counts.Restarts++
+	}
+
+	sup.Unlock()
+	process, err := sup.launch(s.plan, g.relayLog(s.plan))
+	sup.Lock()
+	if err != nil {
+		w.cause = &cause{unfit: true, text: err.Error()}
+		w.died(link.Death{})
+		return
+	}
+	w.link = process
+	g.workers = append(g.workers, w)
+	if sup.halted || g.stopped || s.removed {
+		w.retire()
+	}
+	sup.Unlock()
+	death := w.converse(&configure)
+	sup.Lock()
+	g.workers = slices.DeleteFunc(g.workers, func(other *worker) bool { return other == w })
+	w.died(death)
+}
+
+// converse exchanges frames with the worker until it is gone.
+func (w *worker) converse(configure *proto.Configure) link.Death {
+	sup := w.gear.sup
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		w.write(configure)
+	}()
+	gone := make(chan struct{})
+	go func() {
+		defer close(gone)
+		<-w.link.Done()
+		sup.Lock()
+		defer sup.Unlock()
+		w.dead = true
+		w.gear.wake.Broadcast()
+	}()
+	if err := w.read(); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		w.link.KillAfter(link.Grace) // It is most likely exiting, and its own status says more than ours.
+	} else {
+		sup.Lock()
+		w.kill(w.breach(err))
+		sup.Unlock()
+	}
+	<-gone
+	<-written
+	return w.link.Wait()
+}
+
+func (w *worker) breach(err error) *cause {
+	if w.hello == nil && w.plan.Type == scenario.Worker {
+		return &cause{unfit: true, text: fmt.Sprintf("%s does not speak Gearbox's frames: %v\n"+
+			"hint: a plain command needs type exec; `gearbox conform` tests a worker", w.plan.Command.Name, err)}
+	}
+	return &cause{kind: KindCrashed, text: err.Error()}
+}
+
+func (w *worker) write(configure *proto.Configure) {
+	sup := w.gear.sup
+	for frames := []proto.Frame{configure}; w.link.Send(frames...) == nil; {
+		clear(frames)
+		sup.Lock()
+		for frames = frames[:0]; !w.dead && w.cause == nil; w.gear.wake.Wait() {
+			if frames = w.nextFrames(frames, time.Now()); len(frames) > 0 {
+				break
+			}
+		}
+		sup.Unlock()
+		if len(frames) == 0 {
+			return
+		}
+	}
+}
+
+func (w *worker) read() error {
+	g, sup := w.gear, w.gear.sup
+	for {
+		frame, err := w.link.Recv()
+		if err != nil {
+			return err
+		}
+		sup.Lock()
+		if w.cause == nil || w.ready != nil {
+			err = w.receive(frame, time.Now())
+		}
+		// What a dead worker has left in its pipe is little, and is wanted.
+		for w.unread = true; err == nil && !w.dead && g.overflows(); {
+			g.wake.Wait()
+		}
+		w.unread = false
+		sup.Unlock()
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// retire stops the worker once it has answered what it holds.
+func (w *worker) retire() {
+	switch {
+	case w.gear.sup.halted:
+		w.kill(&cause{planned: true})
+	case w.ready == nil:
+		w.kill(&cause{planned: true}) // It holds nothing yet.
+	case !w.retiring():
+		w.retireBy = time.Now().Add(min(w.timeout(), w.gear.sup.options.DrainTimeout))
+		w.gear.wake.Broadcast()
+	}
+}
+
+func (w *worker) timeout() time.Duration {
+	return w.plan.Supervise.Timeout + time.Duration(w.ready.HoldMS)*time.Millisecond
+}

@@ -1,0 +1,174 @@
+package supervisor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// State is what a gear is doing.
+type State string
+
+// The states of a gear.
+const (
+	Starting State = "starting"
+	Running  State = "running"
+	Waiting  State = "waiting" // on downstream, the dead-letter store or a connection
+	Backoff  State = "backoff"
+	Stopped  State = "stopped"
+	Finished State = "finished"
+	Failed   State = "failed"
+)
+
+const (
+	// failingStreak is how many failed messages in a row make a gear unhealthy.
+	failingStreak = 100
+	// A busy gear is held up for a moment all the time. It is waiting only after this long.
+	waitingAfter = 250 * time.Millisecond
+)
+
+// Status is a supervisor's state at one moment. It quotes no payloads.
+type Status struct {
+	Scenario      string       `json:"scenario"`
+	UptimeSeconds float64      `json:"uptime_seconds"`
+	Draining      bool         `json:"draining"`
+	Gears         []GearStatus `json:"gears"`
+}
+
+// Counts are a gear's totals since the supervisor started.
+type Counts struct {
+	Restarts uint64 `json:"restarts"`
+	// In counts each message once, however often it was replayed.
+	In          uint64 `json:"in"`
+	Out         uint64 `json:"out"`
+	Failed      uint64 `json:"failed"`
+	DeadLetters uint64 `json:"dead_letters"`
+}
+
+// GearStatus is one gear's part of a Status.
+type GearStatus struct {
+	Name  string `json:"name"`
+	Type  string `json:"type"`
+	State State  `json:"state"`
+	PIDs  []int  `json:"pids"`
+	Counts
+	// InFlight counts what its workers hold, and what it has emitted that is not yet settled.
+	InFlight int `json:"in_flight"`
+	// Queued counts what waits for a worker.
+	Queued  int  `json:"queued"`
+	Healthy bool `json:"healthy"`
+	// Detail says why it is unhealthy, or what it is waiting on.
+	Detail string `json:"detail,omitempty"`
+	// Deaths are its last few, oldest first.
+	Deaths []Death `json:"deaths,omitempty"`
+}
+
+// Death is the unplanned end of a worker.
+type Death struct {
+	Time time.Time `json:"time"`
+	PID  int       `json:"pid,omitempty"`
+	Exit string    `json:"exit,omitempty"`
+	// Cause is why the supervisor killed it, or why it could not start.
+	Cause  string   `json:"cause,omitempty"`
+	Stderr []string `json:"stderr,omitempty"`
+	// Stacks are the goroutines of a Go worker that hung.
+	Stacks string `json:"stacks,omitempty"`
+}
+
+// Summary is the cause where there is one, else the exit status.
+func (d Death) Summary() string { return cmp.Or(d.Cause, d.Exit) }
+
+// Healthy reports whether every gear is.
+func (s Status) Healthy() bool {
+	return !slices.ContainsFunc(s.Gears, func(g GearStatus) bool { return !g.Healthy })
+}
+
+// Status returns the state of every gear.
+func (s *Supervisor) Status() Status {
+	s.Lock()
+	defer s.Unlock()
+	now := time.Now()
+	status := Status{Scenario: s.name, Draining: s.draining, Gears: make([]GearStatus, len(s.gears))}
+	if s.started {
+		status.UptimeSeconds = now.Sub(s.startedAt).Seconds()
+	}
+	for i, g := range s.gears {
+		status.Gears[i] = g.status(now)
+	}
+	return status
+}
+
+func (g *gear) status(now time.Time) GearStatus {
+	status := GearStatus{
+		Name: g.name, Type: string(g.plan.Type), PIDs: []int{}, Counts: g.counts,
+		Queued: g.inbox.parcels.Len() + len(g.replay), Deaths: slices.Clone(g.deaths),
+	}
+	for _, w := range g.workers {
+		if !w.dead {
+			status.PIDs = append(status.PIDs, w.link.PID())
+		}
+		status.InFlight += w.count + w.relaying
+	}
+	status.State, status.Detail = g.state(now)
+	trouble := g.trouble(status.State, now)
+	status.Healthy, status.Detail = trouble == "", cmp.Or(trouble, status.Detail)
+	return status
+}
+
+func (g *gear) state(now time.Time) (state State, detail string) {
+	switch {
+	case g.gone:
+		return Failed, ""
+	case g.finished:
+		return Finished, ""
+	case g.stopped && !g.hasProcess():
+		return Stopped, ""
+	}
+	var waitingOn string
+	ready := false
+	for _, w := range g.workers {
+		ready = ready || (w.ready != nil && !w.dead)
+		waitingOn = cmp.Or(waitingOn, w.waitingOn)
+	}
+	if now.Sub(g.movedAt) > waitingAfter {
+		waitingOn = cmp.Or(g.blockedOn(), waitingOn)
+	}
+	if g.retrying > 0 {
+		waitingOn = "a retry of " + cmp.Or(g.refusedBy, "a refused message")
+	}
+	switch {
+	case ready && waitingOn != "":
+		return Waiting, "waiting on " + waitingOn
+	case ready:
+		return Running, ""
+	case g.sup.started && !g.hasProcess():
+		return Backoff, ""
+	}
+	return Starting, ""
+}
+
+// trouble says why the gear is unhealthy, if it is.
+func (g *gear) trouble(state State, now time.Time) string {
+	if state == Stopped || state == Finished {
+		return ""
+	}
+	if n := len(g.deaths); n > 0 {
+		last := g.deaths[n-1]
+		if state == Failed {
+			return "died: " + last.Summary()
+		}
+		for _, s := range g.slots {
+			if state == Backoff || s.restarts.Looping(now.Sub(last.Time)) {
+				return "crash loop: " + last.Summary()
+			}
+		}
+	}
+	if g.posted.count > 0 && g.sup.letters.trouble != "" {
+		return "waiting on " + g.sup.letters.holdsBack(g)
+	}
+	if g.failedInARow >= failingStreak {
+		return fmt.Sprintf("its last %d messages all failed", g.failedInARow)
+	}
+	return ""
+}

@@ -1,0 +1,326 @@
+package supervisor
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/gammazero/deque"
+
+	"github.com/gearbox-project/gearbox/internal/link"
+	"github.com/gearbox-project/gearbox/internal/pace"
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// worker is the supervisor's side of the conversation with one process. All of
+// it is guarded by the ledger's lock; the methods here decide and do no I/O.
+type worker struct {
+	gear      *gear
+	slot      *slot
+	plan      *gearPlan
+	link      *link.Worker
+	startedAt time.Time
+
+	hello *proto.Hello
+	ready *proto.Ready
+
+	// tasks holds the delivery with id firstID+i at index i, or nil once it is answered.
+	tasks        deque.Deque[*task]
+	firstID      uint64
+	count, bytes int
+	window       pace.Window
+	// probe is the suspect that it holds, alone.
+	probe    *task
+	answered bool
+	// progressAt starts the hang timer, and busyAt the time that sizes the window.
+	progressAt, busyAt time.Time
+	waitingOn          string
+
+	nextEmit, credit uint64
+	emitsToSelf      bool
+	// emitting counts its unsettled emits, and relaying those of them that went downstream.
+	emitting, relaying int
+	settle             proto.Settle
+	toldInherited      int
+
+	// retireBy is set once it is to be stopped in good order.
+	retireBy                     time.Time
+	sentDrain, ended, sentFinish bool
+	// unread is set while its frames are left in the pipe, for lack of room downstream.
+	unread bool
+	// cause is why the supervisor killed it.
+	cause *cause
+	dead  bool
+}
+
+func (w *worker) holds() bool    { return w.ready != nil && w.ready.HoldMS > 0 }
+func (w *worker) retiring() bool { return !w.retireBy.IsZero() }
+func (w *worker) reading() bool  { return w.ready.Source && !w.ended }
+
+// fits reports whether a frame that has frameBytes so far may take another message.
+func (w *worker) fits(frameBytes int) bool {
+	limit := windowBytes
+	if w.holds() {
+		limit = holdingBytes
+	}
+	return frameBytes < w.plan.frameBytes && w.bytes+frameBytes < limit
+}
+
+func (w *worker) hand(tasks []*task, now time.Time) *proto.Deliver {
+	if w.count == 0 {
+		w.progressAt, w.busyAt = now, now
+	}
+	deliver := &proto.Deliver{ID: w.firstID + uint64(w.tasks.Len()), Items: make([]proto.Item, len(tasks))}
+	for i, t := range tasks {
+		deliver.Items[i] = proto.Item{Message: t.Message, Port: t.port, Again: t.trouble != nil}
+		w.tasks.PushBack(t)
+		w.bytes += t.size
+	}
+	w.count += len(tasks)
+	return deliver
+}
+
+// nextFrames appends what there is to tell the worker now.
+func (w *worker) nextFrames(frames []proto.Frame, now time.Time) []proto.Frame {
+	g := w.gear
+	if w.ready == nil {
+		return frames
+	}
+	if !w.retiring() && !w.sentFinish && !w.slot.standby {
+		if deliver := g.nextDelivery(w, now); deliver != nil {
+			frames = append(frames, deliver)
+		}
+	}
+	if settle := w.nextSettle(); settle != nil {
+		frames = append(frames, settle)
+	}
+	if w.reading() && !w.sentDrain && (w.retiring() || g.sup.draining) {
+		w.sentDrain = true
+		frames = append(frames, &proto.Drain{})
+	}
+	if !w.sentFinish && w.count == 0 && !w.reading() && (w.retiring() || g.exhausted()) {
+		w.sentFinish, w.progressAt = true, now
+		frames = append(frames, &proto.Finish{})
+	}
+	return frames
+}
+
+func (w *worker) nextSettle() *proto.Settle {
+	room := uint64(w.gear.emitRoom(w))
+	inherited := w.gear.emitting - w.emitting
+	runningLow := w.nextEmit+room > w.credit && w.credit <= w.nextEmit+room/2
+	if !runningLow && w.settle.Done == nil && w.settle.Refused == nil && (inherited == 0) == (w.toldInherited == 0) {
+		return nil
+	}
+	settle := w.settle
+	w.settle, w.toldInherited, w.credit = proto.Settle{}, inherited, max(w.credit, w.nextEmit+room)
+	settle.Credit, settle.Inherited = w.credit, inherited
+	return &settle
+}
+
+// receive acts on one frame from the worker. An error means that it broke the protocol.
+func (w *worker) receive(frame proto.Frame, now time.Time) error {
+	switch f := frame.(type) {
+	case *proto.Hello:
+		return w.onHello(f)
+	case *proto.Fault:
+		w.onFault(f)
+	case *proto.Ready:
+		return w.onReady(f)
+	case *proto.Result:
+		return w.onResult(f, now)
+	case *proto.Emit:
+		return w.onEmit(f, now)
+	case *proto.End:
+		w.onEnd()
+	case *proto.Alive:
+		w.progressAt, w.waitingOn = now, string(f.WaitingOn)
+	case *proto.Metrics:
+		w.gear.counts.In += f.In
+		w.gear.counts.Out += f.Out
+	}
+	return nil
+}
+
+func (w *worker) onHello(hello *proto.Hello) error {
+	if hello.Protocol != proto.Version {
+		w.kill(&cause{unfit: true, text: fmt.Sprintf("%s speaks protocol version %d, and this gearbox speaks %d\n"+
+			"hint: build it with the SDK of this release", w.plan.Command.Name, hello.Protocol, proto.Version)})
+		return nil
+	}
+	w.hello = hello
+	return nil
+}
+
+func (w *worker) onFault(fault *proto.Fault) {
+	if fault.Fatal {
+		w.kill(&cause{unfit: true, text: string(fault.Text)})
+		return
+	}
+	w.gear.sup.failed++
+	w.gear.log.Error().Msg(string(fault.Text))
+}
+
+func (w *worker) onReady(ready *proto.Ready) error {
+	if w.hello == nil || w.ready != nil {
+		return errors.New("ready must come once, after hello")
+	}
+	g := w.gear
+	w.ready, g.everReady = ready, true
+	least, most := w.plan.framesPerWindow/2*max(1, min(ready.Concurrency, pace.MaxWindow)), pace.MaxWindow
+	if w.holds() {
+		least, most = holdingWindow, holdingWindow
+	}
+	if limit := w.plan.Supervise.MaxInFlight; limit > 0 {
+		most = limit
+	}
+	w.window = pace.NewWindow(least, most)
+	if !ready.Source && !w.slot.standby {
+		g.sourceOpen = false
+	}
+	g.log.Debug().Int("pid", w.link.PID()).Msg("worker ready")
+	g.fitInbox()
+	g.review()
+	g.sup.overall.Broadcast()
+	return nil
+}
+
+func (w *worker) onEnd() {
+	if w.ready == nil || !w.reading() {
+		return
+	}
+	w.ended = true
+	w.gear.sourceEnded(w)
+}
+
+func (w *worker) onResult(result *proto.Result, now time.Time) error {
+	g, firstID := w.gear, w.firstID
+	defer g.releaseAnswered()
+	var again []*task
+	var refusedAt proto.Text
+	defer func() {
+		if again != nil {
+			g.retry(again, refusedAt, now)
+		}
+	}()
+	for i, answer := range result.Answers {
+		t, err := w.takeTask(result.ID + uint64(i))
+		if err != nil {
+			return err
+		}
+		if t.trouble != nil {
+			t.trouble.suspect, w.probe = false, nil
+		}
+		if answer.Failure != nil && g.shouldRetry(t, answer.Failure, now) {
+			again, refusedAt = append(again, t), answer.Failure.At
+		} else {
+			g.complete(t, answer)
+		}
+	}
+	if w.firstID != firstID {
+		w.progressAt = now
+	}
+	w.window.Observe(len(result.Answers), now.Sub(w.busyAt))
+	w.answered, w.waitingOn, w.busyAt, g.movedAt = true, "", now, now
+	g.fitInbox()
+	return nil
+}
+
+func (w *worker) takeTask(id uint64) (*task, error) {
+	index := id - w.firstID
+	if index >= uint64(w.tasks.Len()) || w.tasks.At(int(index)) == nil {
+		return nil, fmt.Errorf("it answered id %d, which it does not hold", id)
+	}
+	t := w.tasks.At(int(index))
+	w.tasks.Set(int(index), nil)
+	for w.tasks.Len() > 0 && w.tasks.Front() == nil {
+		w.tasks.PopFront()
+		w.firstID++
+	}
+	w.count--
+	w.bytes -= t.size
+	return t, nil
+}
+
+func (w *worker) onEmit(emit *proto.Emit, now time.Time) error {
+	if w.ready == nil || emit.ID != w.nextEmit {
+		return fmt.Errorf("it emitted id %d where %d was due, or before ready", emit.ID, w.nextEmit)
+	}
+	g := w.gear
+	maps.Copy(g.kept, emit.Keep)
+	receipts := make([]receipt, len(emit.Items))
+	metaSize := 0
+	for i := range emit.Items {
+		item, r := &emit.Items[i], &receipts[i]
+		if i == 0 || !proto.SameMeta(item.Meta, emit.Items[i-1].Meta) {
+			item.AdoptID()
+			metaSize = item.Size() - len(item.Body)
+		}
+		if item.ID.IsZero() {
+			item.ID = proto.NewUUID(now)
+		}
+		*r = receipt{origin: (*relayed)(w), id: emit.ID + uint64(i), awaited: w.ready.Awaited}
+		r.blankLine = w.ready.Lines && isBlank(item.Body)
+		g.sup.open(r)
+		w.emitting++
+		g.emitting++
+		w.accept(item, parcel{Message: item.Message, port: proto.PortSelf, receipt: r, size: len(item.Body) + metaSize})
+		g.sup.release(r)
+	}
+	w.nextEmit += uint64(len(emit.Items))
+	g.movedAt = now
+	g.wake.Broadcast()
+	return nil
+}
+
+func (w *worker) accept(item *proto.Item, p parcel) {
+	g := w.gear
+	retry := item.Failure != nil && !p.receipt.awaited && g.isRetried(item.Failure, p.receipt)
+	if err := p.CheckSize(p.size, g.sup.options.MaxMessage); err != nil {
+		w.relaying++
+		g.refuseOversize(p, err)
+		return
+	}
+	if item.Port == proto.PortSelf || retry {
+		w.emitsToSelf = w.emitsToSelf || !retry
+		p.receipt.origin = (*looped)(w)
+		g.inbox.put(p)
+		return
+	}
+	w.relaying++
+	if item.Failure != nil {
+		g.fail(p, g.failureFrom(item.Failure))
+		return
+	}
+	g.failedInARow = 0
+	g.route(item.Port, p)
+}
+
+func isBlank(line []byte) bool {
+	return len(line) == 0 || (line[0] <= ' ' && len(bytes.TrimSpace(line)) == 0)
+}
+
+// A worker is the origin of two kinds of emit. One that went downstream excuses
+// a late answer; one that came back to the gear cannot, or no hang would ever show.
+type (
+	relayed worker
+	looped  worker
+)
+
+func (w *relayed) settled(r *receipt) {
+	w.relaying--
+	(*looped)(w).settled(r)
+}
+
+func (w *looped) settled(r *receipt) {
+	w.emitting--
+	w.gear.emitting--
+	if !w.dead && r.refusal == nil {
+		w.settle.Done = proto.AddID(w.settle.Done, r.id)
+	} else if !w.dead {
+		w.settle.Refused = proto.AddID(w.settle.Refused, r.id)
+	}
+	w.gear.wake.Broadcast()
+}
