@@ -1,0 +1,66 @@
+// Package bento is the worker for gears of type bento. It embeds Benthos, the
+// stream engine that Bento forked, with its pure and io components, and is the
+// only part of Gearbox that imports it.
+package bento
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	_ "github.com/redpanda-data/benthos/v4/public/components/io"            // files, sockets and HTTP
+	_ "github.com/redpanda-data/benthos/v4/public/components/pure"          // Bloblang and all that needs no I/O
+	_ "github.com/redpanda-data/benthos/v4/public/components/pure/extended" // more compression formats
+
+	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/worker/internal/session"
+)
+
+// Init returns the engine for supervisor.Options. Call it first thing in main,
+// or in TestMain: a supervisor starts its own program again for each bento
+// gear, and in those processes Init runs the worker and never returns.
+//
+// Components that the program has registered with the engine are available to its gears.
+func Init() *engine.Engine {
+	if os.Getenv(engine.WorkerEnv) == "" {
+		return &engine.Engine{Check: check}
+	}
+	// A child that the gear starts may well be a gearbox too.
+	_ = os.Unsetenv(engine.WorkerEnv)
+	if err := serve(); err != nil {
+		if !errors.Is(err, errReported) && !errors.Is(err, session.ErrOrphaned) {
+			fmt.Fprintln(os.Stderr, err)
+		}
+		os.Exit(1)
+	}
+	os.Exit(0)
+	return nil
+}
+
+// errReported ends a worker whose supervisor already has the reason.
+var errReported = errors.New("reported")
+
+func serve() error {
+	in, out, err := session.TakeStdio()
+	if err != nil {
+		return err
+	}
+	s, err := session.Open(in, out)
+	if err != nil {
+		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		// A worker's live heap is small and its garbage plenty; at the default it would collect without pause.
+		debug.SetGCPercent(400)
+	}
+	g, err := configuredGear(s)
+	if err == nil {
+		err = g.start()
+	}
+	if err != nil {
+		s.Fail(err)
+		return errReported
+	}
+	return g.run()
+}

@@ -1,0 +1,132 @@
+package bento
+
+import (
+	"context"
+	"reflect"
+	"regexp"
+	"slices"
+
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/fastjson"
+)
+
+// chain is a list of processors.
+type chain struct {
+	processors []*service.OwnedProcessor
+	// mappings is the same list again, if all of it is Bloblang that keeps no
+	// state and looks at one message only. Such a chain is pure: it may run on
+	// any number of threads, be tried twice, and skip the engine's processor
+	// machinery, and no result can tell.
+	mappings []mapping
+	pure     bool
+	// What the mappings look at. The shortcut leaves out what they cannot see.
+	readsMeta, readsDocument, readsBytes bool
+}
+
+type mapping struct {
+	executor *bloblang.Executor
+	mutates  bool
+}
+
+var (
+	// impure is what counts, remembers or sleeps, and what hides code from these patterns.
+	impure        = regexp.MustCompile(`\b(count|counter|random_int|import|from|from_all|bloblang|tracing_\w+)\s*[("]`)
+	readsMeta     = regexp.MustCompile(`@|\b(meta|metadata|root_meta)\b`)
+	readsBytes    = regexp.MustCompile(`\bcontent\s*\(`)
+	readsDocument = regexp.MustCompile(`\b(this|json)\b`)
+)
+
+func newChain(processors []*service.OwnedProcessor, configs []config.Processor, env *bloblang.Environment) *chain {
+	c := &chain{processors: processors, pure: true}
+	for _, processor := range configs {
+		code := config.Code(processor.Mapping)
+		executor, err := env.Parse(processor.Mapping)
+		if processor.Mapping == "" || err != nil || impure.MatchString(code) || callsPlugin(code) {
+			return &chain{processors: processors}
+		}
+		c.mappings = append(c.mappings, mapping{executor: executor, mutates: processor.Mutates})
+		c.readsMeta = c.readsMeta || readsMeta.MatchString(code)
+		c.readsBytes = c.readsBytes || readsBytes.MatchString(code)
+		c.readsDocument = c.readsDocument || processor.Mutates || readsDocument.MatchString(code)
+	}
+	return c
+}
+
+func (c *chain) then(next *chain) *chain {
+	return &chain{
+		processors: slices.Concat(c.processors, next.processors), mappings: slices.Concat(c.mappings, next.mappings),
+		pure: c.pure && next.pure, readsMeta: c.readsMeta || next.readsMeta,
+		readsDocument: c.readsDocument || next.readsDocument, readsBytes: c.readsBytes || next.readsBytes,
+	}
+}
+
+// run is the engine's own way through the chain.
+func (c *chain) run(batch service.MessageBatch) ([]service.MessageBatch, error) {
+	return service.ExecuteProcessors(context.Background(), c.processors, batch)
+}
+
+// shortcut takes one message through a pure chain, with quicker JSON than the
+// engine's, appending what it encodes to *buf. It declines whatever is out of
+// the ordinary, failures included, so that only the engine ever decides those.
+func (c *chain) shortcut(item *proto.Item, port string, buf *[]byte) (out proto.Output, kept, ok bool) {
+	if len(c.mappings) == 0 {
+		return proto.Output{Port: port, Unchanged: true}, true, true
+	}
+	if _, failed := item.Meta[proto.MetaError]; failed {
+		return out, false, false
+	}
+	msg := service.NewMessage(item.Body)
+	var document any
+	if c.readsDocument && !c.readsBytes {
+		if document = fastjson.Decode(item.Body); document != nil {
+			msg.SetStructuredMut(document)
+		}
+	}
+	var who identity
+	if c.readsMeta {
+		who = identityOf(&item.Message)
+		setMeta(msg, item, who)
+	}
+	mutated := false
+	for _, m := range c.mappings {
+		var err error
+		if mutated = mutated || m.mutates; m.mutates {
+			msg, err = msg.BloblangMutate(m.executor)
+		} else {
+			msg, err = msg.BloblangQuery(m.executor)
+		}
+		if err != nil || msg == nil {
+			return out, false, err == nil
+		}
+	}
+
+	if result, structured := onlyStructured(msg); !structured {
+		body, _ := msg.AsBytes()
+		out = outputWithBody(port, body, &item.Message)
+	} else if !mutated && sameValue(result, document) {
+		out = proto.Output{Port: port, Unchanged: true} // No mapping set the root, so the bytes stand as they came.
+	} else {
+		start := len(*buf)
+		if *buf, ok = fastjson.Append(*buf, result); !ok {
+			return out, false, false
+		}
+		out = proto.Output{Port: port, Body: (*buf)[start:]}
+	}
+	if c.readsMeta {
+		if meta := metaOf(msg, who, item.Meta); !proto.SameMeta(meta, item.Meta) {
+			out.Meta = meta
+		}
+	}
+	return out, true, true
+}
+
+// sameValue reports whether result is the very object or array that document
+// is. Assignments copy, so it is only if none was made.
+func sameValue(result, document any) bool {
+	return document != nil && reflect.TypeOf(result) == reflect.TypeOf(document) &&
+		reflect.ValueOf(result).UnsafePointer() == reflect.ValueOf(document).UnsafePointer()
+}

@@ -1,0 +1,179 @@
+package bento
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/proc"
+	"github.com/gearbox-project/gearbox/internal/scenario"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+)
+
+// checker is one gear's dry run.
+type checker struct {
+	spec     *scenario.Gear
+	root     *yaml.Node
+	bloblang *bloblang.Environment
+	problems scenario.Problems
+}
+
+// check finds what is wrong with a bento gear, short of connecting, listening, reading or spawning.
+func check(spec *scenario.Gear) (engine.Traits, scenario.Problems) {
+	c := &checker{spec: spec, root: config.Tidy(spec.Bento)}
+	c.bloblang = bloblang.NewEnvironment().WithCustomImporter(func(name string) ([]byte, error) {
+		return os.ReadFile(c.inGearDir(name))
+	})
+	text, err := config.Render(c.root)
+	if err != nil {
+		c.report(0, err.Error(), "")
+		return engine.Traits{}, c.problems
+	}
+	plan := config.New(config.Clone(c.root), config.Gear{Name: spec.Name, Inputs: spec.Inputs, Outputs: spec.Outputs})
+	g := newGear(plan, spec.Supervise.OnError, c.bloblang, newEngineLog(io.Discard, "disabled", nil))
+	if c.lint(g, text); len(c.problems) > 0 {
+		return engine.Traits{}, c.problems
+	}
+	c.checkPlan(plan)
+	if len(c.problems.Errors()) == 0 {
+		c.dryRun(g)
+	}
+	plan.Settings = map[string]any{settingConfig: text, settingOnError: string(spec.Supervise.OnError)}
+	plan.HTTPAddress, plan.LogLevel = config.HTTPAddress(spec.Bento), config.LogLevel(spec.Bento)
+	return plan.Traits, c.problems
+}
+
+func (c *checker) inGearDir(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(c.spec.Supervise.Dir, path)
+}
+
+func (c *checker) report(line int, text, hint string) *scenario.Problem {
+	c.problems = append(c.problems, scenario.Problem{
+		File: c.spec.File, Line: cmp.Or(line, c.spec.Line), Gear: c.spec.Name, Text: text, Hint: hint,
+	})
+	return &c.problems[len(c.problems)-1]
+}
+
+func (c *checker) lint(g *gear, text string) {
+	env, err := g.environment()
+	var lints []service.Lint
+	if err == nil {
+		lints, err = env.FullConfigSchema("", "").NewStreamConfigLinter().LintYAML([]byte(text))
+	}
+	if err != nil {
+		c.report(0, err.Error(), "")
+	}
+	located := false
+	for _, lint := range lints {
+		// The engine's line is no guide to the place inside a mapping.
+		if lint.Type == service.LintBadBloblang && (located || c.lintMappings()) {
+			located = true
+			continue
+		}
+		line := config.SourceLine(c.root, text, lint.Line)
+		what, hint := c.advise(env, lint, line)
+		c.report(line, what, hint)
+	}
+}
+
+// lintMappings reports each mapping that does not parse, and whether there was one.
+func (c *checker) lintMappings() (found bool) {
+	config.EachMapping(c.root, func(mapping *yaml.Node) {
+		var parseErr *bloblang.ParseError
+		if _, err := c.bloblang.Deactivated().Parse(mapping.Value); mapping.Value == "" || !errors.As(err, &parseErr) {
+			return
+		}
+		line := mapping.Line
+		if mapping.Style&yaml.LiteralStyle != 0 && line > 0 {
+			line += parseErr.Line
+		}
+		statement := strings.Split(mapping.Value+"\n", "\n")[max(0, parseErr.Line-1)]
+		c.report(line, "bad Bloblang: "+parseErr.Error(), adviseBloblang(parseErr.Error(), statement, parseErr.Column))
+		found = true
+	})
+	return found
+}
+
+func (c *checker) checkPlan(plan *config.Plan) {
+	for _, problem := range plan.Problems {
+		c.report(config.LineOf(c.root, problem.Path), problem.Text, problem.Hint).Warning = problem.Warning
+	}
+	if c.spec.Supervise.Replicas > 1 && plan.InMemory != "" {
+		c.problems = append(c.problems, c.spec.Problem("supervise.replicas",
+			fmt.Sprintf("the gear has %s, which replicas would not share", plan.InMemory), "use pipeline.threads instead"))
+	}
+	for path, name := range plan.Commands() {
+		if _, err := proc.Find(name, c.spec.Supervise.Dir); err != nil && !strings.Contains(name, "${!") {
+			text, hint, _ := strings.Cut(err.Error(), "\nhint: ")
+			c.report(config.LineOf(c.root, path), text, hint)
+		}
+	}
+	for path, patterns := range plan.Files() {
+		for _, pattern := range patterns {
+			if _, err := os.Stat(c.inGearDir(pattern)); err != nil && !strings.ContainsAny(pattern, "*?[") {
+				c.report(config.LineOf(c.root, path), fmt.Sprintf("there is no file %q", pattern),
+					"relative paths start at the working directory").Warning = true
+			}
+		}
+	}
+}
+
+// dryRun constructs the stream, which finds bad durations, patterns and resource names, and stops it again.
+func (c *checker) dryRun(g *gear) {
+	err := g.build()
+	if err == nil {
+		close(g.pipeline.writes)
+		err = <-g.stopped
+	}
+	if g.input != nil {
+		// Nobody will read what a harmless input has already made, so it is refused.
+		go func() { _ = g.input.Close(context.Background()) }()
+		for {
+			_, ack, ended := g.input.ReadBatch(context.Background())
+			if ended != nil {
+				break
+			}
+			_ = ack(context.Background(), nil)
+		}
+	}
+	if err != nil {
+		c.report(config.LineOf(c.root, pathIn(err)), explain(err), "correct that field; the engine's documentation lists what it takes")
+	}
+}
+
+var (
+	pathInError = regexp.MustCompile(`path (root\.[\w.-]*\w)`)
+	// preamble is the engine's list of the components that it was inside when it failed.
+	preamble = regexp.MustCompile(`^.*(?:failed to init \w+ (?:<no label>|'[^']*')(?: path root[\w.-]*)?|path root[\w.-]*): `)
+)
+
+func pathIn(err error) string {
+	paths := pathInError.FindAllStringSubmatch(err.Error(), -1)
+	if paths == nil {
+		return ""
+	}
+	return config.UserPath(paths[len(paths)-1][1])
+}
+
+// explain returns an error from the engine's constructors in the terms of the user's config.
+func explain(err error) string {
+	text := preamble.ReplaceAllString(err.Error(), "")
+	if path := pathIn(err); path != "" {
+		return path + ": " + text
+	}
+	return text
+}

@@ -1,0 +1,120 @@
+package bento
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/internal/session"
+)
+
+// keptSinkStart is where in its file the gear began to write.
+const keptSinkStart = "file_output_start"
+
+// fileSink is the file output, for a fixed path and lines, with one write for each batch.
+type fileSink struct {
+	path    string
+	session *session.Session
+	file    *os.File
+	buf     []byte
+	// start is the size that the file had before this gear wrote to it, or -1 until that is known.
+	start int64
+}
+
+func newFileSink(path string, s *session.Session) *fileSink {
+	sink := &fileSink{path: filepath.Clean(path), session: s, start: -1}
+	if start, err := strconv.ParseInt(string(s.Config.Kept[keptSinkStart+sink.path]), 10, 64); err == nil {
+		sink.start = start
+	}
+	return sink
+}
+
+// write appends the answers' outputs to the file, and takes them out of the answers.
+func (f *fileSink) write(answers []proto.Answer) {
+	f.buf = f.buf[:0]
+	lines := 0
+	for i := range answers {
+		for _, out := range answers[i].Outputs {
+			if f.buf = append(f.buf, out.Body...); !bytes.HasSuffix(out.Body, []byte("\n")) {
+				f.buf = append(f.buf, '\n')
+			}
+			lines++
+		}
+	}
+	var err error
+	if lines > 0 {
+		err = f.flush()
+	}
+	for i := range answers {
+		if err != nil && len(answers[i].Outputs) > 0 {
+			answers[i].Failure = &proto.Failure{Reason: proto.Text(err.Error()), At: proto.Text("output.file: " + err.Error()), Retry: true}
+		}
+		answers[i].Outputs = nil
+	}
+	if err == nil {
+		f.session.Count(0, lines)
+	}
+}
+
+func (f *fileSink) flush() error {
+	if f.file == nil {
+		if err := f.open(); err != nil {
+			return err
+		}
+	}
+	_, err := f.file.Write(f.buf)
+	if err != nil {
+		_ = f.file.Close() // Opening it again mends what the write may have left.
+		f.file = nil
+	}
+	return err
+}
+
+func (f *fileSink) open() error {
+	if err := os.MkdirAll(filepath.Dir(f.path), 0o777); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(f.path, os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o666)
+	if err != nil {
+		return err
+	}
+	info, err := file.Stat()
+	if err == nil && f.start < 0 {
+		f.start = info.Size()
+		f.session.Keep(keptSinkStart+f.path, strconv.AppendInt(nil, f.start, 10))
+	} else if err == nil && info.Mode().IsRegular() {
+		err = cutTornLine(file, f.start, info.Size())
+	}
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
+	f.file = file
+	return nil
+}
+
+// cutTornLine removes the half line that a kill or a full disk can leave at the
+// end of the file. That message was never answered, and is about to be written again.
+func cutTornLine(file *os.File, start, size int64) error {
+	block := make([]byte, 64<<10)
+	end := size
+	for end > start {
+		from := max(start, end-int64(len(block)))
+		n, err := file.ReadAt(block[:end-from], from)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if i := bytes.LastIndexByte(block[:n], '\n'); i >= 0 {
+			end = from + int64(i) + 1
+			break
+		}
+		end = from
+	}
+	if end >= size {
+		return nil
+	}
+	return file.Truncate(end)
+}

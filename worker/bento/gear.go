@@ -1,0 +1,210 @@
+package bento
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"syscall"
+
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/scenario"
+	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/internal/session"
+)
+
+// The keys of a bento gear's settings in the configure frame.
+const (
+	settingConfig  = "config"
+	settingOnError = "on_error"
+)
+
+// gear is one bento gear inside its worker, or inside a dry run.
+//
+// The engine's stream holds the resources and runs the output. Input and
+// processors sit beneath one input plugin of ours, the host, where the worker
+// knows which outputs came of which message.
+type gear struct {
+	plan    *config.Plan
+	onError scenario.OnError
+	// session is nil in a dry run.
+	session  *session.Session
+	bloblang *bloblang.Environment
+	log      *engineLog
+	routes   *routes
+	// ports holds the deliveries for each port that a plugin in the config reads.
+	ports map[string]*queue[*job]
+
+	// The host's constructor fills these in. ownChain is for what the gear read
+	// itself, and starts with its input's processors.
+	portChain, ownChain *chain
+	input               *service.OwnedInput
+	files               *fileReader
+
+	pipeline *pipeline
+	inline   *inline
+	stopped  chan error
+	reading  sync.WaitGroup
+	retries  retryMemory
+}
+
+func newGear(plan *config.Plan, onError scenario.OnError, blobl *bloblang.Environment, log *engineLog) *gear {
+	g := &gear{plan: plan, onError: onError, bloblang: blobl, log: log, routes: newRoutes(), ports: map[string]*queue[*job]{}}
+	for _, port := range plan.EnginePorts {
+		g.ports[port] = newQueue[*job]()
+	}
+	g.pipeline = newPipeline(g)
+	return g
+}
+
+func configuredGear(s *session.Session) (*gear, error) {
+	text, _ := s.Config.Settings[settingConfig].(string)
+	onError, _ := s.Config.Settings[settingOnError].(string)
+	root, err := config.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	plan := config.New(root, config.Gear{Name: s.Config.Gear, Inputs: s.Config.Inputs, Outputs: s.Config.Outputs})
+	g := newGear(plan, scenario.OnError(onError), bloblang.GlobalEnvironment(), newEngineLog(os.Stderr, s.Config.LogLevel, plan.Speakers))
+	g.session = s
+	if len(plan.Endpoints) > 0 {
+		syscall.CloseOnExec(engine.ListenerFD)
+	}
+	if plan.Stdin == engine.StdinRaw {
+		syscall.CloseOnExec(engine.StdinFD)
+		os.Stdin = os.NewFile(engine.StdinFD, "stdin")
+	}
+	return g, nil
+}
+
+// environment returns the engine's components, with ours added or put in their place.
+func (g *gear) environment() (*service.Environment, error) {
+	env := service.NewEnvironment()
+	env.UseBloblangEnvironment(g.bloblang)
+	return env, errors.Join(g.registerHost(env), g.registerInputs(env), g.registerOutputs(env), g.registerGuards(env))
+}
+
+// build runs the constructors of the stream, and returns once all have succeeded.
+func (g *gear) build() error {
+	env, err := g.environment()
+	if err != nil {
+		return err
+	}
+	if g.session == nil {
+		if err := registerInert(env); err != nil {
+			return err
+		}
+	}
+	text, err := config.Render(g.plan.Stream(g.session == nil))
+	if err != nil {
+		return err
+	}
+	builder := env.NewStreamBuilder()
+	builder.DisableLinting() // The user's own text has been linted, where the lines mean something.
+	builder.SetLogger(slog.New(g.log))
+	builder.SetHTTPMux(g.routes)
+	if err := builder.SetYAML(text); err != nil {
+		return err
+	}
+	stream, err := builder.Build()
+	if err != nil {
+		return err
+	}
+	g.stopped = make(chan error, 1)
+	go func() { g.stopped <- stream.Run(context.Background()) }()
+	select {
+	case <-g.routes.constructed:
+		return nil
+	case err := <-g.stopped:
+		return err
+	}
+}
+
+// start does all of the set-up that can fail.
+func (g *gear) start() error {
+	if err := g.build(); err != nil {
+		return errors.New(explain(err))
+	}
+	if g.servesInline() {
+		g.inline = newInline(g)
+	}
+	return g.routes.listen(g.plan, g.maxMessage())
+}
+
+// run works until the supervisor says that it is finished.
+func (g *gear) run() error {
+	s := g.session
+	source := g.input != nil || g.files != nil
+	s.Post(&proto.Ready{
+		Source: source && g.plan.OwnInput && !s.Config.SourceEnded, Lines: g.plan.Lines, Awaited: g.plan.Awaited,
+		Concurrency: g.plan.Concurrency, HoldMS: (g.plan.Hold + 999_999).Milliseconds(),
+	})
+	g.pipeline.start()
+	if g.files != nil && !s.Config.SourceEnded {
+		g.reading.Go(g.emitFiles)
+	}
+	if g.input != nil {
+		if s.Config.Restarted && g.plan.OwnInput {
+			g.log.out.Info().Msg("the gear's input starts over; one that can redeliver may repeat messages")
+		}
+		g.reading.Go(g.readInput)
+	}
+	orphaned := make(chan error, 1)
+	go func() { orphaned <- s.Listen(g.deliver) }()
+	go func() {
+		<-s.Working.Done()
+		for _, port := range g.ports {
+			port.close()
+		}
+		g.reading.Wait()
+		g.pipeline.close()
+	}()
+	select {
+	case err := <-orphaned:
+		return err
+	case err := <-g.stopped:
+		g.routes.shutDown()
+		s.Flush()
+		if s.Working.Err() == nil {
+			return fmt.Errorf("the gear's output closed by itself: %w", errors.Join(err, service.ErrNotConnected))
+		}
+		return err
+	}
+}
+
+// deliver takes a batch from the supervisor.
+func (g *gear) deliver(batch *proto.Deliver) {
+	if g.inline != nil {
+		g.inline.deliver(batch)
+		return
+	}
+	for i := range batch.Items {
+		j := g.deliveredJob(batch.ID+uint64(i), &batch.Items[i])
+		if port := g.ports[batch.Items[i].Port]; port != nil {
+			port.push(j)
+		} else {
+			g.pipeline.submit(j.pass())
+		}
+	}
+}
+
+// chainFor returns the processors for a message that came in by port.
+func (g *gear) chainFor(port string) *chain {
+	if port == proto.PortSelf || port == proto.PortStdin {
+		return g.ownChain
+	}
+	return g.portChain
+}
+
+func (g *gear) maxMessage() int {
+	if g.session == nil {
+		return proto.DefaultMaxMessage
+	}
+	return g.session.Config.MaxMessage
+}

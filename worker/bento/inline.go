@@ -1,0 +1,138 @@
+package bento
+
+import (
+	"runtime"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// A batch is worth handing to another thread from this many messages or bytes.
+const (
+	parallelCount = 8
+	parallelBytes = 16 << 10
+)
+
+// inline answers deliveries without the engine's stream: no channel, no
+// goroutine and no acknowledgement for each message. It serves the usual gear,
+// which has no input for the engine to run and one plain place for its output.
+type inline struct {
+	gear *gear
+	port string
+	sink *fileSink
+	// lanes, for a pure chain, takes batches to one goroutine for each core.
+	lanes chan *proto.Deliver
+	// scratch is for the goroutine that reads frames.
+	scratch scratch
+}
+
+// scratch is memory that one goroutine uses again for each batch.
+type scratch struct {
+	bodies  []byte
+	outputs []proto.Output
+}
+
+func (g *gear) servesInline() bool {
+	plan := g.plan
+	return (plan.DirectPort != "" || plan.DirectFile != "") && !plan.EngineInput && (plan.Threads == 1 || g.ownChain.pure)
+}
+
+func newInline(g *gear) *inline {
+	in := &inline{gear: g, port: g.plan.DirectPort}
+	if g.plan.DirectFile != "" {
+		in.sink = newFileSink(g.plan.DirectFile, g.session)
+	} else if g.ownChain.pure && len(g.ownChain.mappings) > 0 {
+		in.lanes = make(chan *proto.Deliver)
+		for range runtime.GOMAXPROCS(0) {
+			go in.runLane()
+		}
+	}
+	return in
+}
+
+func (in *inline) runLane() {
+	var memory scratch
+	for batch := range in.lanes {
+		in.answer(batch, &memory)
+	}
+}
+
+func (in *inline) deliver(batch *proto.Deliver) {
+	if in.lanes != nil && len(batch.Items) > 0 && (len(batch.Items) >= parallelCount || len(batch.Items[0].Body) >= parallelBytes) {
+		in.lanes <- batch
+	} else {
+		in.answer(batch, &in.scratch)
+	}
+}
+
+func (in *inline) answer(batch *proto.Deliver, memory *scratch) {
+	replies := in.gear.session.Replies(batch)
+	if in.sink != nil {
+		replies.Before = in.sink.write
+	}
+	for i := range batch.Items {
+		item := &batch.Items[i]
+		answer := in.process(item, memory)
+		if in.sink != nil {
+			spellOut(answer.Outputs, item)
+		}
+		if replies.Add(&item.Message, answer) {
+			memory.reset()
+		}
+	}
+	replies.Flush()
+	memory.reset()
+}
+
+func (s *scratch) reset() {
+	clear(s.outputs)
+	if s.bodies, s.outputs = s.bodies[:0], s.outputs[:0]; cap(s.bodies) > 4<<20 {
+		s.bodies = nil
+	}
+}
+
+func spellOut(outputs []proto.Output, input *proto.Item) {
+	for i := range outputs {
+		if outputs[i].Unchanged {
+			outputs[i].Body = input.Body
+		}
+	}
+}
+
+func (in *inline) process(item *proto.Item, memory *scratch) proto.Answer {
+	g, first := in.gear, len(memory.outputs)
+	if g.omits(item) {
+		return proto.Answer{}
+	}
+	chain := g.chainFor(item.Port)
+	if chain.pure {
+		if out, kept, ok := chain.shortcut(item, in.port, &memory.bodies); ok {
+			if kept {
+				memory.outputs = append(memory.outputs, out)
+			}
+			return proto.Answer{Outputs: memory.outputs[first:]}
+		}
+	}
+
+	msg, who := service.NewMessage(item.Body), identityOf(&item.Message)
+	setMeta(msg, item, who)
+	batches, err := chain.run(service.MessageBatch{msg})
+	if err != nil {
+		return g.noted(proto.Answer{Failure: &proto.Failure{Reason: proto.Text(err.Error())}})
+	}
+	var answer proto.Answer
+	for _, batch := range batches {
+		for _, msg := range batch {
+			if failure := g.stops(msg); failure == nil {
+				memory.outputs = append(memory.outputs, outputOf(msg, in.port, &item.Message, who))
+			} else if answer.Failure == nil {
+				answer.Failure = failure
+			}
+		}
+	}
+	if answer.Outputs = memory.outputs[first:]; len(batches) == 0 {
+		answer.Failure = g.filteredInError(item)
+	}
+	return g.noted(answer)
+}

@@ -1,0 +1,164 @@
+package config
+
+import (
+	"cmp"
+	"path"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// Server is an http_server input's own listener. The worker opens it in the
+// engine's place, because the engine does not report a failure to.
+type Server struct {
+	Address, CertFile, KeyFile string
+	// Origins are those allowed by CORS; nil turns it off.
+	Origins []string
+}
+
+func (p *Plan) planInputs() {
+	top := componentAt(Get(p.root, "input"), "input")
+	p.File = top.kind == "file" && !readsMultipart(top.fields)
+	plainStdin := top.kind == "stdin" && ReadsLines(top.fields)
+	p.OmitBlankStdin = plainStdin && OmitsEmpty(top.fields)
+	p.FileFields = top.fields
+	p.EngineInput = top.node != nil && !p.File && !plainStdin
+	for _, c := range p.all.inputs {
+		_, isWrapper := c.children(inputChildren)
+		p.OwnInput = p.OwnInput || c.kind == "dynamic" || !(isWrapper || c.kind == "resource" || c.kind == p.InputPlugin())
+		p.Lines = p.Lines || slices.Contains([]string{"file", "stdin", "socket", "socket_server", "subprocess", "dynamic"}, c.kind)
+		switch c.kind {
+		case p.InputPlugin():
+			p.checkPort(c, "input", p.Inputs)
+			p.EnginePorts = append(p.EnginePorts, p.PortName(Text(c.fields, "name"), p.Inputs, proto.PortIn))
+		case "stdin":
+			p.planStdin(c)
+		case "file":
+			if len(items(c.fields, "paths")) == 0 {
+				p.fail(c.path, "the file input has no paths", "name the files to read, as in paths: [orders.jsonl]")
+			}
+		case "http_server":
+			p.planServedInput(c)
+		case "dynamic":
+			p.planDynamic(c, "/inputs")
+		}
+	}
+}
+
+func (p *Plan) planStdin(c component) {
+	if p.Stdin != engine.NoStdin {
+		p.fail(c.path, "stdin is read twice", "keep one stdin input")
+	}
+	if p.Stdin = engine.StdinRaw; !ReadsLines(c.fields) {
+		return
+	}
+	if p.Stdin = engine.StdinLines; p.EngineInput {
+		p.EnginePorts = append(p.EnginePorts, proto.PortStdin)
+	}
+}
+
+// ReadsLines reports whether an input's fields ask for plain lines and no more.
+func ReadsLines(fields *yaml.Node) bool {
+	if codec := Text(fields, "codec"); codec != "" {
+		return codec == "lines"
+	}
+	scanner := componentAt(Get(fields, "scanner"), "")
+	return scanner.kind == "" || (scanner.kind == "lines" && Text(scanner.fields, "custom_delimiter") == "")
+}
+
+// OmitsEmpty reports whether an input's fields ask to leave out blank lines.
+func OmitsEmpty(fields *yaml.Node) bool { return flag(fields, "scanner", "lines", "omit_empty") }
+
+// ReadsText reports whether an input's scanner takes text, of which a leading BOM is no part.
+func ReadsText(fields *yaml.Node) bool {
+	kind := cmp.Or(Text(fields, "codec"), componentAt(Get(fields, "scanner"), "").kind)
+	return slices.Contains([]string{"csv", "csv-safe", "json_array", "json_documents", "re_match"}, kind)
+}
+
+func readsMultipart(fields *yaml.Node) bool {
+	return path.Base(Text(fields, "codec")) == "multipart"
+}
+
+func (p *Plan) planServedInput(c component) {
+	address := Text(c.fields, "address")
+	if address == "" {
+		p.serve(c.fields, "path", "/post")
+		p.serve(c.fields, "ws_path", "/post/ws")
+		return
+	}
+	server := Server{Address: address, CertFile: Text(c.fields, "cert_file"), KeyFile: Text(c.fields, "key_file")}
+	if flag(c.fields, "cors", "enabled") {
+		for _, origin := range items(c.fields, "cors", "allowed_origins") {
+			server.Origins = append(server.Origins, origin.Value)
+		}
+		if server.Origins == nil {
+			p.fail(c.path+".http_server.cors", "CORS is enabled for no origin", "list them in allowed_origins")
+		}
+	}
+	p.Servers = append(p.Servers, server)
+	p.Addresses = append(p.Addresses, address)
+}
+
+func (p *Plan) planServedOutput(c component) {
+	if address := Text(c.fields, "address"); address != "" {
+		p.Addresses = append(p.Addresses, address)
+		return
+	}
+	p.serve(c.fields, "path", "/get")
+	p.serve(c.fields, "stream_path", "/get/stream")
+	p.serve(c.fields, "ws_path", "/get/ws")
+}
+
+func (p *Plan) serve(fields *yaml.Node, key, fallback string) {
+	if path := pathField(fields, key, fallback); path != "" {
+		p.Endpoints = append(p.Endpoints, engine.Endpoint{Path: path})
+	}
+}
+
+func pathField(fields *yaml.Node, key, fallback string) string {
+	if Get(fields, key) == nil {
+		return fallback
+	}
+	return Text(fields, key)
+}
+
+func (p *Plan) planDynamic(c component, collection string) {
+	base := path.Join("/", Text(c.fields, "prefix"), collection)
+	p.Endpoints = append(p.Endpoints, engine.Endpoint{Path: base, Guarded: true}, engine.Endpoint{Path: base + "/", Guarded: true})
+}
+
+// Files returns the path patterns of every file input, by the path of their field.
+func (p *Plan) Files() map[string][]string {
+	files := map[string][]string{}
+	for _, c := range p.all.inputs {
+		if c.kind != "file" {
+			continue
+		}
+		for _, pattern := range items(c.fields, "paths") {
+			files[c.path+".file.paths"] = append(files[c.path+".file.paths"], pattern.Value)
+		}
+	}
+	return files
+}
+
+// Commands returns the program of every component that starts one, by the path of its field.
+func (p *Plan) Commands() map[string]string {
+	commands := map[string]string{}
+	for _, c := range slices.Concat(p.all.inputs, p.all.outputs, p.all.processors) {
+		if c.kind == "subprocess" || c.kind == "command" {
+			commands[c.path+"."+c.kind+".name"] = Text(c.fields, "name")
+		}
+	}
+	return commands
+}
+
+// Labels returns the labels of a section of resources.
+func (p *Plan) Labels(section string) (labels []string) {
+	for _, resource := range items(p.root, section) {
+		labels = append(labels, Text(resource, "label"))
+	}
+	return labels
+}

@@ -1,0 +1,314 @@
+// Package config reads a bento gear's config as a tree, says what it implies
+// for the supervisor, and rewrites it into the stream that a worker runs. It
+// does not import the engine.
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// Gear is what a plan depends on besides the config itself.
+type Gear struct {
+	Name            string
+	Inputs, Outputs []string
+}
+
+// InputPlugin returns the name of the input that reads the gear's ports.
+func (g Gear) InputPlugin() string { return "flux_in_" + pluginSuffix(g.Name) }
+
+// OutputPlugin returns the name of the output that writes to the gear's ports.
+func (g Gear) OutputPlugin() string { return "flux_out_" + pluginSuffix(g.Name) }
+
+// pluginSuffix folds a gear's name into what the engine allows: words joined by single underscores.
+func pluginSuffix(name string) string {
+	words := strings.FieldsFunc(name, func(r rune) bool { return r == '-' || r == '_' })
+	return cmp.Or(strings.Join(words, "_"), "gear")
+}
+
+// Plan is what a config means.
+type Plan struct {
+	Gear
+	engine.Traits
+	Problems []Problem
+
+	// Threads is how many messages the pipeline works on at once.
+	Threads int
+	// Concurrency is how many messages it takes to keep the gear busy.
+	Concurrency int
+	// Hold is how long the gear may keep a message on purpose.
+	Hold time.Duration
+	// Standalone: an output may depend on several inputs, so it is emitted by itself.
+	Standalone bool
+	// Buffer is the buffer's type, or "".
+	Buffer string
+	// Merges: the pipeline can turn several messages into one.
+	Merges bool
+	// Awaited: a caller waits for a sync_response. Lines: the input is lines of text.
+	Awaited, Lines bool
+	// Dedupes: it has a dedupe processor. DedupesAcrossRestarts: with a cache that outlives the worker.
+	Dedupes, DedupesAcrossRestarts bool
+	// InMemory names state that replicas would not share, or is "".
+	InMemory string
+	// Speakers are the paths of the processors whose log lines the user wrote.
+	Speakers []string
+	// Servers are the http_server inputs with an address of their own.
+	Servers []Server
+
+	// File is set where the input is a file input and nothing more. The worker reads it itself.
+	File       bool
+	FileFields *yaml.Node
+	// InputProcessors and PipelineProcessors are the lists that the worker runs itself.
+	InputProcessors, PipelineProcessors []Processor
+	// OmitBlankStdin is the omit_empty of a stdin input that is read as plain deliveries.
+	OmitBlankStdin bool
+	// EngineInput is set where the engine has to run the input.
+	EngineInput bool
+	// EnginePorts are the ports whose messages enter through a plugin in that input.
+	EnginePorts []string
+	// DirectPort or DirectFile is set where the output needs no engine.
+	DirectPort, DirectFile string
+
+	root *yaml.Node
+	all  components
+	// ownOutputs holds the paths of the outputs that lead out of the scenario.
+	ownOutputs map[string]bool
+}
+
+// Processor is what the worker needs to know of a processor to run it quicker.
+type Processor struct {
+	// Mapping is its Bloblang, if that is all there is to it.
+	Mapping string
+	Mutates bool
+}
+
+func describe(processors *yaml.Node) (described []Processor) {
+	for _, c := range find(processors, "", "*") {
+		var p Processor
+		if c.fields != nil && slices.Contains([]string{"mapping", "mutation", "bloblang"}, c.kind) {
+			p = Processor{Mapping: c.fields.Value, Mutates: c.kind == "mutation"}
+		}
+		described = append(described, p)
+	}
+	return described
+}
+
+// IsOwnOutput reports whether the output at path writes somewhere other than a port or stdout.
+func (p *Plan) IsOwnOutput(path string) bool { return p.ownOutputs[path] }
+
+// HTTPAddress returns the address in a user's http section, "off", or "".
+func HTTPAddress(user *yaml.Node) string {
+	if Get(user, "http", "enabled") != nil && !flag(user, "http", "enabled") {
+		return "off"
+	}
+	return Text(user, "http", "address")
+}
+
+// LogLevel returns the level in a user's logger section, or "".
+func LogLevel(user *yaml.Node) string { return strings.ToLower(Text(user, "logger", "level")) }
+
+// Problem is something wrong with a config.
+type Problem struct {
+	// Path is dotted, from the config's root.
+	Path, Text, Hint string
+	Warning          bool
+}
+
+func (p *Plan) fail(path, text, hint string) {
+	p.Problems = append(p.Problems, Problem{Path: path, Text: text, Hint: hint})
+}
+
+func (p *Plan) warn(path, text, hint string) {
+	p.Problems = append(p.Problems, Problem{Path: path, Text: text, Hint: hint, Warning: true})
+}
+
+// supervised are the sections whose work the supervisor does, whatever they say.
+var supervised = []string{"http", "logger", "metrics", "tracer", "shutdown_delay", "shutdown_timeout", "tests"}
+
+// Tidy returns a copy of a user's config in the form that the engine can lint.
+func Tidy(user *yaml.Node) *yaml.Node {
+	root := Clone(user)
+	for _, key := range slices.Concat(supervised, []string{"input", "buffer", "pipeline", "output"}) {
+		value := Get(root, key)
+		if slices.Contains(supervised, key) || value == nil || (value.Kind == yaml.MappingNode && len(value.Content) == 0) {
+			remove(root, key)
+		}
+	}
+	EachMapping(root, func(mapping *yaml.Node) { mapping.Value = SplitStatements(mapping.Value) })
+	eachEntry(root, func(key string, value *yaml.Node) {
+		// -s input.file.paths=x, as Bento reads it.
+		if key == "paths" && value.Kind == yaml.ScalarNode && value.Line == 0 {
+			*value = *list(scalar(value.Value))
+		}
+	})
+	return root
+}
+
+// New plans a tidy config. It takes over root.
+func New(root *yaml.Node, gear Gear) *Plan {
+	p := &Plan{Gear: gear, root: root, all: survey(root), Threads: max(1, number(root, "pipeline", "threads"))}
+	if number(root, "pipeline", "threads") < 0 {
+		p.Threads = runtime.NumCPU()
+	}
+	p.Concurrency = p.Threads
+	p.planInputs()
+	p.planHolding()
+	p.planOutputs()
+	p.planProcessors()
+	return p
+}
+
+func (p *Plan) planHolding() {
+	if buffer := p.all.buffer; buffer.kind != "none" {
+		p.Buffer = buffer.kind
+	}
+	switch p.Buffer {
+	case "memory":
+		p.warn("buffer", "a memory buffer acknowledges a message as it enters, so a crash loses what it holds",
+			"remove the buffer, or use lane: guaranteed on the wire instead")
+	case "system_window":
+		p.InMemory = "a window"
+		for _, field := range []string{"size", "allowed_lateness"} {
+			p.Hold += duration(p.all.buffer.fields, field)
+		}
+	}
+	inputHold := p.longestPeriod(p.all.inputs)
+	outputHold := p.longestPeriod(append(slices.Clone(p.all.outputs), p.all.buffer))
+	if len(p.EnginePorts) == 0 {
+		inputHold = 0 // Its own input's batches are whole before we see them.
+	}
+	p.Hold += inputHold + outputHold
+	p.Standalone = p.Buffer != "" || p.Hold > 0
+}
+
+func (p *Plan) longestPeriod(components []component) (longest time.Duration) {
+	for _, c := range components {
+		policy, path := c.batchPolicy()
+		period := duration(policy, "period")
+		if waits(policy) && Text(policy, "period") == "" {
+			p.fail(path, "a batch policy with no period would hold its last messages for ever", "add a period, such as period: 1s")
+		}
+		longest = max(longest, period)
+	}
+	return longest
+}
+
+func duration(node *yaml.Node, key string) time.Duration {
+	d, _ := time.ParseDuration(Text(node, key)) // The engine reports what is not a duration.
+	return d
+}
+
+func (p *Plan) planOutputs() {
+	p.ownOutputs = map[string]bool{}
+	for _, c := range p.all.outputs {
+		p.ownOutputs[c.path] = !slices.Contains([]string{"stdout", "drop", p.OutputPlugin()}, c.kind)
+		switch c.kind {
+		case "stdout":
+			p.Stdout = true
+		case p.OutputPlugin():
+			p.checkPort(c, "output", append(slices.Clone(p.Outputs), proto.PortError))
+		case "sync_response":
+			p.Awaited = true
+		case "http_client":
+			p.Concurrency = max(p.Concurrency, 64)
+		case "http_server":
+			p.planServedOutput(c)
+		case "dynamic":
+			p.Stdout = true // An output that is posted later may be one.
+			p.planDynamic(c, "/outputs")
+		}
+		p.Concurrency = max(p.Concurrency, number(c.fields, "max_in_flight"))
+	}
+	p.planTopOutput(componentAt(Get(p.root, "output"), "output"))
+}
+
+func (p *Plan) planTopOutput(top component) {
+	linesCodec := slices.Contains([]string{"", "lines"}, Text(top.fields, "codec"))
+	switch {
+	case top.node == nil:
+		ports := slices.DeleteFunc(slices.Clone(p.Outputs), func(port string) bool { return port == proto.PortError })
+		if len(ports) > 1 {
+			p.fail("", fmt.Sprintf("the gear has the output ports %s and no output section to choose between them", strings.Join(ports, ", ")),
+				fmt.Sprintf("add an output with a switch whose cases name them, as in %s: {name: %s}", p.OutputPlugin(), ports[0]))
+		}
+		p.PassTo = p.PortName("", p.Outputs, proto.PortOut)
+	case top.kind == p.OutputPlugin():
+		p.PassTo = p.PortName(Text(top.fields, "name"), p.Outputs, proto.PortOut)
+	case top.kind == "stdout" && linesCodec:
+		p.PassTo = proto.PortStdout
+	case len(p.Outputs) > 0 && !slices.Equal(p.Outputs, []string{proto.PortError}) &&
+		!hasKind(p.all.outputs, p.OutputPlugin(), "dynamic"):
+		p.warn("output", "the gear has output ports, but its output section sends nothing to them",
+			fmt.Sprintf("name %s in that section, or remove the section", p.OutputPlugin()))
+	}
+	if p.Standalone || len(items(top.node, "processors")) > 0 {
+		return
+	}
+	p.DirectPort = p.PassTo
+	if path := Text(top.fields, "path"); top.kind == "file" && linesCodec && !strings.Contains(path, "${!") &&
+		p.Threads == 1 && !p.EngineInput {
+		p.DirectFile = path
+	}
+}
+
+// PortName returns the port that a plugin's name field stands for: itself, or else the gear's first.
+func (Gear) PortName(name string, ports []string, fallback string) string {
+	for _, port := range ports {
+		if name == "" && port != proto.PortError {
+			return port
+		}
+	}
+	if name == "" {
+		return fallback
+	}
+	return name
+}
+
+func (p *Plan) checkPort(c component, direction string, ports []string) {
+	name := Text(c.fields, "name")
+	if name != "" && name != direction[:len(direction)-len("put")] && !slices.Contains(ports, name) {
+		p.fail(c.path+"."+c.kind+".name", fmt.Sprintf("the gear has no %s port %q", direction, name),
+			fmt.Sprintf("add it to ports.%ss", direction))
+	}
+}
+
+func (p *Plan) planProcessors() {
+	lasting := map[string]bool{}
+	for _, cache := range find(p.root, "", "cache_resources.*") {
+		inMemory := slices.Contains([]string{"memory", "lru", "ttlru"}, cache.kind)
+		if lasting[Text(cache.node, "label")] = !inMemory; inMemory {
+			p.InMemory = "an in-memory cache"
+		}
+	}
+	if hasKind(find(p.root, "", "rate_limit_resources.*"), "local") {
+		p.InMemory = "a local rate limit"
+	}
+	for _, c := range p.all.processors {
+		switch c.kind {
+		case "log", "crash":
+			p.Speakers = append(p.Speakers, c.path)
+		case "archive":
+			p.Merges = true
+		case "sync_response":
+			p.Awaited = true
+		case "dedupe":
+			p.Dedupes = true
+			p.DedupesAcrossRestarts = p.DedupesAcrossRestarts || lasting[Text(c.fields, "cache")]
+		case "http":
+			if Get(p.root, "pipeline", "threads") == nil && strings.HasPrefix(c.path, "pipeline") {
+				p.warn(c.path, "this gear makes one HTTP call at a time",
+					"set pipeline.threads to overlap calls; the results keep their order")
+			}
+		}
+	}
+	p.Awaited = p.Awaited && hasKind(p.all.inputs, "http_server")
+}

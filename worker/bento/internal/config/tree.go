@@ -1,0 +1,204 @@
+package config
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Get follows keys and list indexes down from node. It returns nil where the path ends early or in null.
+func Get(node *yaml.Node, path ...string) *yaml.Node {
+	for _, key := range path {
+		node = child(node, key)
+	}
+	if node == nil || node.ShortTag() == "!!null" {
+		return nil
+	}
+	return node
+}
+
+func child(node *yaml.Node, key string) *yaml.Node {
+	if node == nil {
+		return nil
+	}
+	if i, err := strconv.Atoi(key); err == nil && node.Kind == yaml.SequenceNode && i >= 0 && i < len(node.Content) {
+		return node.Content[i]
+	}
+	if i := keyIndex(node, key); i >= 0 {
+		return node.Content[i+1]
+	}
+	return nil
+}
+
+func keyIndex(node *yaml.Node, key string) int {
+	if node == nil || node.Kind != yaml.MappingNode {
+		return -1
+	}
+	for i := 0; i+1 < len(node.Content); i += 2 {
+		if node.Content[i].Value == key {
+			return i
+		}
+	}
+	return -1
+}
+
+// Text returns the scalar at path, or "".
+func Text(node *yaml.Node, path ...string) string {
+	if node = Get(node, path...); node != nil {
+		return node.Value
+	}
+	return ""
+}
+
+func number(node *yaml.Node, path ...string) int {
+	n, _ := strconv.Atoi(Text(node, path...))
+	return n
+}
+
+func flag(node *yaml.Node, path ...string) (set bool) {
+	if node = Get(node, path...); node != nil {
+		_ = node.Decode(&set) // The engine reports what is not a boolean.
+	}
+	return set
+}
+
+func items(node *yaml.Node, path ...string) []*yaml.Node {
+	if node = Get(node, path...); node != nil && node.Kind == yaml.SequenceNode {
+		return node.Content
+	}
+	return nil
+}
+
+// set puts value at key in a mapping.
+func set(node *yaml.Node, key string, value *yaml.Node) {
+	if i := keyIndex(node, key); i >= 0 {
+		node.Content[i+1] = value
+		return
+	}
+	node.Content = append(node.Content, scalar(key), value)
+}
+
+// remove takes key out of a mapping and returns its value.
+func remove(node *yaml.Node, key string) *yaml.Node {
+	value := Get(node, key)
+	if i := keyIndex(node, key); i >= 0 {
+		node.Content = slices.Delete(node.Content, i, i+2)
+	}
+	return value
+}
+
+func scalar(text string) *yaml.Node {
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
+}
+
+// literal returns a number or a boolean.
+func literal(text string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: text} }
+
+func list(elements ...*yaml.Node) *yaml.Node {
+	return &yaml.Node{Kind: yaml.SequenceNode, Tag: "!!seq", Content: elements}
+}
+
+// object builds a mapping from keys and values. A value is a node or a string.
+func object(pairs ...any) *yaml.Node {
+	node := &yaml.Node{Kind: yaml.MappingNode, Tag: "!!map"}
+	for i := 0; i < len(pairs); i += 2 {
+		value, ok := pairs[i+1].(*yaml.Node)
+		if !ok {
+			value = scalar(pairs[i+1].(string))
+		}
+		set(node, pairs[i].(string), value)
+	}
+	return node
+}
+
+// Clone copies a tree, leaving out its comments.
+func Clone(node *yaml.Node) *yaml.Node {
+	copied := *node
+	copied.HeadComment, copied.LineComment, copied.FootComment = "", "", ""
+	copied.Content = make([]*yaml.Node, len(node.Content))
+	for i, element := range node.Content {
+		copied.Content[i] = Clone(element)
+	}
+	return &copied
+}
+
+// eachEntry visits every key and value of every mapping in a tree.
+func eachEntry(node *yaml.Node, visit func(key string, value *yaml.Node)) {
+	for i, element := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 1 {
+			key := node.Content[i-1].Value
+			if slices.Contains([]string{"headers", "init_values", "labels"}, key) {
+				continue // Their keys are the user's own, not fields.
+			}
+			visit(key, element)
+		}
+		eachEntry(element, visit)
+	}
+}
+
+// Render returns a tree as YAML for the engine, with one key to a line. The
+// engine expands ${...} in any text it is given, and the scenario's variables
+// have been expanded once already, so each "${" is spelled with an escape.
+func Render(node *yaml.Node) (string, error) {
+	node = Clone(node)
+	var restyle func(*yaml.Node)
+	restyle = func(n *yaml.Node) {
+		n.Style &^= yaml.FlowStyle
+		if n.Kind == yaml.ScalarNode && (strings.Contains(n.Value, "${") || strings.Contains(n.Value, "\n")) {
+			n.Style = yaml.DoubleQuotedStyle
+		}
+		for _, element := range n.Content {
+			restyle(element)
+		}
+	}
+	restyle(node)
+	text, err := yaml.Marshal(node)
+	return strings.ReplaceAll(string(text), "${", `\x24{`), err
+}
+
+// Parse is the reverse of Render.
+func Parse(text string) (*yaml.Node, error) {
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(text), &document); err != nil || len(document.Content) == 0 {
+		return object(), err
+	}
+	return document.Content[0], nil
+}
+
+// SourceLine maps a line that the engine gave for Render's text to the line of
+// the scenario that the tree came from. It is 0 where the tree has no lines.
+func SourceLine(tree *yaml.Node, rendered string, line int) int {
+	parsed, err := Parse(rendered)
+	if err != nil {
+		return 0
+	}
+	found := 0
+	var visit func(from, to *yaml.Node)
+	visit = func(from, to *yaml.Node) {
+		if to.Line <= line && from.Line > 0 && from.Kind == yaml.ScalarNode {
+			found = from.Line
+		}
+		for i := 0; i < len(from.Content) && i < len(to.Content); i++ {
+			visit(from.Content[i], to.Content[i])
+		}
+	}
+	visit(tree, parsed)
+	return found
+}
+
+// LineOf returns the line of the node at a dotted path, or of the last node on
+// the way to it. Steps that the tree lacks are passed over, since the engine's
+// paths name some that a config does not.
+func LineOf(root *yaml.Node, path string) (line int) {
+	node := root
+	for key := range strings.SplitSeq(path, ".") {
+		if i := keyIndex(node, key); i >= 0 {
+			line, node = node.Content[i].Line, node.Content[i+1]
+		} else if next := child(node, key); next != nil {
+			line, node = next.Line, next
+		}
+	}
+	return line
+}

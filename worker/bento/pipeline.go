@@ -1,0 +1,195 @@
+package bento
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+)
+
+// A pass is one batch's way through the processors and the output.
+type pass struct {
+	chain *chain
+	batch service.MessageBatch
+	// done is called once, with the output's refusal if there was one.
+	done func(nack error)
+	// keep, if set, is given the results before the output can change them.
+	keep *[]service.MessageBatch
+
+	results   []service.MessageBatch
+	err       error
+	processed chan struct{}
+}
+
+// processingError is a processor's refusal of a whole batch.
+type processingError struct{ error }
+
+// pipeline runs passes through the processors, Threads at a time, and hands
+// their results to the output in the order that they came in.
+type pipeline struct {
+	gear    *gear
+	waiting *queue[*pass]
+	// writes is read by the host input, for the engine's output.
+	writes chan write
+	// writing counts the batches that the engine's output has and has not acknowledged.
+	writing atomic.Int64
+}
+
+type write struct {
+	batch service.MessageBatch
+	ack   service.AckFunc
+}
+
+func newPipeline(g *gear) *pipeline {
+	return &pipeline{gear: g, waiting: newQueue[*pass](), writes: make(chan write)}
+}
+
+func (p *pipeline) submit(next *pass) { p.waiting.push(next) }
+
+// close ends the stream once all passes are done.
+func (p *pipeline) close() { p.waiting.close() }
+
+func (p *pipeline) start() {
+	go p.reportWaiting()
+	threads := p.gear.plan.Threads
+	if threads == 1 {
+		go func() {
+			defer close(p.writes)
+			p.each(func(next *pass) {
+				next.process()
+				p.output(next)
+			})
+		}()
+		return
+	}
+	// The slack beyond threads lets quick passes go on behind a slow one.
+	inOrder, running := make(chan *pass, 2*threads), make(chan struct{}, threads)
+	go func() {
+		defer close(inOrder)
+		p.each(func(next *pass) {
+			next.processed = make(chan struct{})
+			inOrder <- next
+			running <- struct{}{}
+			go func() {
+				next.process()
+				<-running
+				close(next.processed)
+			}()
+		})
+	}()
+	go func() {
+		defer close(p.writes)
+		for next := range inOrder {
+			<-next.processed
+			p.output(next)
+		}
+	}()
+}
+
+func (p *pipeline) each(handle func(*pass)) {
+	for {
+		next, err := p.waiting.pop(context.Background())
+		if err != nil {
+			return
+		}
+		handle(next)
+	}
+}
+
+func (p *pass) process() {
+	if p.batch != nil {
+		p.results, p.err = p.chain.run(p.batch)
+	}
+	if p.keep != nil {
+		*p.keep, p.results = p.results, make([]service.MessageBatch, len(p.results))
+		for i, batch := range *p.keep {
+			p.results[i] = batch.Copy()
+		}
+	}
+}
+
+func (p *pipeline) output(next *pass) {
+	g := p.gear
+	if next.err != nil {
+		next.done(processingError{next.err})
+		return
+	}
+	if port := g.plan.DirectPort; port != "" {
+		var err error
+		for _, batch := range next.results {
+			batch = g.guard(context.Background(), batch, config.GuardLeaf, "")
+			err = errors.Join(err, g.writePort(context.Background(), batch, port))
+		}
+		next.done(err)
+		return
+	}
+	acks := &ackGroup{open: 1, done: next.done}
+	for _, batch := range next.results {
+		if len(batch) == 0 {
+			continue // The engine would answer an empty batch with a back-off.
+		}
+		acks.add()
+		p.writing.Add(1)
+		p.writes <- write{batch: batch, ack: func(_ context.Context, nack error) error {
+			p.writing.Add(-1)
+			acks.ack(nack)
+			return nil
+		}}
+	}
+	acks.ack(nil)
+}
+
+// ackGroup calls done after the last of several acknowledgements, with the first refusal.
+type ackGroup struct {
+	mu   sync.Mutex
+	open int
+	nack error
+	done func(error)
+}
+
+func (a *ackGroup) add() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.open++
+}
+
+func (a *ackGroup) ack(nack error) {
+	a.mu.Lock()
+	if a.open--; a.nack == nil {
+		a.nack = nack
+	}
+	last := a.open == 0
+	a.mu.Unlock()
+	if last {
+		a.done(a.nack)
+	}
+}
+
+// reportWaiting tells the supervisor when the gear is held up by its output, which is no hang.
+func (p *pipeline) reportWaiting() {
+	g := p.gear
+	if g.plan.DirectPort != "" || g.plan.DirectFile != "" {
+		return
+	}
+	period := min(500*time.Millisecond, max(time.Millisecond, time.Duration(g.session.Config.TimeoutMS)*time.Millisecond/4))
+	for range time.Tick(period) {
+		// A buffer's last messages are flushed after Finish, however long that takes.
+		flushing := g.plan.Buffer != "" && g.session.Working.Err() != nil
+		waitingOn := g.log.takeOutputTrouble()
+		if p.writing.Load() == 0 && !flushing {
+			continue
+		}
+		if waitingOn == "" && !g.routes.outputConnected() {
+			waitingOn = "its output to connect"
+		}
+		if waitingOn != "" || flushing {
+			g.session.Post(&proto.Alive{WaitingOn: proto.Text(waitingOn)})
+		}
+	}
+}

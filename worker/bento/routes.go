@@ -1,0 +1,207 @@
+package bento
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/felixge/httpsnoop"
+	"github.com/gorilla/handlers"
+	"github.com/gorilla/mux"
+
+	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+)
+
+// routes gathers the HTTP handlers that the engine registers, and serves them.
+type routes struct {
+	// constructed is closed when the engine registers /ready, the last thing that it does in starting.
+	constructed chan struct{}
+
+	servers []*http.Server
+
+	mu       sync.RWMutex
+	ready    http.HandlerFunc
+	handlers map[string]http.HandlerFunc
+	// routers has one entry for each server's prefix. It is emptied when a handler is added.
+	routers map[string]*mux.Router
+}
+
+func newRoutes() *routes {
+	return &routes{constructed: make(chan struct{}), handlers: map[string]http.HandlerFunc{}, routers: map[string]*mux.Router{}}
+}
+
+// HandleFunc implements service.HTTPMultiplexer. A path may be registered again, at any time.
+func (r *routes) HandleFunc(path string, handler func(http.ResponseWriter, *http.Request)) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if path == "/ready" {
+		if r.ready == nil {
+			close(r.constructed)
+		}
+		r.ready = handler
+		return
+	}
+	r.handlers[path] = handler
+	clear(r.routers)
+}
+
+// router returns the routes of the server with the given prefix. The engine's handlers need gorilla's path variables.
+func (r *routes) router(prefix string) *mux.Router {
+	r.mu.RLock()
+	router := r.routers[prefix]
+	r.mu.RUnlock()
+	if router != nil {
+		return router
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	router = mux.NewRouter()
+	for _, registered := range slices.Backward(slices.Sorted(maps.Keys(r.handlers))) {
+		owner, path := config.SplitServerPath(registered)
+		if owner != prefix {
+			continue
+		}
+		if route := router.NewRoute().Handler(r.handlers[registered]); strings.HasSuffix(path, "/") {
+			route.PathPrefix(path)
+		} else {
+			route.Path(path)
+		}
+	}
+	r.routers[prefix] = router
+	return router
+}
+
+func (r *routes) handler(prefix string, maxMessage int) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if request.ContentLength > int64(maxMessage) {
+			http.Error(w, fmt.Sprintf("the body is over the limit of %d bytes", maxMessage), http.StatusRequestEntityTooLarge)
+			return
+		}
+		request.Body = http.MaxBytesReader(w, request.Body, int64(maxMessage))
+		r.router(prefix).ServeHTTP(hideRefusals(w), request)
+	})
+}
+
+// listen serves the gear's own addresses, and the socket that its supervisor forwards to.
+func (r *routes) listen(plan *config.Plan, maxMessage int) error {
+	for i, server := range plan.Servers {
+		listener, err := listenOn(server)
+		if err != nil {
+			return fmt.Errorf("http_server: %w\nhint: choose another address, or stop what uses this one", err)
+		}
+		handler := r.handler(config.ServerPrefix(i), maxMessage)
+		if server.Origins != nil {
+			methods := handlers.AllowedMethods([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"})
+			handler = handlers.CORS(handlers.AllowedOrigins(server.Origins), methods)(handler)
+		}
+		r.serve(listener, handler)
+	}
+	if len(plan.Endpoints) == 0 {
+		return nil
+	}
+	socket := os.NewFile(engine.ListenerFD, "gear socket")
+	defer socket.Close()
+	listener, err := net.FileListener(socket)
+	if err == nil {
+		r.serve(listener, behindProxy(r.handler("", maxMessage)))
+	}
+	return err
+}
+
+func listenOn(server config.Server) (net.Listener, error) {
+	if server.CertFile == "" && server.KeyFile == "" {
+		return net.Listen("tcp", server.Address)
+	}
+	certificate, err := tls.LoadX509KeyPair(server.CertFile, server.KeyFile)
+	if err != nil {
+		return nil, err
+	}
+	return tls.Listen("tcp", server.Address, &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}})
+}
+
+func (r *routes) serve(listener net.Listener, handler http.Handler) {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	r.servers = append(r.servers, server)
+	go func() { _ = server.Serve(listener) }()
+}
+
+// shutDown lets the responses that are under way go out.
+func (r *routes) shutDown() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	for _, server := range r.servers {
+		_ = server.Shutdown(ctx)
+	}
+}
+
+// behindProxy restores the caller's address, which the supervisor passes in a header.
+func behindProxy(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		request.RemoteAddr = request.Header.Get(engine.CallerHeader)
+		request.Header.Del(engine.CallerHeader)
+		next.ServeHTTP(w, request)
+	})
+}
+
+// hideRefusals turns the engine's answer to a refused message, a 502 with the error's text, into a bare 500.
+func hideRefusals(w http.ResponseWriter) http.ResponseWriter {
+	hidden := false
+	return httpsnoop.Wrap(w, httpsnoop.Hooks{
+		WriteHeader: func(next httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc {
+			return func(code int) {
+				// http.Error sets this header, and a sync_response with a status of its own does not.
+				if hidden = code == http.StatusBadGateway && w.Header().Get("X-Content-Type-Options") != ""; hidden {
+					code = http.StatusInternalServerError
+					w.Header().Del("Content-Encoding")
+				}
+				next(code)
+			}
+		},
+		Write: func(next httpsnoop.WriteFunc) httpsnoop.WriteFunc {
+			return func(body []byte) (int, error) {
+				if hidden {
+					return len(body), nil
+				}
+				return next(body)
+			}
+		},
+	})
+}
+
+// outputConnected asks the engine whether all of its outputs are connected.
+func (r *routes) outputConnected() bool {
+	r.mu.RLock()
+	ready := r.ready
+	r.mu.RUnlock()
+	response := httptest.NewRecorder()
+	ready(response, httptest.NewRequest(http.MethodGet, "/ready", nil))
+	var report struct {
+		Statuses []struct {
+			Path      string
+			Connected bool
+		}
+	}
+	_ = json.Unmarshal(response.Body.Bytes(), &report)
+	outputs := 0
+	for _, status := range report.Statuses {
+		if !strings.HasPrefix(status.Path, "input") {
+			if outputs++; !status.Connected {
+				return false
+			}
+		}
+	}
+	return outputs > 0 // A dynamic output with nothing posted to it has none.
+}
