@@ -79,7 +79,7 @@ func (sh *shelf) load(ctx context.Context) error {
 	// A crash can leave a record beside the one that replaces it: the last counts.
 	last := map[string]*entry{}
 	var memory pacer
-	for next := uint64(1); next <= info.State.LastSeq; memory.step() {
+	for next := uint64(1); next <= info.State.LastSeq; {
 		records, err := sh.headsFrom(ctx, next)
 		if err != nil {
 			return err
@@ -98,6 +98,7 @@ func (sh *shelf) load(ctx context.Context) error {
 				return err
 			}
 			last[record.Subject] = new(h.entry)
+			memory.passed(h.Size)
 		}
 	}
 	// Purges go by the index, so one with gaps would lose letters.
@@ -205,7 +206,7 @@ func pages(entries []*entry) iter.Seq[[]*entry] {
 				if !yield(entries[start:end]) {
 					return
 				}
-				memory.step()
+				memory.passed(size)
 				start, size = end, 0
 			}
 		}

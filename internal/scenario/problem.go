@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/gearbox-project/gearbox/internal/printable"
 )
 
 // Problem is one error or warning about a scenario, with its place and cure.
@@ -22,29 +23,21 @@ func (p Problem) Error() string {
 	var b strings.Builder
 	switch {
 	case p.File != "" && p.Line > 0:
-		fmt.Fprintf(&b, "%s:%d: ", visible(p.File), p.Line)
+		fmt.Fprintf(&b, "%s:%d: ", printable.Line(p.File), p.Line)
 	case p.File != "":
-		fmt.Fprintf(&b, "%s: ", visible(p.File))
+		fmt.Fprintf(&b, "%s: ", printable.Line(p.File))
 	case p.Line > 0:
 		fmt.Fprintf(&b, "line %d: ", p.Line)
 	}
 	if p.Gear != "" {
 		fmt.Fprintf(&b, "gear %q: ", p.Gear)
 	}
-	b.WriteString(visible(p.Text))
+	b.WriteString(printable.Line(p.Text))
 	if p.Hint != "" {
-		b.WriteString("\nhint: " + visible(p.Hint))
+		b.WriteString("\nhint: " + printable.Line(p.Hint))
 	}
 	return b.String()
 }
-
-// visible escapes control characters and bytes that are not UTF-8.
-func visible(s string) string {
-	quoted := strconv.Quote(s)
-	return unescapeQuotes.Replace(quoted[1 : len(quoted)-1])
-}
-
-var unescapeQuotes = strings.NewReplacer(`\\`, `\`, `\"`, `"`)
 
 // Problems is a list of problems. As an error, it holds at least one.
 type Problems []Problem

@@ -1,0 +1,112 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/rs/zerolog"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/gearbox-project/gearbox/internal/printable"
+	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/supervisor"
+)
+
+// size is a flag such as 256MiB.
+type size int64
+
+func (s *size) Type() string { return "size" }
+
+func (s *size) String() string {
+	if *s == 0 {
+		return "0"
+	}
+	return humanize.IBytes(uint64(*s))
+}
+
+func (s *size) Set(text string) error {
+	n, err := humanize.ParseBytes(text)
+	if err != nil || n > math.MaxInt64 {
+		return errors.New("expected a size such as 256MiB")
+	}
+	*s = size(n)
+	return nil
+}
+
+// level is a flag that names a log level.
+type level struct{ zerolog.Level }
+
+func (l *level) Type() string { return "level" }
+
+func (l *level) Set(text string) error {
+	if text == "off" {
+		text = "disabled"
+	}
+	if l.UnmarshalText([]byte(text)) != nil || l.Level == zerolog.NoLevel {
+		return errors.New("expected debug, info, warn, error or off")
+	}
+	return nil
+}
+
+// supervisorFlags are those of every command that starts gears.
+type supervisorFlags struct {
+	set          []string
+	maxMessage   size
+	drainTimeout time.Duration
+	logLevel     level
+}
+
+func addSetFlag(flags *pflag.FlagSet, set *[]string) {
+	flags.StringArrayVarP(set, "set", "s", nil, "set a field of the scenario, as `PATH=VALUE`; may be repeated")
+}
+
+func (f *supervisorFlags) add(flags *pflag.FlagSet, logLevel zerolog.Level) {
+	f.maxMessage, f.logLevel = proto.DefaultMaxMessage, level{logLevel}
+	addSetFlag(flags, &f.set)
+	flags.Var(&f.maxMessage, "max-message", "the largest message, at most 32MiB")
+	flags.DurationVar(&f.drainTimeout, "drain-timeout", supervisor.DefaultDrainTimeout, "how long a drain may take after SIGINT or SIGTERM")
+	flags.Var(&f.logLevel, "log-level", "debug, info, warn, error or off")
+}
+
+func (f *supervisorFlags) options(engine *supervisor.Engine) (supervisor.Options, error) {
+	if f.maxMessage < 1 || f.maxMessage > proto.LargestMaxMessage {
+		return supervisor.Options{}, usagef("--max-message must be between 1 byte and %s", humanize.IBytes(proto.LargestMaxMessage))
+	}
+	if f.drainTimeout <= 0 {
+		return supervisor.Options{}, usagef("--drain-timeout must be more than zero")
+	}
+	return supervisor.Options{
+		Engine: engine, Log: newLogger(f.logLevel.Level), LogLevel: f.logLevel.Level,
+		MaxMessage: int(f.maxMessage), DrainTimeout: f.drainTimeout,
+	}, nil
+}
+
+// newLogger logs to stderr: for people on a terminal, and as JSON otherwise.
+func newLogger(level zerolog.Level) zerolog.Logger {
+	zerolog.TimeFieldFormat = "2006-01-02T15:04:05.000Z07:00"
+	log := zerolog.New(os.Stderr)
+	if isTerminal(os.Stderr) {
+		log = zerolog.New(consoleWriter(os.Stderr))
+	}
+	return log.Level(level).With().Timestamp().Logger()
+}
+
+func consoleWriter(out *os.File) zerolog.ConsoleWriter {
+	return zerolog.ConsoleWriter{
+		Out: out, NoColor: !isTerminal(out), TimeFormat: time.TimeOnly, FieldsOrder: []string{"gear"},
+		FormatMessage: func(message any) string {
+			if message == nil {
+				return ""
+			}
+			return printable.Text(fmt.Sprint(message))
+		},
+		FormatFieldName: func(name any) string { return printable.Line(fmt.Sprint(name)) + "=" },
+	}
+}
+
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }

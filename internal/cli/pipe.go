@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/internal/printable"
+	"github.com/gearbox-project/gearbox/supervisor"
+)
+
+type pipeFlags struct {
+	supervisorFlags
+	mapping, gear, codec string
+	timeout              time.Duration
+	replicas             int
+	lockstep             bool
+}
+
+func pipeCommand(engine *supervisor.Engine) *cobra.Command {
+	var flags pipeFlags
+	cmd := &cobra.Command{
+		Use:   "pipe (--mapping BLOBLANG | --gear NAME SCENARIO)",
+		Short: "Run one supervised gear as a filter from stdin to stdout",
+		Long: "Pipe keeps the order of its input, needs no state and opens no port. A message that fails is\n" +
+			"one line on stderr, with its number and the reason, and makes the exit code 3.",
+		Example: "  gearbox pipe --mapping 'root = this.without(\"card\")' < orders.jsonl\n" +
+			"  gearbox pipe --gear mask scenario.yaml < orders.jsonl",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			config, err := flags.gearConfig(cmd, args)
+			if err != nil {
+				return err
+			}
+			return flags.run(cmd.Context(), engine, config)
+		},
+	}
+	flags.add(cmd.Flags(), zerolog.InfoLevel)
+	cmd.Flags().StringVar(&flags.mapping, "mapping", "", "run a `BLOBLANG` mapping")
+	cmd.Flags().StringVar(&flags.gear, "gear", "", "run the gear of this `NAME` from a scenario")
+	cmd.Flags().StringVar(&flags.codec, "codec", string(codec.Lines), "framing of stdin and stdout: lines, netstring or length_prefixed_uint32_be")
+	cmd.Flags().DurationVar(&flags.timeout, "timeout", 0, "how long a message may take before its worker counts as hung (default 30s)")
+	cmd.Flags().IntVar(&flags.replicas, "replicas", 0, "how many workers to run (default 1)")
+	cmd.Flags().BoolVar(&flags.lockstep, "lockstep", false, "give each message exactly one answer, on stdout or stderr, and print nothing else")
+	cmd.MarkFlagsMutuallyExclusive("mapping", "gear")
+	return cmd
+}
+
+func (f *pipeFlags) gearConfig(cmd *cobra.Command, args []string) (supervisor.GearConfig, error) {
+	supervise := map[string]any{}
+	if cmd.Flags().Changed("timeout") {
+		supervise["timeout"] = f.timeout.String()
+	}
+	if cmd.Flags().Changed("replicas") {
+		supervise["replicas"] = f.replicas
+	}
+	switch {
+	case f.gear != "" && len(args) == 1:
+		return f.gearOfScenario(args[0], supervise)
+	case f.gear != "":
+		return supervisor.GearConfig{}, usagef("--gear needs one scenario file")
+	case len(f.set) > 0:
+		return supervisor.GearConfig{}, usagef("-s needs --gear and a scenario")
+	case f.mapping != "" && len(args) == 0:
+		pipeline := map[string]any{"processors": []any{map[string]any{"mapping": f.mapping}}}
+		config := map[string]any{"bento": map[string]any{"pipeline": pipeline}}
+		return supervisor.GearConfig{Name: "mapping", Type: "bento", Config: config, Supervise: supervise}, nil
+	}
+	return supervisor.GearConfig{}, usagef("say what to run: --mapping BLOBLANG, or --gear NAME SCENARIO")
+}
+
+func (f *pipeFlags) gearOfScenario(path string, supervise map[string]any) (supervisor.GearConfig, error) {
+	if f.timeout < 0 || f.replicas < 0 {
+		return supervisor.GearConfig{}, usagef("--timeout and --replicas cannot be negative")
+	}
+	scenario, err := supervisor.Load(path, f.set...)
+	if err != nil {
+		return supervisor.GearConfig{}, err
+	}
+	if gear := scenario.Gear(f.gear); gear != nil && len(supervise) > 0 {
+		gear.Supervise.Timeout = cmp.Or(f.timeout, gear.Supervise.Timeout)
+		gear.Supervise.Replicas = cmp.Or(f.replicas, gear.Supervise.Replicas)
+	}
+	return supervisor.GearOf(scenario, f.gear)
+}
+
+func (f *pipeFlags) run(ctx context.Context, engine *supervisor.Engine, config supervisor.GearConfig) error {
+	signals := catchSignals()
+	framing, err := codec.Parse(f.codec)
+	if err != nil {
+		return usageError{err}
+	}
+	options, err := f.options(engine)
+	if err != nil {
+		return err
+	}
+	if f.lockstep {
+		options.Log = zerolog.New(io.Discard).Level(zerolog.Disabled) // Its host takes any line on stderr for an answer.
+	}
+	sup, err := supervisor.Pipe(config, options, supervisor.PipeOptions{Codec: framing, Lockstep: f.lockstep, Failed: printFailure})
+	if err != nil {
+		return err
+	}
+	defer sup.Close()
+	if err := supervise(ctx, sup, signals, options.Log); !errors.Is(err, supervisor.ErrMessagesFailed) {
+		return err
+	}
+	return exitCode(exitFailed)
+}
+
+func printFailure(number uint64, err error) {
+	text := err.Error()
+	if failure := new(supervisor.Failure); errors.As(err, &failure) {
+		text = strings.TrimPrefix(text, fmt.Sprintf("gear %q: ", failure.Gear))
+	}
+	fmt.Fprintf(os.Stderr, "gearbox: message %d: %s\n", number, printable.Line(strings.ReplaceAll(text, "\n", "; ")))
+}
