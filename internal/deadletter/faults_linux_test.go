@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/prometheus/procfs"
 )
@@ -122,7 +123,14 @@ func TestDeletingMakesRoomOnADiskFullOfLetters(t *testing.T) {
 		check(t, s.Put(t.Context(), want[:3]))
 		fill(t, dir, 0)
 		check(t, s.Delete(t.Context(), ids(want)))
-		check(t, s.Put(t.Context(), want[:4]))
+		// The server removes purged files in the background.
+		for deadline := time.Now().Add(time.Minute); ; {
+			err := s.Put(t.Context(), want[:4])
+			if !errors.Is(err, syscall.ENOSPC) || time.Now().After(deadline) {
+				check(t, err)
+				break
+			}
+		}
 		wantLetters(t, reopen(t, s, dir), want[:4])
 	})
 }
