@@ -63,3 +63,8 @@ func (r *Reader) discard(n int) {
 	r.buf = r.buf[n:]
 	r.discarded += int64(n)
 }
+
+// IsBlank reports whether a line holds nothing but white space.
+func IsBlank(line []byte) bool {
+	return len(line) == 0 || (line[0] <= ' ' && len(bytes.TrimSpace(line)) == 0)
+}

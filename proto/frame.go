@@ -3,6 +3,9 @@ package proto
 // Version is the protocol version that this package speaks.
 const Version = 1
 
+// WorkerEnv is set to 1 in the environment of a program that is to speak frames on stdin and stdout.
+const WorkerEnv = "GEARBOX_WORKER"
+
 // Ports with a fixed meaning. Those with a slash cannot clash with a scenario's names.
 const (
 	PortIn    = "in"
@@ -52,6 +55,16 @@ type Configure struct {
 	SourceEnded bool `cbor:"source_ended,omitempty"`
 	// Restarted is set when the worker replaces one that ran before it.
 	Restarted bool `cbor:"restarted,omitempty"`
+}
+
+// DefaultPort returns the gear's first output port, other than PortError.
+func (c *Configure) DefaultPort() string {
+	for _, port := range c.Outputs {
+		if port != PortError {
+			return port
+		}
+	}
+	return PortOut
 }
 
 // Ready says that the worker's set-up is done. Nothing is delivered before it.

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -24,6 +25,8 @@ type cause struct {
 	planned bool
 	// unfit: it cannot work, whatever it is given, so no message is to blame.
 	unfit bool
+	// stillborn: it never ran, though an adapter may have said that it was ready.
+	stillborn bool
 }
 
 // kill ends the worker at once. The first cause stands.
@@ -82,7 +85,7 @@ func (w *worker) died(death link.Death) {
 
 	why := w.cause
 	if why == nil {
-		why = &cause{kind: KindCrashed, planned: w.sentFinish && (death.Exit.Clean() || !w.holds())}
+		why = &cause{kind: KindCrashed, planned: (w.sentFinish && (death.Exit.Clean() || !w.holds())) || (w.ended && w.plan.Type == scenario.Exec)}
 	}
 	if w.cause == nil && death.Exit.Clean() && w.ready != nil && w.reading() && len(unanswered) == 0 {
 		w.ended = true
@@ -90,12 +93,19 @@ func (w *worker) died(death link.Death) {
 		g.sourceEnded(w)
 	}
 	if why.planned || g.sup.halted {
-		if w.cause == nil && !death.Exit.Clean() && !g.sup.halted {
+		if w.cause == nil && !death.Exit.Clean() && !g.sup.halted && !w.sentDrain {
 			g.log.Warn().Stringer("exit", death.Exit).Msg("the worker failed as it was finishing")
 		}
 		g.requeue(unanswered)
 		return
 	}
+
+	// These are how a shell, or stdbuf, says that it could not run the program.
+	if code := death.Exit.Code; w.cause == nil && (code == 126 || code == 127) && !death.Read && w.nextEmit == 0 && !g.everWorked {
+		why = &cause{unfit: true, stillborn: true, text: fmt.Sprintf("%s could not be run (%s): %s\nhint: check its #! line, and that it runs in a shell",
+			w.plan.Command.Name, death.Exit, strings.Join(death.Stderr, "; "))}
+	}
+	g.everWorked = g.everWorked || w.answered || w.nextEmit > 0
 
 	record := Death{Time: now, Cause: why.text, Stderr: death.Stderr, Stacks: death.Stacks}
 	if w.link != nil {
@@ -138,6 +148,7 @@ func (w *worker) blame(held []*task, kind Kind, death Death) (left []*task, prob
 
 var whatItDid = map[Kind]string{
 	KindCrashed: "the worker crashed",
+	KindSurplus: "the replies did not line up",
 	KindHung:    "the worker hung",
 	KindMemory:  "the worker ran out of memory",
 }
@@ -149,8 +160,10 @@ func (w *worker) replace(why *cause, death Death, life pace.Life) {
 	switch {
 	case w.slot.standby || w.slot.removed:
 		w.slot.removed = true
-	case why.unfit && (!g.everReady || sup.callerSeesFailures):
+	case why.unfit && (!g.everReady || why.stillborn || sup.piped):
 		sup.halt(problem)
+	case why.kind == KindSurplus && sup.piped && !g.everWorked && g.failedInARow >= pace.ConvictionStreak:
+		sup.halt(fmt.Errorf("%w, and so would the rest: %w", ErrMessagesFailed, problem))
 	case w.plan.traits.Stdin == engine.StdinRaw && g.sourceOpen && w.ready != nil:
 		sup.halt(fmt.Errorf("%w; what it had read of stdin is gone\nhint: only the lines scanner can go on after a crash", problem))
 	case w.plan.Supervise.Restart == scenario.RestartNever:

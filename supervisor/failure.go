@@ -19,6 +19,7 @@ const (
 	KindCrashed  Kind = "crashed"   // The message killed a worker on each of its attempts.
 	KindHung     Kind = "hung"      // The same, by a hang.
 	KindMemory   Kind = "memory"    // The same, by passing a memory limit.
+	KindSurplus  Kind = "surplus"   // The same, by drawing more than one reply from a plain command.
 	KindTooLarge Kind = "too large" // The message or its outputs passed the message limit.
 	KindUnwired  Kind = "unwired"   // It left by a port that has no wire.
 	KindGearGone Kind = "gear gone" // Its gear died and is not to be restarted.

@@ -44,7 +44,8 @@ type gear struct {
 	emitting int
 	// stopped is by command. gone is for good: it died, and restart is never.
 	stopped, gone bool
-	everReady     bool
+	// everReady and everWorked are set once any worker has been ready, or has answered or emitted.
+	everReady, everWorked bool
 
 	posted       postedLetters
 	counts       Counts

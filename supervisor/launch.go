@@ -1,9 +1,11 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -28,10 +30,14 @@ func planGear(gear *scenario.Gear, options Options) (*gearPlan, Problems) {
 			return p, Problems{gear.Problem("supervise.dir", fmt.Sprintf("%q is not a directory", dir), "create it, or correct the path")}
 		}
 	}
+	p.process.Dir = gear.Supervise.Dir
+	for name, value := range gear.Supervise.Env {
+		p.process.Env = append(p.process.Env, name+"="+value)
+	}
 	if gear.Type == scenario.Bento {
 		problems = p.planBento(options)
 	} else {
-		problems = p.planCommand()
+		problems = p.planProgram(options)
 	}
 	if p.traits.OwnInput && gear.Supervise.Replicas > 1 {
 		problems = append(problems, gear.Problem("supervise.replicas",
@@ -51,15 +57,67 @@ func (p *gearPlan) planBento(options Options) (problems Problems) {
 			"call bento.Init first thing in main, and pass what it returns as Options.Engine")}
 	}
 	var err error
-	if p.path, err = proc.Self(); err != nil {
+	if p.process.Path, err = proc.Self(); err != nil {
 		return Problems{p.problemFrom("type", err)}
 	}
+	// The arguments are for people who run ps; the worker reads none.
+	p.process.Argv0, p.process.Args = "gearbox", []string{"worker", p.Name}
+	p.process.Env = append(p.process.Env, engine.WorkerEnv+"=1")
+	p.transport = link.Frames(options.MaxMessage)
 	p.traits, problems = options.Engine.Check(p.Gear)
 	return problems
 }
 
-func (p *gearPlan) planCommand() Problems {
-	return Problems{p.Problem("type", fmt.Sprintf("gears of type %s are not available", p.Type), "use type bento")}
+// planProgram is for the gear types that name a program.
+func (p *gearPlan) planProgram(options Options) Problems {
+	path, err := proc.Find(p.Command.Name, p.Supervise.Dir)
+	if err != nil {
+		return Problems{p.problemFrom("config.name", err)}
+	}
+	p.process.Path, p.process.Args = path, p.Command.Args
+	outputs := withoutErrorPort(p.Outputs)
+	if p.traits.Settings = p.Command.Settings; len(outputs) == 1 {
+		p.traits.PassTo = outputs[0]
+	}
+	if p.traits.OwnInput = len(p.Inputs) == 0; p.traits.OwnInput && len(outputs) == 0 {
+		return Problems{p.Problem("", "no wire leads to or from the gear", fmt.Sprintf("add a wire to %[1]s.in or from %[1]s.out", p.Name))}
+	}
+	switch p.Type {
+	case scenario.Worker:
+		p.transport = link.Frames(options.MaxMessage)
+	case scenario.Plugin:
+		plugin := link.Plugin{Path: path, SHA256: p.Command.SHA256, SocketDir: options.StateDir, MaxMessage: options.MaxMessage}
+		if err := plugin.Verify(); err != nil {
+			return Problems{p.problemFrom("config.sha256", err)}
+		}
+		if plugin.SocketDir != "" {
+			plugin.SocketDir, _ = filepath.Abs(plugin.SocketDir) // The plugin may run in another directory.
+		}
+		p.transport = plugin.Transport()
+	default:
+		return p.planCommand(outputs, options)
+	}
+	return nil
+}
+
+// A burst of requests to a plain command is larger than a frame, since the command pauses after each.
+const burstBytes = 1 << 20
+
+func (p *gearPlan) planCommand(outputs []string, options Options) Problems {
+	if len(outputs) > 1 {
+		return Problems{p.Problem("ports", "a plain command has one output port", "use type worker to choose between several")}
+	}
+	if p.Type == scenario.Subprocess && p.traits.OwnInput {
+		return Problems{p.Problem("type", "a subprocess gear only answers requests, and no wire leads to it", "use type exec for a source")}
+	}
+	command := &link.Command{
+		RequestCodec: p.Command.CodecSend, ReplyCodec: p.Command.CodecRecv, MaxReply: min(cmp.Or(p.Command.MaxBuffer, options.MaxMessage), options.MaxMessage),
+		Port: p.traits.PassTo, Source: p.traits.OwnInput, Lockstep: p.Type == scenario.Subprocess,
+		Timeout: p.Supervise.Timeout, StartTimeout: p.Supervise.StartTimeout,
+	}
+	p.process, p.transport = command.Unbuffered(p.process), command.Transport()
+	p.framesPerWindow, p.frameBytes = 2, burstBytes // One burst at the command, and the next to hand.
+	return nil
 }
 
 func (p *gearPlan) problemFrom(key string, err error) Problem {
@@ -69,20 +127,14 @@ func (p *gearPlan) problemFrom(key string, err error) Problem {
 
 // launch starts one worker.
 func (s *Supervisor) launch(p *gearPlan, log func(line string)) (*link.Worker, error) {
-	spec := proc.Spec{Path: p.path, Args: p.Command.Args, Dir: p.Supervise.Dir}
-	for name, value := range p.Supervise.Env {
-		spec.Env = append(spec.Env, name+"="+value)
-	}
+	spec := p.process
 	if p.Type == scenario.Bento {
-		// The arguments are for people who run ps; the worker reads none.
-		spec.Argv0, spec.Args = "gearbox", []string{"worker", p.Name}
-		spec.Env = append(spec.Env, engine.WorkerEnv+"=1")
 		var err error
 		if spec.ExtraFiles, err = s.inheritance(p); err != nil {
 			return nil, err
 		}
 	}
-	return link.Start(s.keeper, spec, link.Frames(s.options.MaxMessage), log)
+	return link.Start(s.keeper, spec, p.transport, log)
 }
 
 // inheritance returns the files that a bento worker is started with.

@@ -31,7 +31,7 @@ func Pipe(config GearConfig, options Options, pipe PipeOptions) (*Supervisor, er
 		return nil, err
 	}
 	g, framing := s.gears[0], cmp.Or(pipe.Codec, codec.Lines)
-	g.plan.Supervise.Order = scenario.OrderKeep
+	s.piped, g.plan.Supervise.Order = true, scenario.OrderKeep
 	port := proto.PortIn
 	if traits := g.plan.traits; traits.Stdin == engine.StdinLines {
 		port = proto.PortStdin

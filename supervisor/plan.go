@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/link"
+	"github.com/gearbox-project/gearbox/internal/proc"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/proto"
 )
@@ -51,8 +53,9 @@ type gearPlan struct {
 	*scenario.Gear
 	traits    engine.Traits
 	configure proto.Configure
-	// path is the program to start.
-	path                        string
+	process   proc.Spec
+	transport link.Transport
+	// How its window is cut into deliveries.
 	framesPerWindow, frameBytes int
 }
 

@@ -3,7 +3,6 @@ package supervisor
 import (
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"time"
@@ -112,7 +111,7 @@ func (w *worker) converse(configure *proto.Configure) link.Death {
 		w.dead = true
 		w.gear.wake.Broadcast()
 	}()
-	if err := w.read(); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	if err := w.read(); link.IsEnd(err) {
 		w.link.KillAfter(link.Grace) // It is most likely exiting, and its own status says more than ours.
 	} else {
 		sup.Lock()
@@ -124,7 +123,16 @@ func (w *worker) converse(configure *proto.Configure) link.Death {
 	return w.link.Wait()
 }
 
+// breach returns the cause for ending a worker whose frames have stopped with err.
 func (w *worker) breach(err error) *cause {
+	switch {
+	case errors.Is(err, link.ErrReplace):
+		return &cause{planned: true}
+	case errors.Is(err, link.ErrSurplus):
+		return &cause{kind: KindSurplus, text: err.Error()}
+	case errors.As(err, new(link.Unfit)):
+		return &cause{unfit: true, text: err.Error()}
+	}
 	if w.hello == nil && w.plan.Type == scenario.Worker {
 		return &cause{unfit: true, text: fmt.Sprintf("%s does not speak Gearbox's frames: %v\n"+
 			"hint: a plain command needs type exec; `gearbox conform` tests a worker", w.plan.Command.Name, err)}

@@ -85,7 +85,7 @@ func (in *stdin) read(r io.Reader) {
 func (in *stdin) hand(messages []proto.Message, number uint64, moreBuffered bool) bool {
 	receipts := make([]receipt, len(messages))
 	for i := range receipts {
-		blank := in.codec == codec.Lines && !in.lockstep && isBlank(messages[i].Body)
+		blank := in.codec == codec.Lines && !in.lockstep && codec.IsBlank(messages[i].Body)
 		receipts[i] = receipt{origin: in, id: number + uint64(i), blankLine: blank}
 	}
 	s := in.sup

@@ -57,6 +57,8 @@ type Supervisor struct {
 	waiters []*sync.Cond
 	// callerSeesFailures is set where one caller feeds one gear and is told of each failure.
 	callerSeesFailures bool
+	// piped is set for a Pipe, which ends where a run would go on trying.
+	piped bool
 
 	startedAt                 time.Time
 	started, draining, halted bool

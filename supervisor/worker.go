@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/gammazero/deque"
 
+	"github.com/gearbox-project/gearbox/codec"
 	"github.com/gearbox-project/gearbox/internal/link"
 	"github.com/gearbox-project/gearbox/internal/pace"
 	"github.com/gearbox-project/gearbox/proto"
@@ -34,6 +34,8 @@ type worker struct {
 	// probe is the suspect that it holds, alone.
 	probe    *task
 	answered bool
+	// lastSeq is the place in the gear's input of the last message that it answered.
+	lastSeq uint64
 	// progressAt starts the hang timer, and busyAt the time that sizes the window.
 	progressAt, busyAt time.Time
 	waitingOn          string
@@ -137,6 +139,10 @@ func (w *worker) receive(frame proto.Frame, now time.Time) error {
 		w.onEnd()
 	case *proto.Alive:
 		w.progressAt, w.waitingOn = now, string(f.WaitingOn)
+	case *link.Doubt:
+		w.onDoubt(f)
+	case *proto.Configure:
+		return errors.New("it sends back what it is sent")
 	case *proto.Metrics:
 		w.gear.counts.In += f.In
 		w.gear.counts.Out += f.Out
@@ -146,8 +152,7 @@ func (w *worker) receive(frame proto.Frame, now time.Time) error {
 
 func (w *worker) onHello(hello *proto.Hello) error {
 	if hello.Protocol != proto.Version {
-		w.kill(&cause{unfit: true, text: fmt.Sprintf("%s speaks protocol version %d, and this gearbox speaks %d\n"+
-			"hint: build it with the SDK of this release", w.plan.Command.Name, hello.Protocol, proto.Version)})
+		w.kill(&cause{unfit: true, text: link.VersionError(w.plan.Command.Name, hello.Protocol).Error()})
 		return nil
 	}
 	w.hello = hello
@@ -161,6 +166,17 @@ func (w *worker) onFault(fault *proto.Fault) {
 	}
 	w.gear.sup.failed++
 	w.gear.log.Error().Msg(string(fault.Text))
+}
+
+func (w *worker) onDoubt(doubt *link.Doubt) {
+	g := w.gear
+	g.sup.failed += doubt.Count
+	which := fmt.Sprintf("the last %d messages that this worker answered", doubt.Count)
+	if w.plan.Supervise.Replicas == 1 {
+		which = fmt.Sprintf("the gear's messages %d to %d", w.lastSeq+2-uint64(doubt.Count), w.lastSeq+1)
+	}
+	g.log.Error().Stringer("first_flux_id", doubt.First).Stringer("last_flux_id", doubt.Last).
+		Msgf("surplus output came after its replies had been passed on; %s may have got the wrong replies", which)
 }
 
 func (w *worker) onReady(ready *proto.Ready) error {
@@ -210,7 +226,7 @@ func (w *worker) onResult(result *proto.Result, now time.Time) error {
 		if err != nil {
 			return err
 		}
-		if t.trouble != nil {
+		if w.lastSeq = t.seq; t.trouble != nil {
 			t.trouble.suspect, w.probe = false, nil
 		}
 		if answer.Failure != nil && g.shouldRetry(t, answer.Failure, now) {
@@ -262,7 +278,7 @@ func (w *worker) onEmit(emit *proto.Emit, now time.Time) error {
 			item.ID = proto.NewUUID(now)
 		}
 		*r = receipt{origin: (*relayed)(w), id: emit.ID + uint64(i), awaited: w.ready.Awaited}
-		r.blankLine = w.ready.Lines && isBlank(item.Body)
+		r.blankLine = w.ready.Lines && codec.IsBlank(item.Body)
 		g.sup.open(r)
 		w.emitting++
 		g.emitting++
@@ -296,10 +312,6 @@ func (w *worker) accept(item *proto.Item, p parcel) {
 	}
 	g.failedInARow = 0
 	g.route(item.Port, p)
-}
-
-func isBlank(line []byte) bool {
-	return len(line) == 0 || (line[0] <= ' ' && len(bytes.TrimSpace(line)) == 0)
 }
 
 // A worker is the origin of two kinds of emit. One that went downstream excuses

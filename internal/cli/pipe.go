@@ -20,21 +20,22 @@ import (
 
 type pipeFlags struct {
 	supervisorFlags
-	mapping, gear, codec string
-	timeout              time.Duration
-	replicas             int
-	lockstep             bool
+	mapping, gear, gearType, codec string
+	timeout                        time.Duration
+	replicas                       int
+	lockstep                       bool
 }
 
 func pipeCommand(engine *supervisor.Engine) *cobra.Command {
 	var flags pipeFlags
 	cmd := &cobra.Command{
-		Use:   "pipe (--mapping BLOBLANG | --gear NAME SCENARIO)",
+		Use:   "pipe (--mapping BLOBLANG | --gear NAME SCENARIO | [--type T] -- CMD ARGS...)",
 		Short: "Run one supervised gear as a filter from stdin to stdout",
 		Long: "Pipe keeps the order of its input, needs no state and opens no port. A message that fails is\n" +
 			"one line on stderr, with its number and the reason, and makes the exit code 3.",
 		Example: "  gearbox pipe --mapping 'root = this.without(\"card\")' < orders.jsonl\n" +
-			"  gearbox pipe --gear mask scenario.yaml < orders.jsonl",
+			"  gearbox pipe --gear mask scenario.yaml < orders.jsonl\n" +
+			"  gearbox pipe --replicas 4 -- python3 score.py < orders.jsonl",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			config, err := flags.gearConfig(cmd, args)
 			if err != nil {
@@ -46,11 +47,12 @@ func pipeCommand(engine *supervisor.Engine) *cobra.Command {
 	flags.add(cmd.Flags(), zerolog.InfoLevel)
 	cmd.Flags().StringVar(&flags.mapping, "mapping", "", "run a `BLOBLANG` mapping")
 	cmd.Flags().StringVar(&flags.gear, "gear", "", "run the gear of this `NAME` from a scenario")
-	cmd.Flags().StringVar(&flags.codec, "codec", string(codec.Lines), "framing of stdin and stdout: lines, netstring or length_prefixed_uint32_be")
+	cmd.Flags().StringVar(&flags.codec, "codec", string(codec.Lines), "framing of stdin, stdout and a plain command: lines, netstring or length_prefixed_uint32_be")
 	cmd.Flags().DurationVar(&flags.timeout, "timeout", 0, "how long a message may take before its worker counts as hung (default 30s)")
 	cmd.Flags().IntVar(&flags.replicas, "replicas", 0, "how many workers to run (default 1)")
 	cmd.Flags().BoolVar(&flags.lockstep, "lockstep", false, "give each message exactly one answer, on stdout or stderr, and print nothing else")
-	cmd.MarkFlagsMutuallyExclusive("mapping", "gear")
+	cmd.Flags().StringVar(&flags.gearType, "type", "exec", "the command's gear type: exec, subprocess, worker or plugin")
+	cmd.MarkFlagsMutuallyExclusive("mapping", "gear", "type")
 	return cmd
 }
 
@@ -73,8 +75,22 @@ func (f *pipeFlags) gearConfig(cmd *cobra.Command, args []string) (supervisor.Ge
 		pipeline := map[string]any{"processors": []any{map[string]any{"mapping": f.mapping}}}
 		config := map[string]any{"bento": map[string]any{"pipeline": pipeline}}
 		return supervisor.GearConfig{Name: "mapping", Type: "bento", Config: config, Supervise: supervise}, nil
+	case f.mapping == "" && len(args) > 0:
+		return f.gearOfCommand(args, supervise)
 	}
-	return supervisor.GearConfig{}, usagef("say what to run: --mapping BLOBLANG, or --gear NAME SCENARIO")
+	return supervisor.GearConfig{}, usagef("say what to run: one of --mapping BLOBLANG, --gear NAME SCENARIO or -- CMD ARGS")
+}
+
+func (f *pipeFlags) gearOfCommand(command []string, supervise map[string]any) (supervisor.GearConfig, error) {
+	config := map[string]any{"name": command[0], "args": command[1:]}
+	switch f.gearType {
+	case "exec", "subprocess":
+		config["codec_send"], config["codec_recv"] = f.codec, f.codec
+	case "worker", "plugin":
+	default:
+		return supervisor.GearConfig{}, usagef("--type must be exec, subprocess, worker or plugin")
+	}
+	return supervisor.GearConfig{Name: f.gearType, Type: f.gearType, Config: config, Supervise: supervise}, nil
 }
 
 func (f *pipeFlags) gearOfScenario(path string, supervise map[string]any) (supervisor.GearConfig, error) {

@@ -3,6 +3,7 @@
 package link
 
 import (
+	"errors"
 	"io"
 	"sync/atomic"
 	"syscall"
@@ -27,102 +28,99 @@ type Conn interface {
 type Child struct {
 	*proc.Process
 	// Input writes to the child's stdin.
-	Input io.Writer
-	// Stderr is the child's log. A transport may take lines out of it.
+	Input  *Input
 	Stderr *Stderr
 }
+
+// Input is a child's stdin, with a count of what has been written to it.
+type Input struct {
+	pipe    io.Writer
+	written atomic.Int64
+}
+
+func (in *Input) Write(p []byte) (int, error) {
+	n, err := in.pipe.Write(p)
+	in.written.Add(int64(n))
+	return n, err
+}
+
+// consumed returns how many bytes the child has certainly read.
+func (c Child) consumed() int64 { return c.Input.written.Load() - int64(c.UnreadInput()) }
+
+// HasRead reports whether the child has certainly read from its stdin.
+func (c Child) HasRead() bool { return c.consumed() > 0 }
 
 // Transport launches a process, by calling start once, and returns the Conn to it.
 type Transport func(start func(env ...string) (Child, error)) (Conn, error)
 
-// Frames is the transport for a program that speaks frames on stdin and stdout.
-func Frames(maxMessage int) Transport {
-	return func(start func(...string) (Child, error)) (Conn, error) {
-		child, err := start()
-		if err != nil {
-			return nil, err
-		}
-		return proto.NewConn(child.Output(), child.Input, proto.MaxFrame(maxMessage)), nil
-	}
-}
-
 // Worker is a running process and the Conn to it.
 type Worker struct {
 	Conn
-	process *proc.Process
-	stderr  *Stderr
+	child Child
 
-	written    atomic.Int64
-	firstAt    int64 // what had been written before the first delivery
 	hasDeliver bool
+	// beforeDeliver is how much had been written to it before the first delivery.
+	beforeDeliver int64
 }
 
 // Start launches spec through transport. Each line of its stderr goes to log.
 func Start(keeper *proc.Keeper, spec proc.Spec, transport Transport, log func(line string)) (*Worker, error) {
 	w := new(Worker)
-	conn, err := transport(func(env ...string) (Child, error) {
+	var err error
+	w.Conn, err = transport(func(env ...string) (Child, error) {
 		spec.Env = append(env, spec.Env...)
 		process, err := keeper.Start(spec)
-		if err != nil {
-			return Child{}, err
+		if err == nil {
+			w.child = Child{Process: process, Input: &Input{pipe: process.Stdin}, Stderr: readStderr(process, log)}
 		}
-		w.process, w.stderr = process, readStderr(process.Errors(), log)
-		return Child{Process: process, Input: (*countedInput)(w), Stderr: w.stderr}, nil
+		return w.child, err
 	})
-	if err != nil && w.process != nil {
-		w.Kill()
-		w.Wait()
-	}
-	w.Conn = conn
 	return w, err
-}
-
-type countedInput Worker
-
-func (w *countedInput) Write(p []byte) (int, error) {
-	n, err := w.process.Stdin.Write(p)
-	w.written.Add(int64(n))
-	return n, err
 }
 
 // Send implements Conn.
 func (w *Worker) Send(frames ...proto.Frame) error {
 	for i := 0; i < len(frames) && !w.hasDeliver; i++ {
 		if _, w.hasDeliver = frames[i].(*proto.Deliver); w.hasDeliver {
-			w.firstAt = w.written.Load()
+			w.beforeDeliver = w.child.Input.written.Load()
 		}
 	}
 	return w.Conn.Send(frames...)
 }
 
 // PID returns the ID of the process and of its group.
-func (w *Worker) PID() int { return w.process.PID }
+func (w *Worker) PID() int { return w.child.PID }
 
 // Done is closed when the process and its group are gone.
-func (w *Worker) Done() <-chan struct{} { return w.process.Done() }
+func (w *Worker) Done() <-chan struct{} { return w.child.Done() }
 
-// Kill ends the process group at once.
-func (w *Worker) Kill() { w.process.Signal(syscall.SIGKILL) }
+// Kill ends the process group, and does not wait.
+func (w *Worker) Kill() { w.child.Signal(syscall.SIGKILL) }
 
-// KillAfter gives the process a while to exit by itself, and then kills it.
-func (w *Worker) KillAfter(wait time.Duration) {
+// KillAfter gives the process a while to exit by itself, then kills it, and returns when it is gone.
+func (w *Worker) KillAfter(wait time.Duration) { killAfter(w.child.Process, wait) }
+
+func killAfter(process *proc.Process, wait time.Duration) {
 	select {
-	case <-w.Done():
+	case <-process.Done():
 	case <-time.After(wait):
-		w.Kill()
+		process.Signal(syscall.SIGKILL)
+		<-process.Done()
 	}
 }
 
 // Terminate sends SIGTERM, then after Grace SIGKILL.
-func (w *Worker) Terminate() {
-	w.process.Signal(syscall.SIGTERM)
-	w.KillAfter(Grace)
+func (w *Worker) Terminate() { terminate(w.child.Process) }
+
+func terminate(process *proc.Process) {
+	process.Signal(syscall.SIGTERM)
+	killAfter(process, Grace)
 }
 
 // Quit makes a Go worker print its goroutines' stacks, which end up in its Death, and then kills it.
 func (w *Worker) Quit() {
-	w.stderr.captureStacks()
-	w.process.SignalLeader(syscall.SIGQUIT)
+	w.child.Stderr.captureStacks()
+	w.child.SignalLeader(syscall.SIGQUIT)
 	w.KillAfter(250 * time.Millisecond)
 }
 
@@ -132,20 +130,26 @@ type Death struct {
 	// Stderr holds its last lines.
 	Stderr []string
 	Stacks string
-	// Read is false if it is certain that the worker never read a delivery.
+	// Read is false if the worker never read a delivery.
 	Read bool
 }
 
 // Wait returns once the process is gone, and frees what it held. Calls to Send must have ended.
 func (w *Worker) Wait() Death {
 	<-w.Done()
-	death := Death{Exit: w.process.Exit()}
-	if connected, ok := w.Conn.(interface{ Close() }); ok {
-		connected.Close()
+	// A write that fills a pipe which an escaped grandchild holds open would never return.
+	_ = w.child.Stdin.SetWriteDeadline(time.Unix(1, 0))
+	if adapter, ok := w.Conn.(interface{ Close() }); ok {
+		adapter.Close()
 	}
 	_, offPipe := w.Conn.(interface{ BypassesStdin() })
-	death.Read = w.hasDeliver && (offPipe || w.written.Load()-int64(w.process.UnreadInput()) > w.firstAt)
-	death.Stderr, death.Stacks = w.stderr.wait()
-	w.process.Close()
+	death := Death{Exit: w.child.Exit(), Read: w.hasDeliver && (offPipe || w.child.consumed() > w.beforeDeliver)}
+	death.Stderr, death.Stacks = w.child.Stderr.wait()
+	w.child.Close()
 	return death
+}
+
+// IsEnd reports whether an error from a Conn says no more than that the process has gone.
+func IsEnd(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe)
 }

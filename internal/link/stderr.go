@@ -5,6 +5,10 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gearbox-project/gearbox/internal/proc"
 )
 
 const (
@@ -18,21 +22,27 @@ const (
 
 // Stderr reads a child's standard error to its end, in bounded memory.
 type Stderr struct {
-	done chan struct{}
+	// Log is where its lines go.
+	Log     func(line string)
+	process *proc.Process
+	source  io.Reader
+	// waiting is set while all that has been read has also been dealt with.
+	waiting atomic.Bool
+	done    chan struct{}
 
 	mu       sync.Mutex
-	divert   func(line string) (taken bool)
+	observer func(line string)
 	tail     []string
 	tailSize int
 	stacks   *strings.Builder
 }
 
-func readStderr(r io.Reader, log func(line string)) *Stderr {
-	s := &Stderr{done: make(chan struct{})}
+func readStderr(process *proc.Process, log func(line string)) *Stderr {
+	s := &Stderr{Log: log, process: process, source: process.Errors(), done: make(chan struct{})}
 	go func() {
 		defer close(s.done)
-		lines := bufio.NewReaderSize(r, maxLine)
-		for {
+		defer s.waiting.Store(true)
+		for lines := bufio.NewReaderSize((*watchedStderr)(s), maxLine); ; {
 			line, _, err := lines.ReadLine()
 			if err != nil {
 				return
@@ -45,14 +55,36 @@ func readStderr(r io.Reader, log func(line string)) *Stderr {
 	return s
 }
 
-// Divert offers each further line to take before it is logged. It must not block.
-func (s *Stderr) Divert(take func(line string) (taken bool)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.divert = take
+type watchedStderr Stderr
+
+func (s *watchedStderr) Read(p []byte) (int, error) {
+	s.waiting.Store(true)
+	defer s.waiting.Store(false)
+	return s.source.Read(p)
 }
 
-func (s *Stderr) keep(line string) (taken bool) {
+// Done is closed when the last line has been read.
+func (s *Stderr) Done() <-chan struct{} { return s.done }
+
+// Observe has each further line shown to observer, which must not block.
+func (s *Stderr) Observe(observer func(line string)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.observer = observer
+}
+
+// CatchUp returns once the lines written so far have been observed, or it is clear that there is no end to them.
+func (s *Stderr) CatchUp() {
+	for range 100 {
+		if s.process.PendingErrors() == 0 && s.waiting.Load() {
+			return
+		}
+		time.Sleep(50 * time.Microsecond)
+	}
+}
+
+// keep reports whether line is part of a stack dump, which is kept and not logged.
+func (s *Stderr) keep(line string) (inDump bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.stacks != nil {
@@ -67,7 +99,10 @@ func (s *Stderr) keep(line string) (taken bool) {
 		s.tailSize -= len(s.tail[0])
 		s.tail = s.tail[1:]
 	}
-	return s.divert != nil && s.divert(line)
+	if s.observer != nil {
+		s.observer(line)
+	}
+	return false
 }
 
 func (s *Stderr) captureStacks() {

@@ -13,8 +13,8 @@ const (
 	Settled = 10 * time.Second
 	// loopDeaths is how many short lives in a row make a crash loop.
 	loopDeaths = 3
-	// convictionStreak is how many convictions in a row suggest that the gear is at fault, not its messages.
-	convictionStreak = 5
+	// ConvictionStreak is how many convictions in a row suggest that the gear is at fault, not its messages.
+	ConvictionStreak = 5
 )
 
 // Delay returns the wait after the nth failure in a row, counted from 1. It
@@ -55,7 +55,7 @@ func (r *Restarts) After(life Life) time.Duration {
 	if life.Convicted {
 		r.convictions++
 	}
-	if life.Probing && r.convictions < convictionStreak {
+	if life.Probing && r.convictions < ConvictionStreak {
 		return 0
 	}
 	if !life.Clean || !life.Progress {

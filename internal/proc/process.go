@@ -155,3 +155,6 @@ func closed(c <-chan struct{}) bool {
 		return false
 	}
 }
+
+// PendingErrors returns the number of bytes waiting in the Stderr pipe.
+func (p *Process) PendingErrors() int { return bytesInPipe(p.Stderr) }

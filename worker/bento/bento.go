@@ -42,11 +42,7 @@ func Init() *engine.Engine {
 var errReported = errors.New("reported")
 
 func serve() error {
-	in, out, err := session.TakeStdio()
-	if err != nil {
-		return err
-	}
-	s, err := session.Open(in, out)
+	s, err := session.OpenStdio()
 	if err != nil {
 		return err
 	}

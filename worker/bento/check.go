@@ -49,7 +49,10 @@ func check(spec *scenario.Gear) (engine.Traits, scenario.Problems) {
 	if len(c.problems.Errors()) == 0 {
 		c.dryRun(g)
 	}
-	plan.Settings = map[string]any{settingConfig: text, settingOnError: string(spec.Supervise.OnError)}
+	plan.Settings = map[string]any{
+		settingConfig: text, settingOnError: string(spec.Supervise.OnError),
+		settingAttempts: spec.Supervise.Attempts, settingStartTimeout: spec.Supervise.StartTimeout.Milliseconds(),
+	}
 	plan.HTTPAddress, plan.LogLevel = config.HTTPAddress(spec.Bento), config.LogLevel(spec.Bento)
 	return plan.Traits, c.problems
 }

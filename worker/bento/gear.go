@@ -8,6 +8,7 @@ import (
 	"os"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -21,8 +22,10 @@ import (
 
 // The keys of a bento gear's settings in the configure frame.
 const (
-	settingConfig  = "config"
-	settingOnError = "on_error"
+	settingConfig       = "config"
+	settingOnError      = "on_error"
+	settingAttempts     = "attempts"
+	settingStartTimeout = "start_timeout_ms"
 )
 
 // gear is one bento gear inside its worker, or inside a dry run.
@@ -33,6 +36,8 @@ const (
 type gear struct {
 	plan    *config.Plan
 	onError scenario.OnError
+	// limits has the gear's Attempts and StartTimeout, which hold for its subprocesses too.
+	limits scenario.Supervise
 	// session is nil in a dry run.
 	session  *session.Session
 	bloblang *bloblang.Environment
@@ -73,6 +78,9 @@ func configuredGear(s *session.Session) (*gear, error) {
 	plan := config.New(root, config.Gear{Name: s.Config.Gear, Inputs: s.Config.Inputs, Outputs: s.Config.Outputs})
 	g := newGear(plan, scenario.OnError(onError), bloblang.GlobalEnvironment(), newEngineLog(os.Stderr, s.Config.LogLevel, plan.Speakers))
 	g.session = s
+	attempts, _ := s.Config.Settings[settingAttempts].(uint64)
+	startTimeout, _ := s.Config.Settings[settingStartTimeout].(uint64)
+	g.limits = scenario.Supervise{Attempts: int(attempts), StartTimeout: time.Duration(startTimeout) * time.Millisecond}
 	if len(plan.Endpoints) > 0 {
 		syscall.CloseOnExec(engine.ListenerFD)
 	}
@@ -87,7 +95,7 @@ func configuredGear(s *session.Session) (*gear, error) {
 func (g *gear) environment() (*service.Environment, error) {
 	env := service.NewEnvironment()
 	env.UseBloblangEnvironment(g.bloblang)
-	return env, errors.Join(g.registerHost(env), g.registerInputs(env), g.registerOutputs(env), g.registerGuards(env))
+	return env, errors.Join(g.registerHost(env), g.registerInputs(env), g.registerOutputs(env), g.registerGuards(env), g.registerSubprocess(env))
 }
 
 // build runs the constructors of the stream, and returns once all have succeeded.

@@ -6,6 +6,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
 
 // A batch is worth handing to another thread from this many messages or bytes.
@@ -24,13 +25,7 @@ type inline struct {
 	// lanes, for a pure chain, takes batches to one goroutine for each core.
 	lanes chan *proto.Deliver
 	// scratch is for the goroutine that reads frames.
-	scratch scratch
-}
-
-// scratch is memory that one goroutine uses again for each batch.
-type scratch struct {
-	bodies  []byte
-	outputs []proto.Output
+	scratch session.Scratch
 }
 
 func (g *gear) servesInline() bool {
@@ -52,7 +47,7 @@ func newInline(g *gear) *inline {
 }
 
 func (in *inline) runLane() {
-	var memory scratch
+	var memory session.Scratch
 	for batch := range in.lanes {
 		in.answer(batch, &memory)
 	}
@@ -66,7 +61,7 @@ func (in *inline) deliver(batch *proto.Deliver) {
 	}
 }
 
-func (in *inline) answer(batch *proto.Deliver, memory *scratch) {
+func (in *inline) answer(batch *proto.Deliver, memory *session.Scratch) {
 	replies := in.gear.session.Replies(batch)
 	if in.sink != nil {
 		replies.Before = in.sink.write
@@ -78,18 +73,11 @@ func (in *inline) answer(batch *proto.Deliver, memory *scratch) {
 			spellOut(answer.Outputs, item)
 		}
 		if replies.Add(&item.Message, answer) {
-			memory.reset()
+			memory.Reset()
 		}
 	}
 	replies.Flush()
-	memory.reset()
-}
-
-func (s *scratch) reset() {
-	clear(s.outputs)
-	if s.bodies, s.outputs = s.bodies[:0], s.outputs[:0]; cap(s.bodies) > 4<<20 {
-		s.bodies = nil
-	}
+	memory.Reset()
 }
 
 func spellOut(outputs []proto.Output, input *proto.Item) {
@@ -100,18 +88,18 @@ func spellOut(outputs []proto.Output, input *proto.Item) {
 	}
 }
 
-func (in *inline) process(item *proto.Item, memory *scratch) proto.Answer {
-	g, first := in.gear, len(memory.outputs)
+func (in *inline) process(item *proto.Item, memory *session.Scratch) proto.Answer {
+	g, first := in.gear, len(memory.Outputs)
 	if g.omits(item) {
 		return proto.Answer{}
 	}
 	chain := g.chainFor(item.Port)
 	if chain.pure {
-		if out, kept, ok := chain.shortcut(item, in.port, &memory.bodies); ok {
+		if out, kept, ok := chain.shortcut(item, in.port, &memory.Bodies); ok {
 			if kept {
-				memory.outputs = append(memory.outputs, out)
+				memory.Outputs = append(memory.Outputs, out)
 			}
-			return proto.Answer{Outputs: memory.outputs[first:]}
+			return proto.Answer{Outputs: memory.Outputs[first:]}
 		}
 	}
 
@@ -125,13 +113,13 @@ func (in *inline) process(item *proto.Item, memory *scratch) proto.Answer {
 	for _, batch := range batches {
 		for _, msg := range batch {
 			if failure := g.stops(msg); failure == nil {
-				memory.outputs = append(memory.outputs, outputOf(msg, in.port, &item.Message, who))
+				memory.Outputs = append(memory.Outputs, outputOf(msg, in.port, &item.Message, who))
 			} else if answer.Failure == nil {
 				answer.Failure = failure
 			}
 		}
 	}
-	if answer.Outputs = memory.outputs[first:]; len(batches) == 0 {
+	if answer.Outputs = memory.Outputs[first:]; len(batches) == 0 {
 		answer.Failure = g.filteredInError(item)
 	}
 	return g.noted(answer)

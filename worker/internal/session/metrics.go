@@ -1,6 +1,8 @@
 package session
 
 import (
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -11,8 +13,9 @@ import (
 const reportDelay = 200 * time.Millisecond
 
 type gauges struct {
-	reportDue atomic.Bool
-	in, out   atomic.Uint64
+	reportDue   atomic.Bool
+	in, out     atomic.Uint64
+	instruments sync.Map // string → *Instrument
 }
 
 // Count adds to the messages that the gear has read and written by itself.
@@ -22,6 +25,55 @@ func (s *Session) Count(in, out int) {
 	s.scheduleReport()
 }
 
+// Instrument is one series of a worker's metrics. Any goroutine may use it.
+type Instrument struct {
+	session *Session
+
+	mu      sync.Mutex
+	sample  proto.Sample
+	changed bool
+}
+
+// Instrument returns the series with the given name and labels, which are keys and values in turn.
+func (s *Session) Instrument(kind proto.SampleType, name string, labels ...string) *Instrument {
+	key := string(kind) + "\x00" + name + "\x00" + strings.Join(labels, "\x00")
+	if known, ok := s.instruments.Load(key); ok {
+		return known.(*Instrument)
+	}
+	sample := proto.Sample{Name: proto.Text(name), Type: kind, Labels: map[proto.Text]proto.Text{}}
+	for i := 0; i+1 < len(labels); i += 2 {
+		sample.Labels[proto.Text(labels[i])] = proto.Text(labels[i+1])
+	}
+	known, _ := s.instruments.LoadOrStore(key, &Instrument{session: s, sample: sample})
+	return known.(*Instrument)
+}
+
+// Add adds to a counter, or adds the seconds that some events took to a timer.
+func (i *Instrument) Add(value float64, events uint64) {
+	i.mu.Lock()
+	i.sample.Value, i.sample.Count, i.changed = i.sample.Value+value, i.sample.Count+events, true
+	i.mu.Unlock()
+	i.session.scheduleReport()
+}
+
+// Set changes a gauge's level.
+func (i *Instrument) Set(level float64) {
+	i.mu.Lock()
+	i.sample.Value, i.changed = level, true
+	i.mu.Unlock()
+	i.session.scheduleReport()
+}
+
+func (i *Instrument) take() (sample proto.Sample, changed bool) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	sample, changed = i.sample, i.changed
+	if i.sample.Value, i.sample.Count, i.changed = 0, 0, false; sample.Type != proto.Timer {
+		sample.Count = 0
+	}
+	return sample, changed
+}
+
 func (s *Session) scheduleReport() {
 	if !s.reportDue.Load() && s.reportDue.CompareAndSwap(false, true) {
 		time.AfterFunc(reportDelay, s.report)
@@ -29,7 +81,14 @@ func (s *Session) scheduleReport() {
 }
 
 func (s *Session) report() {
-	if s.reportDue.Swap(false) {
-		s.Post(&proto.Metrics{In: s.in.Swap(0), Out: s.out.Swap(0)})
+	if !s.reportDue.Swap(false) {
+		return
 	}
+	frame := &proto.Metrics{In: s.in.Swap(0), Out: s.out.Swap(0)}
+	for _, instrument := range s.instruments.Range {
+		if sample, changed := instrument.(*Instrument).take(); changed {
+			frame.Samples = append(frame.Samples, sample)
+		}
+	}
+	s.Post(frame)
 }

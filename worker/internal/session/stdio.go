@@ -5,12 +5,24 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gearbox-project/gearbox/proto"
 )
 
-// TakeStdio moves stdin and stdout to private descriptors for the frames. From
+// OpenStdio shakes hands with the supervisor on stdin and stdout.
+func OpenStdio() (*Session, error) {
+	_ = os.Unsetenv(proto.WorkerEnv) // Its children are not workers.
+	in, out, err := takeStdio()
+	if err != nil {
+		return nil, err
+	}
+	return Open(in, out)
+}
+
+// takeStdio moves stdin and stdout to private descriptors for the frames. From
 // then on stdin reads as empty and stdout goes to stderr, for this process, its
 // C libraries and its children alike, so a stray print cannot harm a frame.
-func TakeStdio() (in, out *os.File, err error) {
+func takeStdio() (in, out *os.File, err error) {
 	// Well above the descriptors that a worker may have inherited.
 	const firstPrivate = 10
 	inFD, err := unix.FcntlInt(uintptr(syscall.Stdin), unix.F_DUPFD_CLOEXEC, firstPrivate)

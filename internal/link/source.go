@@ -1,0 +1,60 @@
+package link
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// emitAll turns all that a source command prints into emits.
+func (a *adapter) emitAll() error {
+	_ = a.child.Stdin.Close()
+	if a.ReplyCodec == codec.Lines {
+		a.replies.SkipBOM()
+	}
+	for next, skipped := uint64(0), uint64(0); ; {
+		emit, credit := &proto.Emit{ID: next}, a.awaitCredit(next)
+		var err error
+		for size := 0; err == nil && next < credit && size < proto.BatchBytes && (len(emit.Items) == 0 || a.replies.Ready()); {
+			var body []byte
+			if body, err = a.replies.Next(); err == nil {
+				emit.Items = append(emit.Items, proto.Item{Port: a.Port, Message: proto.Message{Body: body}})
+				next, size = next+1, size+len(body)
+			}
+		}
+		if len(emit.Items) > 0 {
+			a.post(emit)
+		}
+		switch {
+		case a.ReplyCodec == codec.Lines && errors.As(err, new(*codec.TooLargeError)):
+			skipped++
+			a.post(&proto.Fault{Text: proto.Text(fmt.Sprintf("line %d of its output was skipped: %v", next+skipped, a.overMaxBuffer(err)))})
+		case err != nil && a.stopping.Load():
+			a.post(&proto.End{}) // However it went, it went because we asked.
+			return io.EOF
+		case err != nil:
+			return err
+		}
+	}
+}
+
+// awaitCredit returns the first id that may not be emitted, once that is past next.
+func (a *adapter) awaitCredit(next uint64) uint64 {
+	for {
+		if credit := a.credit.Load(); credit > next {
+			return credit
+		}
+		select {
+		case <-a.credited:
+		case <-a.child.Done():
+			return next + 1024 // The dead get no credit, and its last lines are no more than a pipe holds.
+		}
+	}
+}
+
+func (a *adapter) overMaxBuffer(err error) error {
+	return fmt.Errorf("%w\nhint: raise max_buffer, which is %d", err, a.MaxReply)
+}

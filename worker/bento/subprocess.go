@@ -1,0 +1,160 @@
+package bento
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/internal/link"
+	"github.com/gearbox-project/gearbox/internal/pace"
+	"github.com/gearbox-project/gearbox/internal/proc"
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// subprocess stands in for the engine's processor of that name. It is the code
+// behind gears of type subprocess, so a stray line cannot shift later replies,
+// and a child that dies or hangs costs no message but the one that caused it.
+type subprocess struct {
+	gear    *gear
+	spec    proc.Spec
+	command *link.Command
+
+	mu     sync.Mutex
+	keeper *proc.Keeper
+	child  *link.Worker
+	nextID uint64
+}
+
+func (g *gear) registerSubprocess(env *service.Environment) error {
+	codecs := []string{string(codec.Lines), string(codec.LengthPrefixed), string(codec.Netstring)}
+	spec := service.NewConfigSpec().Fields(
+		service.NewStringField("name"),
+		service.NewStringListField("args").Default([]any{}),
+		service.NewIntField("max_buffer").Default(65536),
+		service.NewStringEnumField("codec_send", codecs...).Default(codecs[0]),
+		service.NewStringEnumField("codec_recv", codecs...).Default(codecs[0]),
+	)
+	return env.RegisterProcessor("subprocess", spec, g.newSubprocess)
+}
+
+func (g *gear) newSubprocess(conf *service.ParsedConfig, _ *service.Resources) (service.Processor, error) {
+	name, nameErr := conf.FieldString("name")
+	args, argsErr := conf.FieldStringList("args")
+	maxBuffer, maxErr := conf.FieldInt("max_buffer")
+	send, sendErr := conf.FieldString("codec_send")
+	recv, recvErr := conf.FieldString("codec_recv")
+	path, pathErr := proc.Find(name, "")
+	config := g.session.Config
+	command := &link.Command{
+		RequestCodec: codec.Codec(send), ReplyCodec: codec.Codec(recv), MaxReply: maxBuffer, Port: proto.PortOut, Lockstep: true,
+		Timeout: time.Duration(config.TimeoutMS) * time.Millisecond, StartTimeout: g.limits.StartTimeout,
+	}
+	p := &subprocess{gear: g, spec: command.Unbuffered(proc.Spec{Path: path, Args: args}), command: command, keeper: proc.NewKeeper()}
+	return p, errors.Join(nameErr, argsErr, maxErr, sendErr, recvErr, pathErr)
+}
+
+func (p *subprocess) Process(_ context.Context, msg *service.Message) (service.MessageBatch, error) {
+	body, _ := msg.AsBytes()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for attempts, idleDeaths := 0, 0; ; {
+		fresh := p.child == nil
+		answer, err := p.ask(body)
+		if err == nil && answer.Failure != nil {
+			return nil, errors.New(string(answer.Failure.Reason))
+		} else if err == nil {
+			msg.SetBytes(answer.Outputs[0].Body)
+			return service.MessageBatch{msg}, nil
+		}
+		death, read := p.bury(err)
+		if !errors.Is(err, link.ErrReplace) {
+			p.gear.log.out.Warn().Str("command", p.spec.Path).Msg("a subprocess died, and is started again: " + strings.Split(death, "\n")[0])
+		}
+		switch {
+		case fresh && read:
+			if attempts++; attempts >= p.gear.limits.Attempts {
+				return nil, fmt.Errorf("the subprocess failed on each of %d attempts: %s", attempts, death)
+			}
+		case fresh:
+			// It died before it read the message, so the message waits, as it would for a gear.
+			idleDeaths++
+			p.wait(pace.Delay(idleDeaths))
+		}
+	}
+}
+
+func (p *subprocess) wait(delay time.Duration) {
+	for end := time.Now().Add(delay); time.Now().Before(end); time.Sleep(min(time.Until(end), p.command.Timeout/4)) {
+		p.gear.session.Post(&proto.Alive{WaitingOn: "a subprocess to start"})
+	}
+}
+
+// ask has the child, which it starts if need be, answer one message.
+func (p *subprocess) ask(body []byte) (answer proto.Answer, err error) {
+	if p.child == nil {
+		log := func(line string) { p.gear.log.out.Info().Str("stream", "stderr").Msg(line) }
+		child, err := link.Start(p.keeper, p.spec, p.command.Transport(), log)
+		if err != nil {
+			return answer, err
+		}
+		p.child, p.nextID = child, 0
+	}
+	// The child has less time than the gear, so that a hang costs the child and not the whole worker.
+	patience := p.command.Timeout * 3 / 4
+	timer := time.AfterFunc(patience, p.child.Kill)
+	defer func() {
+		if !timer.Stop() && err != nil {
+			err = fmt.Errorf("no answer within %s", patience)
+		}
+	}()
+	if err := p.child.Send(&proto.Deliver{ID: p.nextID, Items: []proto.Item{{Message: proto.Message{Body: body}}}}); err != nil {
+		return answer, err
+	}
+	for p.nextID++; ; {
+		frame, err := p.child.Recv()
+		switch f := frame.(type) {
+		case nil:
+			return answer, err
+		case *proto.Result:
+			return f.Answers[0], nil
+		case *proto.Alive:
+			timer.Reset(patience)
+			p.gear.session.Post(f)
+		case *link.Doubt:
+			p.gear.session.Post(&proto.Fault{Text: proto.Text(fmt.Sprintf(
+				"a subprocess wrote surplus output late; the last %d messages through it may have got the wrong replies", f.Count))})
+		}
+	}
+}
+
+// bury ends the child after cause, and says how it died and whether it had read a request.
+func (p *subprocess) bury(cause error) (description string, read bool) {
+	p.gear.session.Post(&proto.Alive{})
+	if p.child == nil {
+		return cause.Error(), false
+	}
+	p.child.Kill()
+	death := p.child.Wait()
+	if p.child = nil; link.IsEnd(cause) {
+		return strings.Join(append([]string{death.Exit.String()}, death.Stderr...), "\n"), death.Read
+	}
+	return cause.Error(), death.Read
+}
+
+func (p *subprocess) Close(context.Context) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.child != nil {
+		_ = p.child.Send(&proto.Finish{})
+		p.child.KillAfter(link.Grace / 2)
+		p.child.Wait()
+		p.child = nil
+	}
+	return p.keeper.Close()
+}
