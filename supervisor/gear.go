@@ -52,6 +52,7 @@ type gear struct {
 	failedInARow int
 	refusedBy    string
 	movedAt      time.Time
+	startTime    time.Duration
 	deaths       []Death
 }
 

@@ -55,6 +55,8 @@ type GearStatus struct {
 	Counts
 	// InFlight counts what its workers hold, and what it has emitted that is not yet settled.
 	InFlight int `json:"in_flight"`
+	// StartSeconds is how long its last worker took from being spawned to being ready.
+	StartSeconds float64 `json:"start_seconds"`
 	// Queued counts what waits for a worker.
 	Queued  int  `json:"queued"`
 	Healthy bool `json:"healthy"`
@@ -102,7 +104,7 @@ func (s *Supervisor) Status() Status {
 func (g *gear) status(now time.Time) GearStatus {
 	status := GearStatus{
 		Name: g.name, Type: string(g.plan.Type), PIDs: []int{}, Counts: g.counts,
-		Queued: g.inbox.parcels.Len() + len(g.replay), Deaths: slices.Clone(g.deaths),
+		Queued: g.inbox.parcels.Len() + len(g.replay), Deaths: slices.Clone(g.deaths), StartSeconds: g.startTime.Seconds(),
 	}
 	for _, w := range g.workers {
 		if !w.dead {

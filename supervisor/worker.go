@@ -184,7 +184,7 @@ func (w *worker) onReady(ready *proto.Ready) error {
 		return errors.New("ready must come once, after hello")
 	}
 	g := w.gear
-	w.ready, g.everReady = ready, true
+	w.ready, g.everReady, g.startTime = ready, true, time.Since(w.startedAt)
 	least, most := w.plan.framesPerWindow/2*max(1, min(ready.Concurrency, pace.MaxWindow)), pace.MaxWindow
 	if w.holds() {
 		least, most = holdingWindow, holdingWindow
