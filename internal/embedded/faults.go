@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"syscall"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -30,7 +31,13 @@ type logger struct {
 func (l logger) Tracef(string, ...any)           {}
 func (l logger) Debugf(string, ...any)           {}
 func (l logger) Noticef(format string, v ...any) { l.log.Trace().Msgf(format, v...) }
-func (l logger) Warnf(format string, v ...any)   { l.log.Warn().Msgf(format, v...) }
+
+func (l logger) Warnf(format string, v ...any) {
+	// The size is our choice, so that any message fits; the user can do nothing about it.
+	if !strings.HasPrefix(format, "Maximum payloads over") {
+		l.log.Warn().Msgf(format, v...)
+	}
+}
 
 func (l logger) Errorf(format string, v ...any) {
 	if text := fmt.Sprintf(format, v...); disabling.MatchString(text) {
