@@ -69,22 +69,37 @@ func (f *dlqFlags) withStore(do func(context.Context, letterStore) error) func(*
 		if err != nil {
 			return err
 		}
-		client := control.NewClient(path)
-		if _, err := client.Status(cmd.Context()); !errors.Is(err, control.ErrNotRunning) {
-			return do(cmd.Context(), client)
+		return withLetters(cmd.Context(), path, do)
+	}
+}
+
+// turnPatience bounds the wait for a state directory that is locked while no supervisor
+// answers on it: one is starting or ending, or another dlq command is at work.
+const turnPatience = 30 * time.Second
+
+func withLetters(ctx context.Context, path string, do func(context.Context, letterStore) error) error {
+	client := control.NewClient(path)
+	for deadline := time.Now().Add(turnPatience); ; {
+		if _, err := client.Status(ctx); !errors.Is(err, control.ErrNotRunning) {
+			return do(ctx, client)
 		}
 		if !state.Exists(path) {
 			return fmt.Errorf("%w at %s\nhint: give --state the directory that gearbox run used", errNoState, path)
 		}
-		dir, err := state.Open(path)
-		if err != nil {
+		// Open waits a little for the lock, which paces this loop.
+		if dir, err := state.Open(path); err == nil {
+			return withStoredLetters(ctx, dir, do)
+		} else if !errors.Is(err, state.ErrLocked) || time.Now().After(deadline) {
 			return err
 		}
-		defer dir.Close()
-		server := embedded.New(filepath.Join(path, state.StoreFolder), embedded.Options{})
-		defer server.Close()
-		return do(cmd.Context(), deadletter.NewStore(server))
 	}
+}
+
+func withStoredLetters(ctx context.Context, dir *state.Dir, do func(context.Context, letterStore) error) error {
+	defer dir.Close()
+	server := embedded.New(filepath.Join(dir.Path(), state.StoreFolder), embedded.Options{})
+	defer server.Close()
+	return do(ctx, deadletter.NewStore(server))
 }
 
 func (f *dlqFlags) list(ctx context.Context, store letterStore) error {
