@@ -71,9 +71,12 @@ func Main(engine *supervisor.Engine, version string) int {
 	case !parsed || errors.As(err, new(usageError)):
 		fmt.Fprintf(os.Stderr, "hint: see %s --help\n", cmd.CommandPath())
 		return exitUsage
+	case errors.Is(err, control.ErrNotRunning):
+		fmt.Fprintln(os.Stderr, "hint: start one with gearbox run, or name its directory with --state")
+		return exitNotFound
 	case errors.Is(err, supervisor.ErrMessagesFailed):
 		return exitFailed
-	case errors.Is(err, control.ErrNotRunning), errors.Is(err, supervisor.ErrNoSuchGear), errors.Is(err, errNoState):
+	case errors.Is(err, supervisor.ErrNoSuchGear), errors.Is(err, errNoState):
 		return exitNotFound
 	}
 	return exitError

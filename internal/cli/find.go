@@ -38,7 +38,7 @@ func findRunning(flag string) (string, error) {
 		return "", err
 	}
 	if len(dirs) == 0 {
-		return "", fmt.Errorf("%w\nhint: start one with gearbox run, or name its directory with --state", control.ErrNotRunning)
+		return "", control.ErrNotRunning
 	}
 	// A supervisor under the roots that this environment names is nearer than one found by its process.
 	if known, _ := state.Known(); len(dirs) > 1 {

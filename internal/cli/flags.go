@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -62,7 +63,13 @@ type supervisorFlags struct {
 }
 
 func addSetFlag(flags *pflag.FlagSet, set *[]string) {
-	flags.StringArrayVarP(set, "set", "s", nil, "set a field of the scenario, as `PATH=VALUE`; may be repeated")
+	flags.FuncP("set", "s", "set a field of the scenario, as `PATH=VALUE`; may be repeated", func(text string) error {
+		if !strings.Contains(text, "=") {
+			return errors.New("expected PATH=VALUE")
+		}
+		*set = append(*set, text)
+		return nil
+	})
 }
 
 func (f *supervisorFlags) add(flags *pflag.FlagSet, logLevel zerolog.Level) {

@@ -10,11 +10,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
 	"github.com/gearbox-project/gearbox/codec"
 	"github.com/gearbox-project/gearbox/internal/printable"
+	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/supervisor"
 )
 
@@ -59,14 +61,20 @@ func pipeCommand(engine *supervisor.Engine) *cobra.Command {
 func (f *pipeFlags) gearConfig(cmd *cobra.Command, args []string) (supervisor.GearConfig, error) {
 	supervise := map[string]any{}
 	if cmd.Flags().Changed("timeout") {
+		if f.timeout < time.Millisecond {
+			return supervisor.GearConfig{}, usagef("--timeout must be at least 1ms")
+		}
 		supervise["timeout"] = f.timeout.String()
 	}
 	if cmd.Flags().Changed("replicas") {
+		if f.replicas < 1 || f.replicas > scenario.MaxReplicas {
+			return supervisor.GearConfig{}, usagef("--replicas must be between 1 and %d", scenario.MaxReplicas)
+		}
 		supervise["replicas"] = f.replicas
 	}
 	switch {
 	case f.gear != "" && len(args) == 1:
-		return f.gearOfScenario(args[0], supervise)
+		return f.gearOfScenario(args[0])
 	case f.gear != "":
 		return supervisor.GearConfig{}, usagef("--gear needs one scenario file")
 	case len(f.set) > 0:
@@ -93,19 +101,24 @@ func (f *pipeFlags) gearOfCommand(command []string, supervise map[string]any) (s
 	return supervisor.GearConfig{Name: f.gearType, Type: f.gearType, Config: config, Supervise: supervise}, nil
 }
 
-func (f *pipeFlags) gearOfScenario(path string, supervise map[string]any) (supervisor.GearConfig, error) {
-	if f.timeout < 0 || f.replicas < 0 {
-		return supervisor.GearConfig{}, usagef("--timeout and --replicas cannot be negative")
-	}
-	scenario, err := supervisor.Load(path, f.set...)
+func (f *pipeFlags) gearOfScenario(path string) (supervisor.GearConfig, error) {
+	loaded, err := supervisor.Load(path, f.set...)
 	if err != nil {
 		return supervisor.GearConfig{}, err
 	}
-	if gear := scenario.Gear(f.gear); gear != nil && len(supervise) > 0 {
+	if gear := loaded.Gear(f.gear); gear != nil {
 		gear.Supervise.Timeout = cmp.Or(f.timeout, gear.Supervise.Timeout)
 		gear.Supervise.Replicas = cmp.Or(f.replicas, gear.Supervise.Replicas)
 	}
-	return supervisor.GearOf(scenario, f.gear)
+	config, err := supervisor.GearOf(loaded, f.gear)
+	if errors.Is(err, supervisor.ErrNoSuchGear) {
+		names := make([]string, len(loaded.Gears))
+		for i, gear := range loaded.Gears {
+			names[i] = gear.Name
+		}
+		err = fmt.Errorf("%w\nhint: use %s", err, english.WordSeries(names, "or"))
+	}
+	return config, err
 }
 
 func (f *pipeFlags) run(ctx context.Context, engine *supervisor.Engine, config supervisor.GearConfig) error {

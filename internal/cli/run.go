@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"os/signal"
@@ -103,10 +104,11 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 // listen opens the HTTP address. It returns nil where there is to be none.
 func (f *runFlags) listen(sup *supervisor.Supervisor, log zerolog.Logger) (net.Listener, error) {
 	wished, taken := sup.HTTPWishes()
-	address, needed := cmp.Or(f.http, wished, gateway.DefaultAddress), len(sup.Endpoints()) > 0
+	serving := slices.Sorted(maps.Keys(sup.Endpoints()))
+	address, needed := cmp.Or(f.http, wished, gateway.DefaultAddress), len(serving) > 0
 	optional := f.http == "" && wished == "" && !needed
 	if address == "off" && needed {
-		return nil, errors.New("a gear serves on the supervisor's HTTP address, which is off\nhint: give --http an address")
+		return nil, fmt.Errorf("gear %q serves on the supervisor's HTTP address, which is off\nhint: give --http an address", serving[0])
 	}
 	gearHasPort := slices.ContainsFunc(taken, func(a string) bool { return strings.HasSuffix(a, ":4195") })
 	if address == "off" || (optional && gearHasPort) {
