@@ -10,6 +10,9 @@ import (
 	"github.com/gearbox-project/gearbox/proto"
 )
 
+// emitFrameBytes is where one call to Emit goes on in another frame, since a frame has a limit and a batch has none.
+const emitFrameBytes = 1 << 20
+
 type emits struct {
 	nextID, credit uint64
 	// groups holds one entry for each call to Emit, oldest first, until it is settled.
@@ -40,10 +43,16 @@ func (s *Session) Credit(ctx context.Context) (int, error) {
 }
 
 // Emit waits for credit, and then queues items and keep to be accepted in one
-// step. When all items are settled it calls done, if that is set; done must not block.
+// step; with no keep, a large batch may take several.
+// When all items are settled it calls done, if that is set; done must not block.
 func (s *Session) Emit(ctx context.Context, items []proto.Item, keep map[string][]byte, done func(refused bool)) error {
-	size := 0
+	// cuts are the items that begin a new frame. With keep there are none: it must be accepted with all of them.
+	var cuts []int
+	size, lastCut := 0, 0
 	for i := range items {
+		if keep == nil && size-lastCut >= emitFrameBytes {
+			cuts, lastCut = append(cuts, i), size
+		}
 		size += 8 + len(items[i].Body) + clip(items[i].Failure)
 		if i == 0 || !proto.SameMeta(items[i].Meta, items[i-1].Meta) {
 			size += items[i].Size() - len(items[i].Body)
@@ -62,7 +71,13 @@ func (s *Session) Emit(ctx context.Context, items []proto.Item, keep map[string]
 		frame = &proto.Emit{ID: s.nextID}
 		s.queue(frame)
 	}
-	frame.Items = append(frame.Items, items...)
+	from := 0
+	for _, cut := range cuts {
+		frame.Items = append(frame.Items, items[from:cut]...)
+		frame, from = &proto.Emit{ID: s.nextID + uint64(cut)}, cut
+		s.queue(frame)
+	}
+	frame.Items = append(frame.Items, items[from:]...)
 	if frame.Keep == nil && keep != nil {
 		frame.Keep = map[string][]byte{}
 	}

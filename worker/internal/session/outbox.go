@@ -98,7 +98,9 @@ func clip(f *proto.Failure) (size int) {
 	if f == nil {
 		return 0
 	}
-	f.Reason = f.Reason[:min(len(f.Reason), maxReason)]
+	if len(f.Reason) > maxReason {
+		f.Reason = f.Reason[:maxReason]
+	}
 	return len(f.Reason)
 }
 
