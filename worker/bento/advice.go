@@ -1,48 +1,147 @@
 package bento
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 )
 
-var unknownType = regexp.MustCompile(`unable to infer (\w+) type(?: from candidates: \[(\S+?)[ \]])?`)
+var (
+	unknownType  = regexp.MustCompile(`unable to infer \w+ type(?:: | from candidates: \[)([^\s\]]+)`)
+	unknownField = regexp.MustCompile(`field (\S+) (?:not recognised|is invalid when)`)
+	dangling     = regexp.MustCompile(`(cache|input|output|processor|rate limit) (?:resource|named) .* not found`)
+	brackets     = regexp.MustCompile(`^\[[^\]]*\]`)
+)
 
-// advise words a lint, and gives its cure.
-func (c *checker) advise(env *service.Environment, lint service.Lint, _ int) (text, hint string) {
-	match := unknownType.FindStringSubmatch(lint.What)
-	if match == nil || match[2] == "" {
-		if lint.Type == service.LintUnknown {
-			return lint.What, "check its spelling and its indentation"
-		}
-		return lint.What, "correct it; the engine's documentation lists what each field takes"
-	}
-	sort, name := match[1], match[2]
-	text = fmt.Sprintf("there is no %s called %q", strings.ReplaceAll(sort, "_", " "), name)
-	walk := map[string]func(func(string, *service.ConfigView)){
+// onlyInBento are components and fields that Bento has added since it forked the built-in engine.
+var onlyInBento = []string{
+	"file_tail", "fsevent", "template", "xml_documents", "error_handling", "jitter", "spillover", "strategy",
+	"expected_headers", "expected_number_of_fields", "digest_auth", "transport",
+}
+
+// commonFields belong to no one component.
+var commonFields = []string{
+	"input", "buffer", "pipeline", "output", "processors", "threads", "label", "logger", "metrics", "tracer", "http",
+	"input_resources", "output_resources", "processor_resources", "cache_resources", "rate_limit_resources",
+}
+
+type walker func(visit func(name string, view *service.ConfigView))
+
+func walkers(env *service.Environment) map[string]walker {
+	return map[string]walker{
 		"input": env.WalkInputs, "output": env.WalkOutputs, "processor": env.WalkProcessors, "cache": env.WalkCaches,
 		"buffer": env.WalkBuffers, "rate_limit": env.WalkRateLimits, "scanner": env.WalkScanners,
-	}[sort]
+	}
+}
+
+// advise words a lint about a line of the scenario, and gives its cure.
+func (c *checker) advise(env *service.Environment, lint service.Lint, line int) (text, hint string) {
+	if match := unknownField.FindStringSubmatch(lint.What); match != nil {
+		return lint.What, suggest(match[1], fieldsOf(env, config.KeysAround(c.root, line)), "check its spelling and its indentation")
+	}
+	match := unknownType.FindStringSubmatch(lint.What)
+	if match == nil {
+		return lint.What, "correct it; the engine's documentation lists what each field takes"
+	}
+	name := match[1]
+	sort := sortAt(config.KeysAround(c.root, line), name)
 	var known []string
-	if walk != nil {
+	if walk := walkers(env)[sort]; walk != nil {
 		walk(func(candidate string, _ *service.ConfigView) {
 			if !strings.HasPrefix(candidate, "gearbox_") {
 				known = append(known, candidate)
 			}
 		})
 	}
-	for _, candidate := range known {
-		isOurPort := strings.HasPrefix(name, "flux_") && strings.HasPrefix(candidate, "flux_")
-		if isOurPort || levenshtein.ComputeDistance(name, candidate) <= min(2, len(name)/3) {
-			return text, fmt.Sprintf("did you mean %q?", candidate)
-		}
-	}
-	return text, "the built-in engine has " + strings.Join(known, ", ")
+	return fmt.Sprintf("there is no %s called %q", strings.ReplaceAll(sort, "_", " "), name),
+		suggest(name, known, "the built-in engine has "+cmp.Or(strings.Join(known, ", "), "none of that name"))
 }
 
-func adviseBloblang(_, statement string, column int) string {
+// sortAt returns the sort of the component called name, from the keys around it, innermost first.
+func sortAt(keys []string, name string) string {
+	for _, key := range keys[slices.Index(keys, name)+1:] {
+		for _, sort := range []string{"processor", "input", "output", "scanner", "buffer"} {
+			if key == sort || key == sort+"s" {
+				return sort
+			}
+		}
+		if sort, ok := strings.CutSuffix(key, "_resources"); ok {
+			return sort
+		}
+	}
+	return "component"
+}
+
+// suggest returns a hint that names the closest of known, or otherwise.
+func suggest(name string, known []string, otherwise string) string {
+	if slices.Contains(onlyInBento, name) {
+		return "only Bento has that, and the built-in engine is Benthos; see docs/bento-gears.md"
+	}
+	if slices.Contains(known, name) {
+		return otherwise // It is spelled well, and stands in the wrong place.
+	}
+	best := min(2, len(name)/3) + 1
+	for _, candidate := range known {
+		distance := levenshtein.ComputeDistance(name, candidate)
+		if strings.HasPrefix(name, "flux_") && strings.HasPrefix(candidate, "flux_") {
+			distance = 0 // A gear has one such plugin each way.
+		}
+		if distance < best {
+			best, otherwise = distance, fmt.Sprintf("did you mean %q?", candidate)
+		}
+	}
+	return otherwise
+}
+
+type fieldSpec struct {
+	Name     string
+	Children []fieldSpec
+}
+
+func (f fieldSpec) names() (names []string) {
+	for _, child := range f.Children {
+		names = append(append(names, child.Name), child.names()...)
+	}
+	return names
+}
+
+// fieldsOf returns the names of the fields, at any depth, of the components that keys name.
+func fieldsOf(env *service.Environment, keys []string) []string {
+	fields := slices.Clone(commonFields)
+	for _, walk := range walkers(env) {
+		walk(func(name string, view *service.ConfigView) {
+			if !slices.Contains(keys, name) {
+				return
+			}
+			var spec struct{ Config fieldSpec }
+			if text, err := view.FormatJSON(); err == nil && json.Unmarshal(text, &spec) == nil {
+				fields = append(fields, spec.Config.names()...)
+			}
+		})
+	}
+	slices.Sort(fields)
+	return fields
+}
+
+func adviseConstructor(err error) string {
+	if match := dangling.FindStringSubmatch(err.Error()); match != nil {
+		return fmt.Sprintf("add one with that label to %s_resources", strings.ReplaceAll(match[1], " ", "_"))
+	}
+	return "correct that field; the engine's documentation lists what it takes"
+}
+
+func adviseBloblang(statement string, column int) string {
+	characters := []rune(statement)
+	if brackets.MatchString(string(characters[min(max(column, 1)-1, len(characters)):])) {
+		return "only Bento indexes with brackets, and the built-in engine is Benthos; use .index(i) or .slice(a, b)"
+	}
 	return fmt.Sprintf("look at column %d of: %s", column, strings.TrimSpace(statement))
 }

@@ -9,6 +9,9 @@ import (
 // This file holds the only calls that Benthos has and Bento lacks. On Bento,
 // the first could return false and the second do nothing.
 
+// customLogKey is the field by which Benthos marks the lines of a log processor.
+const customLogKey = "custom_source"
+
 // onlyStructured returns msg's value if it has not been serialised yet.
 func onlyStructured(msg *service.Message) (value any, ok bool) {
 	if !msg.HasStructured() || msg.HasBytes() {

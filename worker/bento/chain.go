@@ -73,11 +73,11 @@ func (c *chain) run(batch service.MessageBatch) ([]service.MessageBatch, error) 
 // engine's, appending what it encodes to *buf. It declines whatever is out of
 // the ordinary, failures included, so that only the engine ever decides those.
 func (c *chain) shortcut(item *proto.Item, port string, buf *[]byte) (out proto.Output, kept, ok bool) {
-	if len(c.mappings) == 0 {
-		return proto.Output{Port: port, Unchanged: true}, true, true
-	}
 	if _, failed := item.Meta[proto.MetaError]; failed {
 		return out, false, false
+	}
+	if len(c.mappings) == 0 {
+		return proto.Output{Port: port, Unchanged: true}, true, true
 	}
 	msg := service.NewMessage(item.Body)
 	var document any
@@ -108,6 +108,9 @@ func (c *chain) shortcut(item *proto.Item, port string, buf *[]byte) (out proto.
 		body, _ := msg.AsBytes()
 		out = outputWithBody(port, body, &item.Message)
 	} else if !mutated && sameValue(result, document) {
+		if list, isList := document.([]any); isList && len(list) == 0 {
+			return out, false, false // All empty arrays have one address.
+		}
 		out = proto.Output{Port: port, Unchanged: true} // No mapping set the root, so the bytes stand as they came.
 	} else {
 		start := len(*buf)

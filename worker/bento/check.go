@@ -41,7 +41,7 @@ func check(spec *scenario.Gear) (engine.Traits, scenario.Problems) {
 		return engine.Traits{}, c.problems
 	}
 	plan := config.New(config.Clone(c.root), config.Gear{Name: spec.Name, Inputs: spec.Inputs, Outputs: spec.Outputs})
-	g := newGear(plan, spec.Supervise.OnError, c.bloblang, newEngineLog(io.Discard, "disabled", nil))
+	g := newGear(plan, spec.Supervise.OnError, c.bloblang, newEngineLog(io.Discard, "disabled"))
 	if c.lint(g, text); len(c.problems) > 0 {
 		return engine.Traits{}, c.problems
 	}
@@ -64,11 +64,15 @@ func (c *checker) inGearDir(path string) string {
 	return filepath.Join(c.spec.Supervise.Dir, path)
 }
 
-func (c *checker) report(line int, text, hint string) *scenario.Problem {
+func (c *checker) report(line int, text, hint string) {
 	c.problems = append(c.problems, scenario.Problem{
 		File: c.spec.File, Line: cmp.Or(line, c.spec.Line), Gear: c.spec.Name, Text: text, Hint: hint,
 	})
-	return &c.problems[len(c.problems)-1]
+}
+
+func (c *checker) warn(line int, text, hint string) {
+	c.report(line, text, hint)
+	c.problems[len(c.problems)-1].Warning = true
 }
 
 func (c *checker) lint(g *gear, text string) {
@@ -95,17 +99,18 @@ func (c *checker) lint(g *gear, text string) {
 
 // lintMappings reports each mapping that does not parse, and whether there was one.
 func (c *checker) lintMappings() (found bool) {
-	config.EachMapping(c.root, func(mapping *yaml.Node) {
+	config.EachMapping(c.spec.Bento, func(mapping *yaml.Node) {
 		var parseErr *bloblang.ParseError
-		if _, err := c.bloblang.Deactivated().Parse(mapping.Value); mapping.Value == "" || !errors.As(err, &parseErr) {
+		if _, err := c.bloblang.Deactivated().Parse(config.SplitStatements(mapping.Value)); mapping.Value == "" || !errors.As(err, &parseErr) {
 			return
 		}
+		row, column := config.Unsplit(mapping.Value, parseErr.Line, parseErr.Column)
 		line := mapping.Line
 		if mapping.Style&yaml.LiteralStyle != 0 && line > 0 {
-			line += parseErr.Line
+			line += row
 		}
-		statement := strings.Split(mapping.Value+"\n", "\n")[max(0, parseErr.Line-1)]
-		c.report(line, "bad Bloblang: "+parseErr.Error(), adviseBloblang(parseErr.Error(), statement, parseErr.Column))
+		statement := strings.Split(mapping.Value, "\n")[row-1]
+		c.report(line, "bad Bloblang: "+parseErr.Error(), adviseBloblang(statement, column))
 		found = true
 	})
 	return found
@@ -113,7 +118,11 @@ func (c *checker) lintMappings() (found bool) {
 
 func (c *checker) checkPlan(plan *config.Plan) {
 	for _, problem := range plan.Problems {
-		c.report(config.LineOf(c.root, problem.Path), problem.Text, problem.Hint).Warning = problem.Warning
+		say := c.report
+		if problem.Warning {
+			say = c.warn
+		}
+		say(config.LineOf(c.root, problem.Path), problem.Text, problem.Hint)
 	}
 	if c.spec.Supervise.Replicas > 1 && plan.InMemory != "" {
 		c.problems = append(c.problems, c.spec.Problem("supervise.replicas",
@@ -125,11 +134,11 @@ func (c *checker) checkPlan(plan *config.Plan) {
 			c.report(config.LineOf(c.root, path), text, hint)
 		}
 	}
-	for path, patterns := range plan.Files() {
+	for path, patterns := range plan.Files("file", "csv") {
 		for _, pattern := range patterns {
 			if _, err := os.Stat(c.inGearDir(pattern)); err != nil && !strings.ContainsAny(pattern, "*?[") {
-				c.report(config.LineOf(c.root, path), fmt.Sprintf("there is no file %q", pattern),
-					"relative paths start at the working directory").Warning = true
+				c.warn(config.LineOf(c.root, path), fmt.Sprintf("there is no file %q", pattern),
+					"relative paths start at the working directory")
 			}
 		}
 	}
@@ -138,9 +147,8 @@ func (c *checker) checkPlan(plan *config.Plan) {
 // dryRun constructs the stream, which finds bad durations, patterns and resource names, and stops it again.
 func (c *checker) dryRun(g *gear) {
 	err := g.build()
-	if err == nil {
-		close(g.pipeline.writes)
-		err = <-g.stopped
+	if close(g.pipeline.writes); g.stopped != nil {
+		err = cmp.Or(err, <-g.stopped)
 	}
 	if g.input != nil {
 		// Nobody will read what a harmless input has already made, so it is refused.
@@ -154,7 +162,7 @@ func (c *checker) dryRun(g *gear) {
 		}
 	}
 	if err != nil {
-		c.report(config.LineOf(c.root, pathIn(err)), explain(err), "correct that field; the engine's documentation lists what it takes")
+		c.report(config.LineOf(c.root, pathIn(err)), explain(err), adviseConstructor(err))
 	}
 }
 

@@ -2,6 +2,7 @@ package bento
 
 import (
 	"context"
+	"errors"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"go.yaml.in/yaml/v3"
@@ -60,6 +61,9 @@ func (f *fileInput) ReadBatch(ctx context.Context) (service.MessageBatch, servic
 	for i, m := range f.pending {
 		batch[i] = service.NewMessage(m.Body)
 		copyMeta(batch[i], m.Meta, true)
+		if reason, failed := m.Meta[proto.MetaError]; failed {
+			batch[i].SetError(errors.New(reason))
+		}
 	}
 	acks := f.acks
 	f.pending = nil

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -180,6 +181,9 @@ func (g *gear) reportUnread(path string, err error) {
 // end takes the error that ended the reading, and closes the file.
 func (o *openFile) end(ctx context.Context, err error) {
 	if !errors.Is(err, io.EOF) && ctx.Err() == nil {
+		if before, _, quotes := strings.Cut(err.Error(), " '"); quotes && !errors.As(err, new(*os.PathError)) {
+			err = errors.New(before) // What a scanner quotes is a piece of the file.
+		}
 		o.passOver(fmt.Errorf("abandoned after %d records: %w", o.count, err))
 	}
 	if o.records != nil {

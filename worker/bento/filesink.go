@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"syscall"
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
@@ -66,7 +67,10 @@ func (f *fileSink) flush() error {
 			return err
 		}
 	}
-	_, err := f.file.Write(f.buf)
+	err := locked(f.file, syscall.LOCK_SH, func() error {
+		_, err := f.file.Write(f.buf)
+		return err
+	})
 	if err != nil {
 		_ = f.file.Close() // Opening it again mends what the write may have left.
 		f.file = nil
@@ -87,7 +91,7 @@ func (f *fileSink) open() error {
 		f.start = info.Size()
 		f.session.Keep(keptSinkStart+f.path, strconv.AppendInt(nil, f.start, 10))
 	} else if err == nil && info.Mode().IsRegular() {
-		err = cutTornLine(file, f.start, info.Size())
+		err = locked(file, syscall.LOCK_EX, func() error { return cutTornLine(file, f.start) })
 	}
 	if err != nil {
 		return errors.Join(err, file.Close())
@@ -96,9 +100,22 @@ func (f *fileSink) open() error {
 	return nil
 }
 
+// locked keeps a line that a replica is in the middle of from being taken for a torn one.
+func locked(file *os.File, how int, work func() error) error {
+	fd := int(file.Fd())
+	if syscall.Flock(fd, how) == nil { // Not every file system has locks.
+		defer func() { _ = syscall.Flock(fd, syscall.LOCK_UN) }()
+	}
+	return work()
+}
+
 // cutTornLine removes the half line that a kill or a full disk can leave at the
 // end of the file. That message was never answered, and is about to be written again.
-func cutTornLine(file *os.File, start, size int64) error {
+func cutTornLine(file *os.File, start int64) error {
+	size, err := file.Seek(0, io.SeekEnd)
+	if err != nil {
+		return err
+	}
 	block := make([]byte, 64<<10)
 	end := size
 	for end > start {

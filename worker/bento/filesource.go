@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 )
 
 // What a file source has the supervisor keep for its next worker.
@@ -89,7 +90,7 @@ func (g *gear) emitFile(ctx context.Context, at cursor) bool {
 	}
 
 	port := proto.PortSelf
-	if g.plan.DirectPort != "" && len(g.ownChain.processors) == 0 {
+	if g.plan.DirectPort != "" && len(g.ownChain.processors) == 0 && !config.PassesBadRecords(g.plan.FileFields) {
 		port = g.plan.DirectPort // There is nothing to come back for.
 	}
 	var refused atomic.Bool

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -49,14 +50,19 @@ type gear struct {
 	// The host's constructor fills these in. ownChain is for what the gear read
 	// itself, and starts with its input's processors.
 	portChain, ownChain *chain
+	resources           *service.Resources
 	input               *service.OwnedInput
 	files               *fileReader
 
 	pipeline *pipeline
 	inline   *inline
 	stopped  chan error
-	reading  sync.WaitGroup
-	retries  retryMemory
+	// ready is closed once the supervisor has been told so.
+	ready   chan struct{}
+	reading sync.WaitGroup
+	retries retryMemory
+	// partsEnded counts towards plan.OwnParts.
+	partsEnded atomic.Int64
 }
 
 func newGear(plan *config.Plan, onError scenario.OnError, blobl *bloblang.Environment, log *engineLog) *gear {
@@ -64,7 +70,7 @@ func newGear(plan *config.Plan, onError scenario.OnError, blobl *bloblang.Enviro
 	for _, port := range plan.EnginePorts {
 		g.ports[port] = newQueue[*job]()
 	}
-	g.pipeline = newPipeline(g)
+	g.pipeline, g.ready = newPipeline(g), make(chan struct{})
 	return g
 }
 
@@ -76,7 +82,7 @@ func configuredGear(s *session.Session) (*gear, error) {
 		return nil, err
 	}
 	plan := config.New(root, config.Gear{Name: s.Config.Gear, Inputs: s.Config.Inputs, Outputs: s.Config.Outputs})
-	g := newGear(plan, scenario.OnError(onError), bloblang.GlobalEnvironment(), newEngineLog(os.Stderr, s.Config.LogLevel, plan.Speakers))
+	g := newGear(plan, scenario.OnError(onError), bloblang.GlobalEnvironment(), newEngineLog(os.Stderr, s.Config.LogLevel))
 	g.session = s
 	attempts, _ := s.Config.Settings[settingAttempts].(uint64)
 	startTimeout, _ := s.Config.Settings[settingStartTimeout].(uint64)
@@ -94,8 +100,12 @@ func configuredGear(s *session.Session) (*gear, error) {
 // environment returns the engine's components, with ours added or put in their place.
 func (g *gear) environment() (*service.Environment, error) {
 	env := service.NewEnvironment()
+	if g.session != nil {
+		useCSVFiles(env, g.plan)
+	}
 	env.UseBloblangEnvironment(g.bloblang)
-	return env, errors.Join(g.registerHost(env), g.registerInputs(env), g.registerOutputs(env), g.registerGuards(env), g.registerSubprocess(env))
+	return env, errors.Join(g.registerHost(env), g.registerInputs(env), g.registerOutputs(env), g.registerGuards(env),
+		g.registerSubprocess(env), registerPolicy(env), g.log.registerCrash(env))
 }
 
 // build runs the constructors of the stream, and returns once all have succeeded.
@@ -109,7 +119,7 @@ func (g *gear) build() error {
 			return err
 		}
 	}
-	text, err := config.Render(g.plan.Stream(g.session == nil))
+	text, err := config.Render(g.plan.Stream(config.Run{Dry: g.session == nil, SourceEnded: g.sourceEnded()}))
 	if err != nil {
 		return err
 	}
@@ -128,8 +138,10 @@ func (g *gear) build() error {
 	go func() { g.stopped <- stream.Run(context.Background()) }()
 	select {
 	case <-g.routes.constructed:
-		return nil
+		// These come last, as only a stream that has started will close them again.
+		return g.buildResources("output_resources")
 	case err := <-g.stopped:
+		g.stopped = nil
 		return err
 	}
 }
@@ -153,12 +165,13 @@ func (g *gear) run() error {
 		Source: source && g.plan.OwnInput && !s.Config.SourceEnded, Lines: g.plan.Lines, Awaited: g.plan.Awaited,
 		Concurrency: g.plan.Concurrency, HoldMS: (g.plan.Hold + 999_999).Milliseconds(),
 	})
+	close(g.ready)
 	g.pipeline.start()
 	if g.files != nil && !s.Config.SourceEnded {
 		g.reading.Go(g.emitFiles)
 	}
 	if g.input != nil {
-		if s.Config.Restarted && g.plan.OwnInput {
+		if s.Config.Restarted && g.plan.OwnInput && !s.Config.SourceEnded {
 			g.log.out.Info().Msg("the gear's input starts over; one that can redeliver may repeat messages")
 		}
 		g.reading.Go(g.readInput)
@@ -194,7 +207,7 @@ func (g *gear) deliver(batch *proto.Deliver) {
 	}
 	for i := range batch.Items {
 		j := g.deliveredJob(batch.ID+uint64(i), &batch.Items[i])
-		if port := g.ports[batch.Items[i].Port]; port != nil {
+		if port := g.ports[batch.Items[i].Port]; port != nil && !j.recalled {
 			port.push(j)
 		} else {
 			g.pipeline.submit(j.pass())
@@ -209,6 +222,8 @@ func (g *gear) chainFor(port string) *chain {
 	}
 	return g.portChain
 }
+
+func (g *gear) sourceEnded() bool { return g.session != nil && g.session.Config.SourceEnded }
 
 func (g *gear) maxMessage() int {
 	if g.session == nil {

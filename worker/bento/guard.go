@@ -42,6 +42,9 @@ func (g *gear) registerGuards(env *service.Environment) error {
 		env.RegisterBatchProcessor(config.Respond, service.NewConfigSpec(), func(*service.ParsedConfig, *service.Resources) (service.BatchProcessor, error) {
 			return processorFunc(g.respond), nil
 		}),
+		env.RegisterBatchProcessor(config.Merge, service.NewConfigSpec(), func(*service.ParsedConfig, *service.Resources) (service.BatchProcessor, error) {
+			return processorFunc(merge), nil
+		}),
 	)
 }
 
@@ -67,14 +70,13 @@ func (g *gear) guard(ctx context.Context, batch service.MessageBatch, mode confi
 		default:
 			failure = g.stops(msg)
 		}
-		t := ticketOf(msg)
-		if t != nil {
+		for _, t := range ticketsOf(msg) {
 			t.job.note(true, mode == config.GuardReject)
 		}
 		if failure == nil {
 			passed = append(passed, msg)
 		} else {
-			g.divert(ctx, msg, t, failure, mode == config.GuardMerged)
+			g.divert(ctx, msg, failure)
 		}
 	}
 	if mode == config.GuardLeaf && g.plan.IsOwnOutput(path) {
@@ -83,30 +85,51 @@ func (g *gear) guard(ctx context.Context, batch service.MessageBatch, mode confi
 	return passed
 }
 
-// divert hands a failed message to the supervisor: with its job where it has
-// one input that is still open, and otherwise by itself, as it now is.
-func (g *gear) divert(ctx context.Context, msg *service.Message, t *ticket, failure *proto.Failure, merged bool) {
-	merged = merged || t == nil || (g.plan.Standalone && g.plan.Merges)
-	if !merged && g.plan.Buffer == "" {
-		t.fail(failure)
-		return
+// divert fails the inputs that msg came of.
+func (g *gear) divert(ctx context.Context, msg *service.Message, failure *proto.Failure) {
+	var items []proto.Item
+	tickets := ticketsOf(msg)
+	for _, t := range tickets {
+		// A memory buffer has answered for the input already, so it is handed over by itself.
+		if t.fail(failure) && g.plan.Buffer == "memory" {
+			items = append(items, g.failedItem(t.asReceived(), failure))
+		}
 	}
-	var input proto.Message
-	if merged {
-		input = g.standalone(msg, t)
+	if tickets == nil {
+		input := g.standalone(msg, nil)
 		delete(input.Meta, proto.MetaError)
-	} else {
-		input = t.asReceived()
+		items = append(items, g.failedItem(input, failure))
 	}
-	if err := g.emitStandalone(ctx, []proto.Item{g.failedItem(input, failure)}); err != nil && t != nil {
-		t.fail(failure)
+	_ = g.emitStandalone(ctx, items) // If the supervisor refuses them, it says so itself.
+}
+
+// merge readies a batch for an archive, which keeps the context and the error
+// of the first message only, and so would pass a later one's failure off as good.
+func merge(_ context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
+	if len(batch) < 2 {
+		return batch, nil
 	}
+	var tickets []*ticket
+	seen := map[*ticket]bool{}
+	for _, msg := range batch {
+		for _, t := range ticketsOf(msg) {
+			if !seen[t] {
+				seen[t], tickets = true, append(tickets, t)
+			}
+		}
+	}
+	first := batch[0].Copy()
+	if i := slices.IndexFunc(batch, failedHere); i > 0 {
+		first.SetError(batch[i].GetError())
+	}
+	first = first.WithContext(context.WithValue(first.Context(), mergedKey{}, tickets))
+	return append(service.MessageBatch{first}, batch[1:]...), nil
 }
 
 // respond is the sync_response processor, for messages that have not failed.
 func (g *gear) respond(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
 	if i := slices.IndexFunc(batch, func(msg *service.Message) bool { return g.stops(msg) != nil }); i >= 0 {
-		g.divert(ctx, batch[i], ticketOf(batch[i]), g.stops(batch[i]), false)
+		g.divert(ctx, batch[i], g.stops(batch[i]))
 	} else {
 		_ = batch.AddSyncResponse() // Where nobody awaits one, the engine's own does nothing too.
 	}

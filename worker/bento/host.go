@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -26,7 +27,12 @@ func (g *gear) registerHost(env *service.Environment) error {
 }
 
 func (g *gear) construct(conf *service.ParsedConfig, resources *service.Resources) error {
-	if err := g.buildResources(resources); err != nil {
+	g.resources = resources
+	sections := []string{"cache_resources", "rate_limit_resources", "processor_resources"}
+	if g.session == nil {
+		sections = append(sections, "input_resources") // A real one would begin to read, perhaps for nobody.
+	}
+	if err := g.buildResources(sections...); err != nil {
 		return err
 	}
 	inputProcessors, err := conf.FieldProcessorList("processors")
@@ -39,31 +45,43 @@ func (g *gear) construct(conf *service.ParsedConfig, resources *service.Resource
 	}
 	g.portChain = newChain(pipelineProcessors, g.plan.PipelineProcessors, g.bloblang)
 	g.ownChain = newChain(inputProcessors, g.plan.InputProcessors, g.bloblang).then(g.portChain)
-	switch ended := g.session != nil && g.session.Config.SourceEnded; {
+	switch {
 	case g.plan.File:
 		g.files, err = g.newFileReader(conf.Namespace("file"), g.plan.FileFields, resources)
-	case g.plan.EngineInput && (!ended || len(g.plan.EnginePorts) > 0):
+	case g.plan.EngineInput && (!g.sourceEnded() || len(g.plan.EnginePorts) > 0):
 		g.input, err = conf.FieldInput("input")
 	}
 	return err
 }
 
-// buildResources constructs each resource now. Left to their first use, a bad
-// one would fail every message, and two threads could each build their own.
-func (g *gear) buildResources(resources *service.Resources) error {
-	ctx := context.Background()
-	for section, build := range map[string]func(label string) error{
-		"cache_resources":      func(label string) error { return resources.AccessCache(ctx, label, func(service.Cache) {}) },
-		"rate_limit_resources": func(label string) error { return resources.AccessRateLimit(ctx, label, func(service.RateLimit) {}) },
-		"processor_resources":  func(label string) error { return buildProcessorResource(ctx, resources, label) },
-	} {
+// buildResources constructs each resource of the given sections now. Left to their first
+// use, a bad one would fail every message, and two threads could each build their own.
+func (g *gear) buildResources(sections ...string) error {
+	for _, section := range sections {
 		for i, label := range g.plan.Labels(section) {
-			if err := build(label); err != nil {
-				return fmt.Errorf("path root.%s.%d: %w", section, i, err)
+			if err := buildResource(g.resources, section, label); err != nil {
+				// The engine's own path into a resource leaves out its index.
+				at := fmt.Sprintf("path root.%s.%d", section, i)
+				return fmt.Errorf("%s: %s", at, strings.ReplaceAll(err.Error(), "path root."+section, at))
 			}
 		}
 	}
 	return nil
+}
+
+func buildResource(resources *service.Resources, section, label string) error {
+	ctx := context.Background()
+	switch section {
+	case "cache_resources":
+		return resources.AccessCache(ctx, label, func(service.Cache) {})
+	case "rate_limit_resources":
+		return resources.AccessRateLimit(ctx, label, func(service.RateLimit) {})
+	case "input_resources":
+		return resources.AccessInput(ctx, label, func(*service.ResourceInput) {})
+	case "output_resources":
+		return resources.AccessOutput(ctx, label, func(*service.ResourceOutput) {})
+	}
+	return buildProcessorResource(ctx, resources, label)
 }
 
 func (host) Connect(context.Context) error { return nil }

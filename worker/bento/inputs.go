@@ -31,6 +31,12 @@ func (g *gear) registerInputs(env *service.Environment) error {
 			name, err := conf.FieldString("name")
 			return g.portInput(g.plan.PortName(name, g.plan.Inputs, proto.PortIn)), err
 		}),
+		env.RegisterBatchInput(config.Ended, service.NewConfigSpec(), func(*service.ParsedConfig, *service.Resources) (service.BatchInput, error) {
+			return inputFunc(func(context.Context) (service.MessageBatch, service.AckFunc, error) {
+				g.endIfAllPartsHave(g.partsEnded.Add(1))
+				return nil, nil, service.ErrEndOfInput
+			}), nil
+		}),
 		env.RegisterBatchInput("file", service.NewConfigSpec().Fields(fileFields()...), g.newFileInput),
 		env.RegisterBatchScannerCreator("lines", linesSpec(), g.newLinesScanner),
 	)
@@ -41,6 +47,13 @@ func (g *gear) registerInputs(env *service.Environment) error {
 	return errors.Join(err, env.RegisterBatchInput("stdin", stdinSpec, func(*service.ParsedConfig, *service.Resources) (service.BatchInput, error) {
 		return g.portInput(proto.PortStdin), nil
 	}))
+}
+
+func (g *gear) endIfAllPartsHave(ended int64) {
+	if ended == int64(g.plan.OwnParts) {
+		<-g.ready
+		g.session.Post(&proto.End{})
+	}
 }
 
 func (g *gear) portInput(port string) inputFunc {
@@ -73,7 +86,7 @@ func registerInert(env *service.Environment) error {
 			return func(context.Context, service.MessageBatch) error { return errRefused }, nil
 		}),
 		env.RegisterBatchProcessor(config.Inert, spec(), func(*service.ParsedConfig, *service.Resources) (service.BatchProcessor, error) {
-			return processorFunc(func(context.Context, service.MessageBatch) (service.MessageBatch, error) { return nil, errRefused }), nil
+			return processorFunc(func(context.Context, service.MessageBatch) (service.MessageBatch, error) { return nil, nil }), nil
 		}),
 	)
 }

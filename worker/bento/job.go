@@ -20,6 +20,9 @@ type job struct {
 	// id and item are set for a delivery.
 	id   uint64
 	item *proto.Item
+	// recalled is set for a retry that goes past the processors.
+	recalled bool
+	answered atomic.Bool
 
 	mu      sync.Mutex
 	outputs []jobOutput
@@ -27,8 +30,6 @@ type job struct {
 	reached bool
 	// rejected is set once anything reaches a reject output.
 	rejected bool
-	// processed is what the processors made of a delivery, kept for a retry.
-	processed []service.MessageBatch
 }
 
 type jobOutput struct {
@@ -45,11 +46,17 @@ type ticket struct {
 	// original is the message as the gear's own input gave it.
 	original *service.Message
 	failure  *proto.Failure
+	// processed, if not nil, is what the processors made of the input, kept for a retry.
+	processed []service.MessageBatch
 	// emitted counts its outputs that stood alone.
 	emitted atomic.Int64
 }
 
-type ticketKey struct{}
+type (
+	ticketKey struct{}
+	// mergedKey holds the tickets of all that went into an archive.
+	mergedKey struct{}
+)
 
 func (t *ticket) attach(msg *service.Message) *service.Message {
 	return msg.WithContext(context.WithValue(msg.Context(), ticketKey{}, t))
@@ -58,6 +65,16 @@ func (t *ticket) attach(msg *service.Message) *service.Message {
 func ticketOf(msg *service.Message) *ticket {
 	t, _ := msg.Context().Value(ticketKey{}).(*ticket)
 	return t
+}
+
+// ticketsOf returns the tickets of all the inputs that msg may hold something of.
+func ticketsOf(msg *service.Message) []*ticket {
+	if merged, _ := msg.Context().Value(mergedKey{}).([]*ticket); merged != nil {
+		return merged
+	} else if t := ticketOf(msg); t != nil {
+		return []*ticket{t}
+	}
+	return nil
 }
 
 // asReceived returns the input whole, for a dead letter.
@@ -70,15 +87,14 @@ func (t *ticket) asReceived() proto.Message {
 	return m
 }
 
-func (t *ticket) fail(failure *proto.Failure) {
-	j := t.job
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.gear.plan.Merges {
-		j.failAll(failure) // The failed message may hold any of them.
-	} else if t.failure == nil {
+// fail reports whether this is the input's first failure, which is the one that stands.
+func (t *ticket) fail(failure *proto.Failure) (first bool) {
+	t.job.mu.Lock()
+	defer t.job.mu.Unlock()
+	if first = t.failure == nil; first {
 		t.failure = failure
 	}
+	return first
 }
 
 func (j *job) failAll(failure *proto.Failure) {
@@ -104,7 +120,9 @@ func (j *job) note(reached, rejected bool) {
 }
 
 // finalRefusals are the engine's words for a refusal that no retry would change.
-var finalRefusals = []string{"rejecting due to failed processing", "no switch output conditions", "interpolation error"}
+var finalRefusals = []string{
+	"rejecting due to failed processing", "no switch output conditions", "interpolation error", "timestamp mapping",
+}
 
 // conclude takes the engine's acknowledgement. The caller holds j.mu.
 func (j *job) conclude(nack error) {
@@ -119,12 +137,9 @@ func (j *job) conclude(nack error) {
 }
 
 func (g *gear) deliveredJob(id uint64, item *proto.Item) *job {
-	if j := g.retries.recall(item); j != nil {
-		j.id, j.item, j.outputs, j.tickets[0].failure = id, item, nil, nil
-		return j
-	}
 	j := &job{gear: g, id: id, item: item}
-	j.tickets = []*ticket{{job: j, input: item.Message, who: identityOf(&item.Message)}}
+	j.tickets = []*ticket{{job: j, input: item.Message, who: identityOf(&item.Message), processed: g.retries.recall(item)}}
+	j.recalled = j.tickets[0].processed != nil
 	return j
 }
 
@@ -138,36 +153,40 @@ func (j *job) batch() service.MessageBatch {
 // pass returns a delivery's way through the pipeline.
 func (j *job) pass() *pass {
 	p := &pass{chain: j.gear.chainFor(j.item.Port), done: j.answer}
-	switch {
-	case j.processed != nil:
-		p.results = j.processed
-	case !j.gear.omits(j.item):
-		p.batch = j.batch()
+	t := j.tickets[0]
+	for _, kept := range t.processed {
+		batch := kept.Copy()
+		for i, msg := range batch {
+			batch[i] = t.attach(msg.WithContext(context.Background()))
+		}
+		p.results = append(p.results, batch)
 	}
-	if j.gear.plan.Dedupes {
-		p.keep = &j.processed
+	if !j.recalled && !j.gear.omits(j.item) {
+		p.batch, p.keep = j.batch(), j.gear.toKeep(j.tickets)
 	}
 	return p
 }
 
-// answer ends a delivery's job.
+// answer ends a delivery's job. Only the first call counts.
 func (j *job) answer(nack error) {
+	if j.answered.Swap(true) {
+		return
+	}
 	g := j.gear
 	j.mu.Lock()
 	j.conclude(nack)
-	answer := proto.Answer{Failure: j.tickets[0].failure}
-	if answer.Failure == nil && !j.reached && g.plan.Buffer == "" {
-		answer.Failure = g.filteredInError(j.item)
+	t := j.tickets[0]
+	knownDuplicate := j.recalled && len(t.processed) == 0
+	if t.failure == nil && !j.reached && !knownDuplicate && g.plan.Buffer != "memory" {
+		t.failure = g.filteredInError(j.item)
 	}
+	g.retries.note(t)
+	answer := proto.Answer{Failure: t.failure}
 	for _, out := range j.outputs {
 		answer.Outputs = append(answer.Outputs, out.Output)
 	}
-	id, input := j.id, &j.item.Message
 	j.mu.Unlock()
-	if answer.Failure != nil && answer.Failure.Retry && j.processed != nil {
-		g.retries.remember(j)
-	}
-	g.session.Answer(id, input, g.noted(answer))
+	g.session.Answer(j.id, &j.item.Message, answer)
 }
 
 // omits reports whether a delivery is a blank line that the stdin input is set to leave out.

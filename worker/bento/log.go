@@ -1,14 +1,17 @@
 package bento
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"log/slog"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
 
+	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/rs/zerolog"
 
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
@@ -18,18 +21,18 @@ import (
 // the supervisor relays. The engine's errors quote payload values, so only the
 // part of a line that cannot hold one gets through.
 type engineLog struct {
-	out zerolog.Logger
-	// speakers are the paths of the processors whose lines the user wrote. Those pass whole.
-	speakers []string
-	path     string
-	fields   []slog.Attr
+	out    zerolog.Logger
+	path   string
+	fields []slog.Attr
+	// custom is set for the logger of a log processor, whose lines and fields the user wrote.
+	custom bool
 	// outputTrouble is the last failure to write or connect, until someone takes it.
 	outputTrouble *atomic.Pointer[string]
 }
 
-func newEngineLog(w io.Writer, level string, speakers []string) *engineLog {
+func newEngineLog(w io.Writer, level string) *engineLog {
 	parsed, _ := zerolog.ParseLevel(level) // The supervisor has checked it.
-	return &engineLog{out: zerolog.New(w).Level(parsed), speakers: speakers, outputTrouble: new(atomic.Pointer[string])}
+	return &engineLog{out: zerolog.New(w).Level(parsed), outputTrouble: new(atomic.Pointer[string])}
 }
 
 func levelOf(level slog.Level) zerolog.Level {
@@ -53,9 +56,11 @@ func (l *engineLog) WithGroup(string) slog.Handler { return l }
 func (l *engineLog) WithAttrs(attrs []slog.Attr) slog.Handler {
 	with := *l
 	for _, attr := range attrs {
-		if attr.Key == "path" {
+		if attr.Key == customLogKey {
+			with.custom = true
+		} else if attr.Key == "path" && !l.custom {
 			with.path = config.UserPath(attr.Value.String())
-		} else if attr.Value.String() != "" {
+		} else if l.custom || attr.Value.String() != "" {
 			with.fields = append(slices.Clip(with.fields), attr)
 		}
 	}
@@ -64,27 +69,29 @@ func (l *engineLog) WithAttrs(attrs []slog.Attr) slog.Handler {
 
 func (l *engineLog) Handle(_ context.Context, record slog.Record) error {
 	level, text := levelOf(record.Level), strings.TrimSpace(record.Message)
-	speaker := slices.ContainsFunc(l.speakers, func(path string) bool { return config.SamePath(path, l.path) })
+	speaker := l.custom && !logProcessorError.MatchString(text)
 	switch {
 	case speaker:
+	case l.custom:
+		text = "a log processor could not make its line of a message"
 	case strings.Contains(l.path, "processor") && level != zerolog.InfoLevel:
 		// The supervisor logs each message that fails in the end, and a catch may yet handle this one.
 		level, text = zerolog.DebugLevel, "a processor reported an error"+safeCause(text)
 	case strings.HasSuffix(text, " is now active"):
 		level = zerolog.DebugLevel
-	case strings.HasPrefix(text, "Receiving HTTP"), strings.HasPrefix(text, "no file matches"):
+	case level == zerolog.InfoLevel, strings.HasPrefix(text, "no file matches"):
 	case strings.HasPrefix(text, "Failed to connect to"):
 		l.noteTrouble(text)
 	default:
-		if head, rest, cut := strings.Cut(text, ": "); cut {
-			text = head + safeCause(rest)
+		if at := valueStart.FindStringIndex(text); at != nil {
+			text = text[:at[0]] + safeCause(text[at[0]:])
 		}
 		if strings.HasPrefix(text, "Failed to send message") {
 			l.noteTrouble(text)
 		}
 	}
 	event := l.out.WithLevel(level)
-	if l.path != "" {
+	if l.path != "" && !slices.ContainsFunc(l.fields, func(field slog.Attr) bool { return field.Key == "path" }) {
 		event = event.Str("path", l.path)
 	}
 	for _, field := range l.fields {
@@ -94,6 +101,27 @@ func (l *engineLog) Handle(_ context.Context, record slog.Record) error {
 	}
 	event.Msg(text)
 	return nil
+}
+
+var (
+	// valueStart is where the engine's own words end in a line.
+	valueStart = regexp.MustCompile(`: | ['"]`)
+	// logProcessorError is a line that a log processor writes when it fails to make the user's.
+	logProcessorError = regexp.MustCompile(`^(Failed to execute fields mapping|Failed to extract fields object|(Message|Field .*) interpolation error): `)
+)
+
+// registerCrash replaces the crash processor, whose last words could not be told from an error that quotes a payload.
+func (l *engineLog) registerCrash(env *service.Environment) error {
+	spec := service.NewConfigSpec().Field(service.NewInterpolatedStringField(""))
+	return env.RegisterBatchProcessor("crash", spec, func(conf *service.ParsedConfig, _ *service.Resources) (service.BatchProcessor, error) {
+		words, err := conf.FieldInterpolatedString()
+		return processorFunc(func(_ context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
+			text, _ := batch.TryInterpolatedString(0, words)
+			l.out.Error().Msg(cmp.Or(text, "a crash processor was reached"))
+			os.Exit(1)
+			return nil, nil
+		}), err
+	})
 }
 
 func (l *engineLog) noteTrouble(text string) {
@@ -114,7 +142,7 @@ func (l *engineLog) takeOutputTrouble() string {
 var knownCauses = regexp.MustCompile(`connection refused|connection reset|no such host|network is unreachable|no route to host|` +
 	`broken pipe|deadline exceeded|i/o timeout|permission denied|no space left on device|read-only file system|` +
 	`no such file or directory|is a directory|not a directory|too many open files|address already in use|` +
-	`certificate [a-z ]+|unexpected response code \(\d{3}\)|unexpected EOF`)
+	`certificate (signed by unknown authority|has expired|is not valid)|unexpected response code \(\d{3}\)|unexpected EOF`)
 
 // safeCause returns ": " and the known cause in an error's text, or "".
 func safeCause(text string) string {

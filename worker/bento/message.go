@@ -41,7 +41,9 @@ func setMeta(msg *service.Message, item *proto.Item, who identity) {
 	if !own {
 		msg.MetaSetMut(proto.MetaPort, item.Port)
 	}
-	if reason, failed := item.Meta[proto.MetaError]; failed {
+	if reason, failed := item.Meta[proto.MetaError]; failed && own {
+		msg.SetError(errors.New(reason)) // Its own scanner could not read the record.
+	} else if failed {
 		msg.SetError(inheritedError(reason))
 	}
 }
@@ -104,13 +106,17 @@ var failurePath = sync.OnceValue(func() *bloblang.Executor {
 	return query
 })
 
+func failedHere(msg *service.Message) bool {
+	err := msg.GetError()
+	return err != nil && !errors.As(err, new(inheritedError))
+}
+
 // failureOf returns why msg failed in this gear, or nil if it has not.
 func failureOf(msg *service.Message) *proto.Failure {
-	err := msg.GetError()
-	if err == nil || errors.As(err, new(inheritedError)) {
+	if !failedHere(msg) {
 		return nil
 	}
-	failure := &proto.Failure{Reason: proto.Text(err.Error())}
+	failure := &proto.Failure{Reason: proto.Text(msg.GetError().Error())}
 	if result, err := msg.BloblangQuery(failurePath()); err == nil {
 		path, _ := result.AsBytes()
 		failure.At = proto.Text(config.UserPath(string(path)))

@@ -82,7 +82,8 @@ func (g *gear) writePort(ctx context.Context, batch service.MessageBatch, port s
 		}
 		item := proto.Item{Port: port, Message: g.standalone(msg, t)}
 		if err := item.CheckSize(item.Size(), g.maxMessage()); err != nil {
-			return processingError{err}
+			g.divert(ctx, msg, &proto.Failure{Reason: proto.Text(err.Error()), At: "the message limit"})
+			continue
 		}
 		items = append(items, item)
 	}
@@ -91,20 +92,19 @@ func (g *gear) writePort(ctx context.Context, batch service.MessageBatch, port s
 
 // standalone returns msg as a message of its own.
 func (g *gear) standalone(msg *service.Message, t *ticket) proto.Message {
-	m := proto.Message{ID: proto.NewUUID(time.Now())}
-	m.Body, _ = msg.AsBytes()
+	body, _ := msg.AsBytes()
 	if t == nil {
-		m.Meta = metaOf(msg, identity{}, nil)
-		return m
+		return proto.Message{ID: proto.NewUUID(time.Now()), Body: body, Meta: metaOf(msg, identity{}, nil)}
 	}
-	m.Meta = metaOf(msg, t.who, t.input.Meta)
-	if n := t.emitted.Add(1); n == 1 && !g.plan.Merges {
-		m.ID = t.input.ID
-	} else {
-		m.Meta[proto.MetaRefID], m.Meta[proto.MetaTraceID] = t.who.id, t.input.TraceID()
-		if !g.plan.Merges {
-			m.ID = t.input.ID.Child(g.plan.Name, int(n))
-		}
+	// How many outputs there will be is not known yet, so the first is taken for the only one.
+	n, merged := int(t.emitted.Add(1)), len(ticketsOf(msg)) > 1
+	if merged {
+		n++
+	}
+	lineage := proto.NewLineage(t.input, g.plan.Name, n)
+	m := lineage.Message(n, &proto.Output{Body: body, Meta: metaOf(msg, t.who, t.input.Meta)})
+	if merged && m.ID == t.input.ID.Child(g.plan.Name, n) {
+		m.ID = proto.NewUUID(time.Now()) // A replay may merge others with it, and must not pass for the same message.
 	}
 	return m
 }

@@ -19,8 +19,8 @@ type pass struct {
 	batch service.MessageBatch
 	// done is called once, with the output's refusal if there was one.
 	done func(nack error)
-	// keep, if set, is given the results before the output can change them.
-	keep *[]service.MessageBatch
+	// keep holds the tickets that are given their results before the output can change them.
+	keep []*ticket
 
 	results   []service.MessageBatch
 	err       error
@@ -106,11 +106,8 @@ func (p *pass) process() {
 	if p.batch != nil {
 		p.results, p.err = p.chain.run(p.batch)
 	}
-	if p.keep != nil {
-		*p.keep, p.results = p.results, make([]service.MessageBatch, len(p.results))
-		for i, batch := range *p.keep {
-			p.results[i] = batch.Copy()
-		}
+	if p.keep != nil && p.err == nil {
+		keepResults(p.keep, p.results)
 	}
 }
 
@@ -123,7 +120,7 @@ func (p *pipeline) output(next *pass) {
 	if port := g.plan.DirectPort; port != "" {
 		var err error
 		for _, batch := range next.results {
-			batch = g.guard(context.Background(), batch, config.GuardLeaf, "")
+			batch = g.guard(context.Background(), batch, config.GuardEarly, "")
 			err = errors.Join(err, g.writePort(context.Background(), batch, port))
 		}
 		next.done(err)

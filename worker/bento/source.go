@@ -18,7 +18,9 @@ var errRefused = errors.New("the message failed")
 
 // A reading is one batch from the gear's own input, until the supervisor has what came of it.
 type reading struct {
-	job      *job
+	job *job
+	// tickets are those of the job, and of any deliveries that the input batched with it.
+	tickets  []*ticket
 	ack      service.AckFunc
 	finished chan struct{}
 	items    []proto.Item
@@ -31,6 +33,7 @@ func (g *gear) readInput() {
 	if len(g.plan.EnginePorts) > 0 {
 		stop = s.Working // The same input reads the gear's ports, which stay open to the end.
 		context.AfterFunc(s.Reading, func() { s.Post(&proto.End{}) })
+		g.endIfAllPartsHave(0)
 	}
 	context.AfterFunc(stop, func() { _ = g.input.Close(context.Background()) })
 
@@ -53,8 +56,11 @@ func (g *gear) readInput() {
 			break
 		}
 		r := &reading{job: g.admit(batch), ack: ack, finished: make(chan struct{})}
+		for _, msg := range batch {
+			r.tickets = append(r.tickets, ticketsOf(msg)...)
+		}
 		inOrder <- r
-		g.pipeline.submit(&pass{chain: g.ownChain, batch: batch, done: r.finish})
+		g.pipeline.submit(&pass{chain: g.ownChain, batch: batch, done: r.finish, keep: g.toKeep(r.tickets)})
 	}
 	close(inOrder)
 	unacked.Wait()
@@ -97,6 +103,13 @@ func traceOf(msg *service.Message) string {
 
 func (r *reading) finish(nack error) {
 	j := r.job
+	for _, t := range r.tickets {
+		// A delivery cannot wait for the input's acknowledgement: that waits for
+		// the gear's own messages, whose retries would wait behind the delivery.
+		if t.job != j && len(j.tickets) > 0 {
+			t.job.answer(nack)
+		}
+	}
 	j.mu.Lock()
 	j.conclude(nack)
 	r.items = j.items()
@@ -137,7 +150,7 @@ func (j *job) items() (items []proto.Item) {
 	}
 	for _, t := range j.tickets {
 		if t.failure != nil {
-			g.retries.anyFailed.Store(true)
+			g.retries.note(t)
 			items = append(items, g.failedItem(t.asReceived(), t.failure))
 		}
 	}

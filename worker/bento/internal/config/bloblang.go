@@ -3,7 +3,9 @@ package config
 import (
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -11,7 +13,7 @@ import (
 // mappingFields are the fields that hold Bloblang statements.
 var mappingFields = []string{
 	"mapping", "mutation", "bloblang", "check", "request_map", "result_map",
-	"args_mapping", "fields_mapping", "timestamp_mapping",
+	"args_mapping", "fields_mapping", "timestamp_mapping", "open_message_mapping", "skip_on",
 }
 
 // notCode matches Bloblang's strings and comments.
@@ -33,15 +35,25 @@ func editCode(mapping string, edit func(code string) string) string {
 // Code returns a mapping without its strings and comments.
 func Code(mapping string) string { return notCode.ReplaceAllString(mapping, `""`) }
 
-var semicolon = regexp.MustCompile(`;[ \t]*\n?`)
-
 // SplitStatements turns each semicolon between statements into a line break.
 // fluxrig's documentation writes them, and the engine does not know them.
+// Every other character keeps its offset.
 func SplitStatements(mapping string) string {
 	if !strings.Contains(mapping, ";") {
 		return mapping
 	}
-	return editCode(mapping, func(code string) string { return semicolon.ReplaceAllString(code, "\n") })
+	return editCode(mapping, func(code string) string { return strings.ReplaceAll(code, ";", "\n") })
+}
+
+// Unsplit takes a line and a column, from 1, of what SplitStatements made of a
+// mapping, and returns them for the mapping itself.
+func Unsplit(mapping string, line, column int) (int, int) {
+	split, offset := SplitStatements(mapping), 0
+	for ; line > 1; line-- {
+		offset += strings.IndexByte(split[offset:], '\n') + 1
+	}
+	before := mapping[:offset]
+	return 1 + strings.Count(before, "\n"), column + utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:])
 }
 
 // EachMapping visits the Bloblang mappings in a tree.
@@ -53,34 +65,37 @@ func EachMapping(root *yaml.Node, visit func(mapping *yaml.Node)) {
 	})
 }
 
+var interpolation = regexp.MustCompile(`\$\{![^}]*\}`)
+
 // hideHostPath makes error_source_path() give what it would without the host
 // input, beneath which the pipeline's processors run.
-func hideHostPath(mapping string) string {
+func hideHostPath(root *yaml.Node) {
 	const call = "error_source_path()"
-	if !strings.Contains(mapping, call) {
-		return mapping
+	hide := func(mapping string) string {
+		return editCode(mapping, func(code string) string {
+			return strings.ReplaceAll(code, call, call+".re_replace_all("+strconv.Quote(hostedPath.String())+`, "$1$2").catch(null)`)
+		})
 	}
-	return editCode(mapping, func(code string) string {
-		return strings.ReplaceAll(code, call, call+`.re_replace_all("^input\\.(pipeline|input)\\b", "$1").catch(null)`)
-	})
+	EachMapping(root, func(mapping *yaml.Node) { mapping.Value = hide(mapping.Value) })
+	eachScalar(root, func(text *yaml.Node) { text.Value = interpolation.ReplaceAllStringFunc(text.Value, hide) })
 }
 
-var hostedPath = regexp.MustCompile(`^(?:root\.)?(?:input\.(pipeline|input)\b)?`)
+var (
+	hostedPath = regexp.MustCompile(`^input\.` + Host + `\.(pipeline|input)|^(input)\.` + Host)
+	policyPath = regexp.MustCompile(`(?:\.outputs\.0)?\.processors\.0(?:\.` + Policy + `)+`)
+)
 
 // UserPath turns a component's path in the stream into its path in the user's config.
-func UserPath(path string) string { return hostedPath.ReplaceAllString(path, "$1") }
-
-var pathNoise = regexp.MustCompile(`[a-z_]+\.?`)
-
-// SamePath reports whether a path from this package and one from the engine's
-// log are of the same processor. They agree on the section and on every index,
-// but not always on the names between.
-func SamePath(ours, engines string) bool {
-	section, _, _ := strings.Cut(ours, ".")
-	return strings.HasPrefix(engines, section) && pathNoise.ReplaceAllString(ours, "") == pathNoise.ReplaceAllString(engines, "")
+func UserPath(path string) string {
+	return policyPath.ReplaceAllString(hostedPath.ReplaceAllString(strings.TrimPrefix(path, "root."), "$1$2"), ".batching.processors")
 }
 
-var erroredCall = regexp.MustCompile(`(^|[^!\w\s])\s*\berrored\(\)|\b(if|else)\s+errored\(\)`)
+var (
+	erroredCall = regexp.MustCompile(`\berrored\(\s*\)`)
+	notErrored  = regexp.MustCompile(`![\s(]*errored\(\s*\)|\berrored\(\s*\)\s*(\.not\(\)|==\s*false|!=\s*true)`)
+)
 
 // asksForFailures reports whether a switch case's check calls errored(), other than to negate it.
-func asksForFailures(check string) bool { return erroredCall.MatchString(Code(check)) }
+func asksForFailures(check string) bool {
+	return erroredCall.MatchString(notErrored.ReplaceAllString(Code(check), ""))
+}

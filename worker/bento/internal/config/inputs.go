@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -28,11 +29,15 @@ func (p *Plan) planInputs() {
 	p.EngineInput = top.node != nil && !p.File && !plainStdin
 	for _, c := range p.all.inputs {
 		_, isWrapper := c.children(inputChildren)
-		p.OwnInput = p.OwnInput || c.kind == "dynamic" || !(isWrapper || c.kind == "resource" || c.kind == p.InputPlugin())
+		p.OwnInput = p.OwnInput || c.kind == "dynamic" || (!isWrapper && c.kind != "resource" && c.kind != p.InputPlugin())
 		p.Lines = p.Lines || slices.Contains([]string{"file", "stdin", "socket", "socket_server", "subprocess", "dynamic"}, c.kind)
 		switch c.kind {
 		case p.InputPlugin():
 			p.checkPort(c, "input", p.Inputs)
+			if p.inTurn(c) {
+				p.fail(c.path, "a port stays open as long as the gear runs, so it cannot be read in a sequence or a read_until",
+					"move it to a broker, or leave it out: a gear reads its ports anyway")
+			}
 			p.EnginePorts = append(p.EnginePorts, p.PortName(Text(c.fields, "name"), p.Inputs, proto.PortIn))
 		case "stdin":
 			p.planStdin(c)
@@ -48,11 +53,36 @@ func (p *Plan) planInputs() {
 	}
 }
 
+func (p *Plan) isPort(c component) bool {
+	return c.kind == p.InputPlugin() || (c.kind == "stdin" && p.Stdin == engine.StdinLines)
+}
+
+// holdsPort reports whether c reads a port, or names a resource that does.
+func (p *Plan) holdsPort(c component) bool {
+	return slices.ContainsFunc(flatten([]component{c}, inputChildren), func(inner component) bool {
+		return p.isPort(inner) || slices.ContainsFunc(flatten(p.resourceOf(inner), inputChildren), p.isPort)
+	})
+}
+
+// resourceOf returns the input resource that c names, if it names one.
+func (p *Plan) resourceOf(c component) []component {
+	return slices.DeleteFunc(find(p.root, "", "input_resources.*"), func(resource component) bool {
+		return c.kind != "resource" || Text(resource.node, "label") != Text(c.fields)
+	})
+}
+
+// inTurn reports whether c is inside an input that waits for its end, or cuts it short.
+func (p *Plan) inTurn(c component) bool {
+	return slices.ContainsFunc(p.all.inputs, func(outer component) bool {
+		return (outer.kind == "sequence" || outer.kind == "read_until") && strings.HasPrefix(c.path, outer.path+".")
+	})
+}
+
 func (p *Plan) planStdin(c component) {
 	if p.Stdin != engine.NoStdin {
 		p.fail(c.path, "stdin is read twice", "keep one stdin input")
 	}
-	if p.Stdin = engine.StdinRaw; !ReadsLines(c.fields) {
+	if p.Stdin = engine.StdinRaw; !ReadsLines(c.fields) || p.inTurn(c) {
 		return
 	}
 	if p.Stdin = engine.StdinLines; p.EngineInput {
@@ -71,6 +101,11 @@ func ReadsLines(fields *yaml.Node) bool {
 
 // OmitsEmpty reports whether an input's fields ask to leave out blank lines.
 func OmitsEmpty(fields *yaml.Node) bool { return flag(fields, "scanner", "lines", "omit_empty") }
+
+// PassesBadRecords reports whether an input's scanner marks what it cannot read as failed, and goes on.
+func PassesBadRecords(fields *yaml.Node) bool {
+	return flag(fields, "scanner", "csv", "continue_on_error") || strings.Contains(Text(fields, "codec"), "csv-safe")
+}
 
 // ReadsText reports whether an input's scanner takes text, of which a leading BOM is no part.
 func ReadsText(fields *yaml.Node) bool {
@@ -130,15 +165,16 @@ func (p *Plan) planDynamic(c component, collection string) {
 	p.Endpoints = append(p.Endpoints, engine.Endpoint{Path: base, Guarded: true}, engine.Endpoint{Path: base + "/", Guarded: true})
 }
 
-// Files returns the path patterns of every file input, by the path of their field.
-func (p *Plan) Files() map[string][]string {
+// Files returns the path patterns of every input of the given kinds, by the path of their field.
+func (p *Plan) Files(kinds ...string) map[string][]string {
 	files := map[string][]string{}
 	for _, c := range p.all.inputs {
-		if c.kind != "file" {
+		if !slices.Contains(kinds, c.kind) {
 			continue
 		}
+		field := c.path + "." + c.kind + ".paths"
 		for _, pattern := range items(c.fields, "paths") {
-			files[c.path+".file.paths"] = append(files[c.path+".file.paths"], pattern.Value)
+			files[field] = append(files[field], pattern.Value)
 		}
 	}
 	return files

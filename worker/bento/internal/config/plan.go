@@ -59,8 +59,6 @@ type Plan struct {
 	Dedupes, DedupesAcrossRestarts bool
 	// InMemory names state that replicas would not share, or is "".
 	InMemory string
-	// Speakers are the paths of the processors whose log lines the user wrote.
-	Speakers []string
 	// Servers are the http_server inputs with an address of their own.
 	Servers []Server
 
@@ -75,11 +73,14 @@ type Plan struct {
 	EngineInput bool
 	// EnginePorts are the ports whose messages enter through a plugin in that input.
 	EnginePorts []string
+	// OwnParts counts the inputs that the same input reads beside those ports. Stream sets it.
+	OwnParts int
 	// DirectPort or DirectFile is set where the output needs no engine.
 	DirectPort, DirectFile string
 
 	root *yaml.Node
 	all  components
+	dry  bool
 	// ownOutputs holds the paths of the outputs that lead out of the scenario.
 	ownOutputs map[string]bool
 }
@@ -162,8 +163,9 @@ func New(root *yaml.Node, gear Gear) *Plan {
 	p.Concurrency = p.Threads
 	p.planInputs()
 	p.planHolding()
-	p.planOutputs()
 	p.planProcessors()
+	p.planOutputs()
+	p.Awaited = p.Awaited && hasKind(p.all.inputs, "http_server")
 	return p
 }
 
@@ -254,8 +256,9 @@ func (p *Plan) planTopOutput(top component) {
 		return
 	}
 	p.DirectPort = p.PassTo
+	// With dedupe, a refused write must be retried as it was processed, and only a job remembers that.
 	if path := Text(top.fields, "path"); top.kind == "file" && linesCodec && !strings.Contains(path, "${!") &&
-		p.Threads == 1 && !p.EngineInput {
+		p.Threads == 1 && !p.EngineInput && !p.Dedupes {
 		p.DirectFile = path
 	}
 }
@@ -294,8 +297,6 @@ func (p *Plan) planProcessors() {
 	}
 	for _, c := range p.all.processors {
 		switch c.kind {
-		case "log", "crash":
-			p.Speakers = append(p.Speakers, c.path)
 		case "archive":
 			p.Merges = true
 		case "sync_response":
@@ -310,5 +311,4 @@ func (p *Plan) planProcessors() {
 			}
 		}
 	}
-	p.Awaited = p.Awaited && hasKind(p.all.inputs, "http_server")
 }

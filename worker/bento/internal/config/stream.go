@@ -17,27 +17,14 @@ const (
 	Guard = "gearbox_guard"
 	// Respond is a sync_response processor that refuses failed messages.
 	Respond = "gearbox_respond"
+	// Merge is the processor before an archive, which notes what goes into it.
+	Merge = "gearbox_merge"
+	// Policy is the processor, and its field, that holds the processors of a batch policy.
+	Policy = "gearbox_policy"
+	// Ended is the input that is read when one that shares a broker with a port has ended.
+	Ended = "gearbox_ended"
 	// Inert is the input, output and processor that stands in for one with side effects in a dry run.
 	Inert = "gearbox_inert"
-)
-
-// GuardMode says what a guard stands in front of.
-type GuardMode string
-
-// The guard modes.
-const (
-	// GuardLeaf stands before an ordinary output.
-	GuardLeaf GuardMode = "leaf"
-	// GuardExempt stands before an output that asked for failed messages, and lets them through.
-	GuardExempt GuardMode = "exempt"
-	// GuardReject stands before a reject output, whose refusal is final.
-	GuardReject GuardMode = "reject"
-	// GuardBatch stands before a batch policy's processors, which might hide a failure in a merged message.
-	GuardBatch GuardMode = "batch"
-	// GuardMerged stands after them, where a message no longer has one input.
-	GuardMerged GuardMode = "merged"
-	// GuardUnmatched gets what no case of a switch took, and fails it.
-	GuardUnmatched GuardMode = "unmatched"
 )
 
 // ServerPrefix returns what is put before the paths of the index-th of Plan.Servers
@@ -52,20 +39,39 @@ func SplitServerPath(registered string) (prefix, path string) {
 	return prefix, registered[len(prefix):]
 }
 
+// Run is the occasion that a stream is made for.
+type Run struct {
+	// Dry leaves out whatever would listen, connect, read or spawn.
+	Dry bool
+	// SourceEnded: an earlier worker has read all of the gear's own input.
+	SourceEnded bool
+}
+
 // Stream rewrites the config into the one that the engine runs. Call it once.
-// In a dry run, whatever would listen, connect, read or spawn is left out.
-func (p *Plan) Stream(dryRun bool) *yaml.Node {
+func (p *Plan) Stream(run Run) *yaml.Node {
 	root := p.root
-	EachMapping(root, func(mapping *yaml.Node) { mapping.Value = hideHostPath(mapping.Value) })
+	p.dry = run.Dry
+	hideHostPath(root)
 	p.takeOverServers()
 	for _, c := range p.all.processors {
 		if c.kind == "sync_response" && !strings.Contains(c.path, ".catch.") {
 			replace(c, Respond)
+		} else if c.kind == "archive" {
+			precede(c.node, Merge)
 		}
 	}
 	p.rewriteOutput()
-	if dryRun {
+	if run.Dry {
 		p.disarm()
+	} else {
+		p.movePolicyProcessors()
+		if p.Buffer == "memory" && p.Dedupes {
+			// The buffer would take a refused message through the pipeline again, where dedupe has seen it.
+			set(root, "output", object("retry", object("output", Get(root, "output"))))
+		}
+		if p.EngineInput && len(p.EnginePorts) > 0 {
+			p.markEnds(componentAt(Get(root, "input"), "input"), 1, run.SourceEnded)
+		}
 	}
 
 	host := object()
@@ -98,6 +104,71 @@ func replace(c component, kind string) {
 	set(c.node, kind, object())
 }
 
+// precede makes a processor run one of ours first, and leaves the others in its list at their indexes.
+func precede(processor *yaml.Node, kind string) {
+	wrap(processor, func(original *yaml.Node) *yaml.Node {
+		return object("processors", list(object(kind, object()), original))
+	})
+}
+
+// wrap puts another component in the place of one. The label stays, as a resource is known by it.
+func wrap(node *yaml.Node, around func(original *yaml.Node) *yaml.Node) {
+	label := remove(node, "label")
+	original := *node
+	if *node = *around(&original); label != nil {
+		set(node, "label", label)
+	}
+}
+
+// movePolicyProcessors runs a batch policy's processors just after it. Where
+// they leave nothing of a batch, the policy itself would never acknowledge it.
+func (p *Plan) movePolicyProcessors() {
+	take := func(c component) (policy, processor *yaml.Node) {
+		if policy, _ = c.batchPolicy(); len(items(policy, "processors")) == 0 {
+			return nil, nil
+		}
+		return policy, object(Policy, object(Policy, remove(policy, "processors")))
+	}
+	for _, c := range p.all.outputs {
+		if policy, processor := take(c); policy != nil {
+			remove(c.fields, "batching")
+			replace(c, "broker")
+			set(c.node, "broker", object("batching", policy, "outputs", list(object(c.kind, c.fields, "processors", list(processor)))))
+		}
+	}
+	for _, c := range p.all.inputs {
+		if policy, processor := take(c); policy != nil {
+			set(c.node, "processors", list(append([]*yaml.Node{processor}, items(c.node, "processors")...)...))
+		}
+	}
+}
+
+// markEnds follows each input that shares c with a port by an Ended. The whole
+// cannot end before the ports do, and they wait for the gear's own input to end.
+func (p *Plan) markEnds(c component, copies int, ended bool) {
+	switch {
+	case p.isPort(c):
+	case !p.holdsPort(c):
+		p.OwnParts += copies
+		wrap(c.node, func(original *yaml.Node) *yaml.Node {
+			if ended {
+				return object(Ended, object())
+			}
+			return object("sequence", object("inputs", list(original, object(Ended, object()))))
+		})
+	case c.kind == "dynamic":
+		p.OwnParts += copies // It never ends.
+	default:
+		children, _ := c.children(inputChildren)
+		if !strings.HasPrefix(c.path, "input_resources") { // Resources that name each other would never end this.
+			children = append(children, p.resourceOf(c)...)
+		}
+		for _, next := range children {
+			p.markEnds(next, copies*max(1, number(c.fields, "copies")), ended)
+		}
+	}
+}
+
 func (p *Plan) takeOverServers() {
 	index := 0
 	for _, c := range p.all.inputs {
@@ -116,87 +187,6 @@ func (p *Plan) takeOverServers() {
 	}
 }
 
-func (p *Plan) rewriteOutput() {
-	if p.DirectPort != "" || p.DirectFile != "" {
-		set(p.root, "output", object("drop", object()))
-		return
-	}
-	if Get(p.root, "output") == nil {
-		set(p.root, "output", object(p.OutputPlugin(), object()))
-	}
-	// A resource is exempt only if everything that refers to it is.
-	exempt := map[string]bool{}
-	p.guard(componentAt(Get(p.root, "output"), "output"), false, exempt)
-	for _, resource := range find(p.root, "", "output_resources.*") {
-		for _, inner := range flatten([]component{resource}, outputChildren) {
-			if inner.kind == "resource" {
-				exempt[inner.fields.Value] = false
-			}
-		}
-	}
-	for _, resource := range find(p.root, "", "output_resources.*") {
-		p.guard(resource, exempt[Text(resource.node, "label")], map[string]bool{})
-	}
-}
-
-// guard puts a guard before each leaf of an output.
-func (p *Plan) guard(c component, exempt bool, resources map[string]bool) {
-	if policy, path := c.batchPolicy(); len(items(policy, "processors")) > 0 && !exempt {
-		appendProcessor(c.node, guardNode(GuardBatch, c.path))
-		appendProcessor(policy, guardNode(GuardMerged, path))
-	}
-	children, isWrapper := c.children(outputChildren)
-	for i, next := range children {
-		wanted := exempt
-		switch c.kind {
-		case "switch":
-			wanted = wanted || asksForFailures(Text(c.fields, "cases", strconv.Itoa(i), "check"))
-		case "fallback":
-			wanted = wanted || hasKind(children[:i], "reject_errored")
-		}
-		p.guard(next, wanted, resources)
-	}
-	switch {
-	case c.kind == "switch":
-		p.catchUnmatched(c)
-	case c.kind == "resource" && c.fields != nil:
-		if before, seen := resources[c.fields.Value]; !seen || before {
-			resources[c.fields.Value] = exempt
-		}
-	case c.kind == "reject":
-		appendProcessor(c.node, guardNode(GuardReject, c.path))
-	case isWrapper && c.kind != "dynamic":
-	case exempt || (c.kind == p.OutputPlugin() && Text(c.fields, "name") == "error"):
-		appendProcessor(c.node, guardNode(GuardExempt, c.path))
-	default:
-		appendProcessor(c.node, guardNode(GuardLeaf, c.path))
-	}
-}
-
-// catchUnmatched keeps a switch from dropping what matches no case.
-func (p *Plan) catchUnmatched(c component) {
-	cases := Get(c.fields, "cases")
-	if cases == nil {
-		return
-	}
-	continues := slices.ContainsFunc(cases.Content, func(entry *yaml.Node) bool { return flag(entry, "continue") })
-	if continues {
-		// A last case would also get what matched and continued.
-		set(c.editFields(), "strict_mode", literal("true"))
-		return
-	}
-	last := object("drop", object(), "processors", list(guardNode(GuardUnmatched, c.path+".switch")))
-	cases.Content = append(cases.Content, object("output", last))
-}
-
-func guardNode(mode GuardMode, path string) *yaml.Node {
-	return object(Guard, object("mode", string(mode), "path", path))
-}
-
-func appendProcessor(node, processor *yaml.Node) {
-	set(node, "processors", list(append(items(node, "processors"), processor)...))
-}
-
 // harmless are the leaves whose constructors and first moments touch nothing outside the process.
 var harmless = []string{
 	"generate", "resource", "inproc", "http_server", "stdout", "drop", "reject", "sync_response", "cache",
@@ -205,7 +195,7 @@ var harmless = []string{
 func (p *Plan) disarm() {
 	for _, c := range p.all.inputs {
 		_, isWrapper := c.children(inputChildren)
-		if !isWrapper && !slices.Contains(harmless, c.kind) && !(p.File && c.path == "input") {
+		if !isWrapper && !slices.Contains(harmless, c.kind) && (!p.File || c.path != "input") {
 			replace(c, Inert)
 		}
 	}
@@ -219,6 +209,17 @@ func (p *Plan) disarm() {
 	for _, c := range p.all.processors {
 		if c.kind == "subprocess" {
 			replace(c, Inert)
+		}
+	}
+	for _, c := range p.all.inputs {
+		// The engine reads a generate as soon as it is built, and would run the processors around it.
+		if c.kind != "generate" || c.path == "input" {
+			continue
+		}
+		if processors := items(c.node, "processors"); len(processors) > 0 {
+			precede(processors[0], Inert)
+		} else {
+			appendProcessor(c.node, object(Inert, object()))
 		}
 	}
 }

@@ -129,13 +129,34 @@ func eachEntry(node *yaml.Node, visit func(key string, value *yaml.Node)) {
 	for i, element := range node.Content {
 		if node.Kind == yaml.MappingNode && i%2 == 1 {
 			key := node.Content[i-1].Value
-			if slices.Contains([]string{"headers", "init_values", "labels"}, key) {
+			if slices.Contains([]string{"fields", "headers", "init_values", "labels", "pattern_definitions"}, key) {
 				continue // Their keys are the user's own, not fields.
 			}
 			visit(key, element)
 		}
 		eachEntry(element, visit)
 	}
+}
+
+func eachScalar(node *yaml.Node, visit func(*yaml.Node)) {
+	if node.Kind == yaml.ScalarNode {
+		visit(node)
+	}
+	for _, element := range node.Content {
+		eachScalar(element, visit)
+	}
+}
+
+// KeysAround returns the keys of the mappings that enclose a line of a tree.
+func KeysAround(node *yaml.Node, line int) (keys []string) {
+	for i := len(node.Content) - 1; i >= 0; i-- {
+		if node.Kind == yaml.SequenceNode && node.Content[i].Line <= line {
+			return KeysAround(node.Content[i], line)
+		} else if node.Kind == yaml.MappingNode && i%2 == 0 && node.Content[i].Line <= line {
+			return append(KeysAround(node.Content[i+1], line), node.Content[i].Value)
+		}
+	}
+	return nil
 }
 
 // Render returns a tree as YAML for the engine, with one key to a line. The
