@@ -1,0 +1,73 @@
+package bento_test
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestBuiltinFileSinkCutsATornLine(t *testing.T) {
+	each(t, map[string]struct{ before, torn string }{
+		"short":           {"old\n", `{"half`},
+		"over a block":    {"", strings.Repeat("x", 200<<10)},
+		"nothing is torn": {"old\n", ""},
+	}, func(t *testing.T, c struct{ before, torn string }) {
+		r := newRig(t, "output: "+toFile).write("out", c.before).host()
+		r.pass("a")
+		r.write("out", r.read("out")+c.torn).kill()
+		r.pass("b")
+		same(t, "the file", linesOf(r.read("out")), linesOf(c.before+"a\nb")...)
+	})
+}
+
+func TestBuiltinFileSinkLeavesWhatItFound(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "output: "+toFile).write("out", "no newline").host()
+	r.pass("a")
+	r.write("out", "no newlinehalf").kill()
+	r.pass("b")
+	if got := r.read("out"); !strings.HasPrefix(got, "no newline") || strings.Contains(got, "half") {
+		t.Errorf("the file holds %q", got)
+	}
+}
+
+func TestBuiltinReadsFilesAsPeopleSaveThem(t *testing.T) {
+	const (
+		paths = "paths: ['@DIR@/std*']"
+		table = "\ufeff\"id\",name\r\n1,a\r\n\r\n2,b"
+		rows  = `{"id":"1","name":"a"}` + "\n" + `{"id":"2","name":"b"}`
+	)
+	long := strings.Repeat("x", 1<<20)
+	each(t, map[string]struct{ input, text, want string }{
+		"lines":        {"{file: {" + paths + "}}", "\ufeffa\r\n\r\n" + long, "a\n\n" + long},
+		"nested lines": {"{broker: {inputs: [{file: {" + paths + "}}]}}", "\ufeffa\r\n\r\n" + long, "a\n\n" + long},
+		"csv scanner":  {"{file: {" + paths + ", scanner: {csv: {}}}}", table, rows},
+		"csv input":    {"{csv: {" + paths + "}}", table, rows},
+	}, func(t *testing.T, c struct{ input, text, want string }) {
+		same(t, "stdout", newRig(t, "output: {stdout: {}}\ninput: "+c.input).run(c.text), linesOf(c.want)...)
+	})
+}
+
+func TestBuiltinFailsARecordThatItsScannerCouldNotRead(t *testing.T) {
+	const file = "{file: {paths: ['@DIR@/stdin'], scanner: {csv: {continue_on_error: true}}}}"
+	each(t, map[string]string{"top": file, "nested": "{broker: {inputs: [" + file + "]}}"}, func(t *testing.T, input string) {
+		printed, letters := newRig(t, "output: {stdout: {}}\ninput: "+input).runFailing("a,b\n1\n2,3\n")
+		same(t, "stdout", printed, `{"a":"2","b":"3"}`)
+		same(t, "letters", letters, `{"a":"1"}`)
+	})
+}
+
+func TestBuiltinNamesAFileThatItAbandonsAndQuotesNoneOfIt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "output: {stdout: {}}\ninput: {file: {paths: ['@DIR@/stdin'], scanner: {json_array: {}}}}")
+	r.runFailing(`"` + secret + `"`)
+	r.untilLogged(`stdin\": abandoned after 0 records`)
+	r.assertSecretKept(secret)
+}
+
+func TestBuiltinLogsTheLastWordsOfACrash(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `pipeline: {processors: [{switch: [{check: content() == "b", processors: [{crash: 'met: ${! content() }'}]}]}]}`).host()
+	same(t, "failed", failedOf(r.send("a", "b", "c")), 1)
+	same(t, "out", r.bodies("out"), "a", "c")
+	r.untilLogged("met: b")
+}
