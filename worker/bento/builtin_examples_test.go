@@ -1,6 +1,7 @@
 package bento_test
 
 import (
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -80,6 +81,8 @@ func TestBuiltinRunsTheEnginesExamples(t *testing.T) {
 		if inputs == nil {
 			inputs = []string{`{"doc":{"id":"a"},"value":"text"}`}
 		}
+		// A named count lasts as long as the process, and the test may run again in this one.
+		example.Mapping = strings.ReplaceAll(example.Mapping, `count("`, `count("`+rand.Text())
 		// The escape keeps both sides from taking a "${" for a variable.
 		mapping := strings.ReplaceAll(encoded(t, json.Marshal, example.Mapping), "$", `\x24`)
 		compareWithEngine(t, "pipeline: {processors: [{mapping: "+mapping+"}]}", messagesOf(inputs...))
