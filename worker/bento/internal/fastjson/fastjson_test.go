@@ -60,9 +60,9 @@ func FuzzAppend(f *testing.F) {
 	f.Add("\"\\\n\t\x00\x7f\u2028é\ufffd\xff", 1e21, int64(math.MinInt64))
 	f.Add("12e3", 1e-7, int64(0))
 	f.Add("", math.NaN(), int64(1))
-	f.Fuzz(func(t *testing.T, text string, real float64, whole int64) {
+	f.Fuzz(func(t *testing.T, text string, fraction float64, whole int64) {
 		for _, value := range []any{
-			text, real, whole, json.Number(text), []byte(text), uint64(whole), float32(real), time.Unix(whole, 0).UTC(),
+			text, fraction, whole, json.Number(text), []byte(text), uint64(whole), float32(fraction), time.Unix(whole, 0).UTC(),
 			map[string]any(nil), []any(nil),
 		} {
 			assertEncodesAsStandard(t, map[string]any{text: value, "b": []any{value}, "a": nil})
