@@ -35,6 +35,7 @@ func (w *worker) kill(why *cause) {
 		return
 	}
 	w.cause = why
+	w.gear.wake.Broadcast()
 	if why.kind == KindHung && w.hello != nil && w.hello.Stacks {
 		go w.link.Quit()
 	} else {
@@ -159,7 +160,7 @@ func (w *worker) replace(why *cause, death Death, life pace.Life) {
 	problem := fmt.Errorf("gear %q: %s", g.name, death.Summary())
 	switch {
 	case w.slot.standby || w.slot.removed:
-		w.slot.removed = true
+		w.slot.removed, w.slot.failure = true, strings.Join(append([]string{death.Summary()}, death.Stderr...), "\n")
 	case why.unfit && (!g.everReady || why.stillborn || sup.piped):
 		sup.halt(problem)
 	case why.kind == KindSurplus && sup.piped && !g.everWorked && g.failedInARow >= pace.ConvictionStreak:
@@ -186,9 +187,9 @@ func (w *worker) replace(why *cause, death Death, life pace.Life) {
 // sourceEnded acts on a worker's word that it has read all there is.
 func (g *gear) sourceEnded(w *worker) {
 	switch {
-	case w.sentDrain && !g.sup.draining:
+	case w.sentDrain && !g.isDraining():
 		// It was stopped, not used up: the next worker goes on from here.
-	case w.plan.Supervise.Restart == scenario.RestartAlways && !g.sup.draining:
+	case w.plan.Supervise.Restart == scenario.RestartAlways && !g.isDraining():
 		clear(g.kept)
 		delay := w.slot.restarts.After(pace.Life{Length: time.Since(w.startedAt), Clean: true})
 		w.slot.startAt = time.Now().Add(delay)

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,7 +19,7 @@ type inlet struct {
 
 func (s *Supervisor) newInlet(g *gear) *inlet {
 	in := &inlet{sup: s, gear: g, feeder: feeder{room: sync.NewCond(&s.ledger)}}
-	g.inbox.feeders = append(g.inbox.feeders, &in.feeder)
+	g.inbox.addFeeder(&in.feeder)
 	s.waiters = append(s.waiters, in.room)
 	return in
 }
@@ -34,19 +35,34 @@ func (in *inlet) admit(ctx context.Context, port string, messages []proto.Messag
 			}
 			now = time.Now()
 		}
-		p := parcel{Message: messages[i], port: port, receipt: &receipts[i], size: messages[i].Size()}
-		if p.ID.IsZero() {
-			p.ID = proto.NewUUID(now)
-		}
-		s.open(p.receipt)
-		if err := p.CheckSize(p.size, s.options.MaxMessage); err != nil {
-			g.refuseOversize(p, err)
-		} else {
-			g.inbox.put(p)
-		}
-		s.release(p.receipt)
+		in.put(port, &messages[i], &receipts[i], now)
 	}
 	return len(messages), nil
+}
+
+// put queues one message, whether or not the gear has room. The caller holds the lock.
+func (in *inlet) put(port string, message *proto.Message, r *receipt, now time.Time) {
+	s, g := in.sup, in.gear
+	p := parcel{Message: *message, port: port, receipt: r, size: message.Size()}
+	if p.ID.IsZero() {
+		p.ID = proto.NewUUID(now)
+	}
+	s.open(r)
+	if err := p.CheckSize(p.size, s.options.MaxMessage); err != nil {
+		g.refuseOversize(p, err)
+	} else {
+		g.inbox.put(p)
+	}
+	if s.release(r); g.finished {
+		g.review()
+	}
+}
+
+// remove is close for an inlet that the run outlives. The caller holds the lock.
+func (in *inlet) remove() {
+	in.gear.inbox.removeFeeder(&in.feeder)
+	in.sup.waiters = slices.DeleteFunc(in.sup.waiters, func(waiter *sync.Cond) bool { return waiter == in.room })
+	in.close()
 }
 
 // close says that nothing more will be admitted. The caller holds the lock.
@@ -92,6 +108,9 @@ func (s *Supervisor) newOutlet(name string, write func([]parcel) error) *outlet 
 	out.inbox = inbox{name: name, capacity: 2 * pace.MaxWindow, arrived: sync.NewCond(&s.ledger)}
 	s.outlets = append(s.outlets, out)
 	s.waiters = append(s.waiters, out.arrived)
+	if s.started {
+		go s.pour(out)
+	}
 	return out
 }
 

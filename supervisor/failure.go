@@ -22,6 +22,7 @@ const (
 	KindSurplus  Kind = "surplus"   // The same, by drawing more than one reply from a plain command.
 	KindTooLarge Kind = "too large" // The message or its outputs passed the message limit.
 	KindUnwired  Kind = "unwired"   // It left by a port that has no wire.
+	KindLooped   Kind = "looped"    // It went round a cycle of wires too often.
 	KindGearGone Kind = "gear gone" // Its gear died and is not to be restarted.
 	KindLockstep Kind = "lockstep"  // Its outputs were not the one reply that a lockstep pipe owes.
 )
@@ -37,6 +38,9 @@ type Failure struct {
 	// Exit and Stderr describe the worker's last death, if the message caused one.
 	Exit   string
 	Stderr []string
+
+	// output is set where the message had already left the gear by a port.
+	output bool
 }
 
 func (f *Failure) Error() string {
@@ -60,10 +64,15 @@ func (g *gear) tooLarge(err error) *Failure {
 }
 
 // refuseOversize turns away a message that is too large to enter at all. No
-// wire or store is bound to take it, so it stays with its source.
+// wire or store is bound to take it, so it stays with its source; unless
+// that is the bus, which would only bring it again.
 func (g *gear) refuseOversize(p parcel, err error) {
 	g.counts.Failed++
-	g.reject(p, g.tooLarge(err))
+	if _, stored := p.receipt.origin.(*fetched); stored {
+		g.deadLetter(p, g.tooLarge(err))
+	} else {
+		g.reject(p, g.tooLarge(err))
+	}
 }
 
 // policy returns what on_error comes to for one message.

@@ -29,8 +29,7 @@ type gear struct {
 	feeder
 	backlog
 	ports []outputPort
-	// downstream is the gears that its hot wires lead to.
-	downstream []*gear
+	taps  []*tap
 	// vet, if set, may fail an answer that the gear took for good.
 	vet func(*task) *Failure
 
@@ -44,6 +43,8 @@ type gear struct {
 	emitting int
 	// stopped is by command. gone is for good: it died, and restart is never.
 	stopped, gone bool
+	// A reload sets swapping while it replaces the gear's workers, and leaving once it has removed the gear.
+	swapping, leaving bool
 	// everReady and everWorked are set once any worker has been ready, or has answered or emitted.
 	everReady, everWorked bool
 
@@ -56,11 +57,6 @@ type gear struct {
 	deaths       []Death
 }
 
-type outputPort struct {
-	name   string
-	routes []route
-}
-
 func (s *Supervisor) newGear(plan *gearPlan) *gear {
 	g := &gear{sup: s, name: plan.Name, plan: plan, wake: sync.NewCond(&s.ledger), sourceOpen: true}
 	g.log = s.options.Log.With().Str("gear", g.name).Logger()
@@ -71,59 +67,26 @@ func (s *Supervisor) newGear(plan *gearPlan) *gear {
 	return g
 }
 
-func (g *gear) routesOf(port string) []route {
-	for i := range g.ports {
-		if g.ports[i].name == port {
-			return g.ports[i].routes
-		}
-	}
-	return nil
-}
-
-// connect adds a hot wire from one of the gear's ports.
-func (g *gear) connect(port string, to route) {
-	to.inbox.feeders = append(to.inbox.feeders, &g.feeder)
-	for i := range g.ports {
-		if g.ports[i].name == port {
-			g.ports[i].routes = append(g.ports[i].routes, to)
-			return
-		}
-	}
-	g.ports = append(g.ports, outputPort{name: port, routes: []route{to}})
-}
-
-// route puts a copy of p on each wire of an output port.
-func (g *gear) route(port string, p parcel) {
-	routes := g.routesOf(port)
-	if routes == nil {
-		g.unwired(port, p)
-		return
-	}
-	g.counts.Out++
-	for _, to := range routes {
-		p.port = to.port
-		to.inbox.put(p)
-	}
-}
-
-func (g *gear) unwired(port string, p parcel) {
+// undeliverable dead-letters an output that cannot go on from its port.
+func (g *gear) undeliverable(port string, p parcel, kind Kind, reason string) {
 	if p.receipt.blankLine {
 		return
 	}
 	g.counts.Failed++
 	p.port = port
-	g.deadLetter(p, &Failure{Gear: g.name, Kind: KindUnwired,
-		Reason: fmt.Sprintf("output port %q has no wire\nhint: add a wire from %s.%s", port, g.name, port)})
+	g.deadLetter(p, &Failure{Gear: g.name, Kind: kind, Reason: reason, output: true})
+}
+
+func unwiredReason(gear, port string) string {
+	return fmt.Sprintf("output port %q has no wire\nhint: add a wire from %s.%s", port, gear, port)
 }
 
 // tightest returns the inbox with the least room that the gear's outputs lead to, or nil.
 func (g *gear) tightest() *inbox {
 	var tightest *inbox
-	for i := range g.ports {
-		for _, to := range g.ports[i].routes {
-			if tightest == nil || to.inbox.room() < tightest.room() {
-				tightest = to.inbox
-			}
+	for to := range g.routes {
+		if tightest == nil || to.inbox.room() < tightest.room() {
+			tightest = to.inbox
 		}
 	}
 	return tightest
@@ -144,11 +107,9 @@ func (g *gear) blockedOn() string {
 
 // overflows reports whether the gear's workers must not even be read for now.
 func (g *gear) overflows() bool {
-	for i := range g.ports {
-		for _, to := range g.ports[i].routes {
-			if to.inbox.overflows() {
-				return true
-			}
+	for to := range g.routes {
+		if to.inbox.overflows() {
+			return true
 		}
 	}
 	return g.posted.bytes > overflowBytes
@@ -186,6 +147,9 @@ func (g *gear) fitInbox() {
 	}
 }
 
+// isDraining reports whether the gear's source is to stop for good.
+func (g *gear) isDraining() bool { return g.sup.draining || g.leaving }
+
 // exhausted reports whether the gear has no work and can expect none.
 func (g *gear) exhausted() bool {
 	return g.held == 0 && !g.sourceOpen && g.inbox.exhausted()
@@ -199,8 +163,10 @@ func (g *gear) review() {
 		return
 	}
 	g.finished = finished
-	for _, next := range g.downstream {
-		next.review()
+	for to := range g.routes {
+		if to.gear != nil {
+			to.gear.review()
+		}
 	}
 	g.sup.overall.Broadcast()
 }

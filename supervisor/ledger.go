@@ -9,7 +9,7 @@ import (
 )
 
 // ledger is the one lock over a supervisor's state, and its count of unsettled
-// messages. The lock is taken once per batch and never held across I/O.
+// messages. The lock is taken once per batch and no message is read or written under it.
 type ledger struct {
 	mu sync.Mutex
 	// afterUnlock holds users' callbacks, which must not run under the lock.
@@ -42,6 +42,8 @@ type receipt struct {
 	blankLine bool
 	// awaited: a caller waits for its fate, so by default a failure is refused rather than stored.
 	awaited bool
+	// again: some gear may have seen it before, in this run or an earlier one.
+	again bool
 }
 
 // origin is told, under the lock, when one of its receipts is settled.
@@ -78,6 +80,8 @@ type parcel struct {
 	port    string
 	receipt *receipt
 	size    int
+	// trail stands for the way that it came from its receipt, and is the same if it comes that way again.
+	trail uint64
 }
 
 const (
@@ -159,10 +163,4 @@ func (in *inbox) abandon(l *ledger, err error) {
 		p.receipt.refuse(err)
 		l.release(p.receipt)
 	}
-}
-
-// A route is one end of a hot wire.
-type route struct {
-	inbox *inbox
-	port  string
 }

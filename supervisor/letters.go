@@ -16,10 +16,11 @@ const maxPosted = 4096
 type postedLetters struct{ count, bytes int }
 
 type posting struct {
-	gear    *gear
-	parcel  parcel
-	failure *Failure
-	id      string
+	gear     *gear
+	parcel   parcel
+	failure  *Failure
+	id       string
+	failures int
 }
 
 // letters writes dead letters. Each keeps its source unacknowledged until it is on disk.
@@ -30,13 +31,20 @@ type letters struct {
 	queue   []posting
 	// trouble is why the last write failed, until one succeeds.
 	trouble string
+	// replaying holds the ids of the letters that are in the scenario right now.
+	replaying map[string]bool
 }
 
 func (l *letters) post(g *gear, p parcel, failure *Failure) {
 	p.receipt.parcels++
 	g.posted.count++
 	g.posted.bytes += p.size
-	l.queue = append(l.queue, posting{gear: g, parcel: p, failure: failure, id: deadletter.NewID()})
+	entry := posting{gear: g, parcel: p, failure: failure, id: deadletter.NewID(), failures: 1}
+	// Only the same payload may replace a letter: it must not lose what else is to come of the old one.
+	if old, ok := p.receipt.origin.(*replayedLetter); ok && !old.rewritten && old.gear == g.name && old.output == failure.output {
+		entry.id, entry.failures, old.rewritten = old.id, old.failures+1, true
+	}
+	l.queue = append(l.queue, entry)
 	l.arrived.Broadcast()
 }
 
@@ -85,9 +93,9 @@ func (l *letters) write(batch []posting) error {
 	for i, entry := range batch {
 		p, f := &entry.parcel, entry.failure
 		stored[i] = deadletter.Letter{
-			ID: entry.id, Gear: f.Gear, Port: p.port, Unwired: f.Kind == KindUnwired,
+			ID: entry.id, Gear: f.Gear, Port: p.port, Unwired: f.output,
 			Kind: string(f.Kind), At: f.At, Reason: f.Reason, Exit: f.Exit, Stderr: f.Stderr,
-			Failures: 1, Time: now, FluxID: p.ID, Meta: p.Meta, Payload: p.Body,
+			Failures: entry.failures, Time: now, FluxID: p.ID, Meta: p.Meta, Payload: p.Body,
 		}
 		if origin := p.Origin(); origin != nil {
 			// The payload and metadata above are whole without it; it only restores the body's CBOR form.

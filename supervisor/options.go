@@ -9,12 +9,16 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/gearbox-project/gearbox/internal/bus"
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
 // Engine is the stream engine that bento gears run on. Get it from bento.Init.
 type Engine = engine.Engine
+
+// NATS says how to reach a NATS server or cluster that has JetStream.
+type NATS = bus.Server
 
 // DefaultDrainTimeout is the default of Options.DrainTimeout.
 const DefaultDrainTimeout = 25 * time.Second
@@ -26,6 +30,14 @@ type Options struct {
 	// StateDir holds dead letters and sockets. It is created if need be, and
 	// locked. Default: none, and a failed message is refused at its source.
 	StateDir string
+	// StateKey encrypts what is stored there. Default: no encryption.
+	StateKey string
+	// Rack selects the gears that are deployed to it. Default: all gears run here.
+	Rack string
+	// NATS is an outside server for the guaranteed lane. Default: one that is embedded, in StateDir.
+	NATS NATS
+	// StreamSize is how many bytes a stream that the supervisor creates may hold. Default: 1 GiB.
+	StreamSize int64
 	// Log gets the supervisor's log and its workers'. Default: discarded.
 	Log zerolog.Logger
 	// LogLevel is the level for gears that set no log_level. Default: debug.
@@ -47,6 +59,7 @@ func (o Options) withDefaults() (Options, error) {
 	}
 	o.MaxMessage = cmp.Or(o.MaxMessage, proto.DefaultMaxMessage)
 	o.DrainTimeout = cmp.Or(o.DrainTimeout, DefaultDrainTimeout)
+	o.StreamSize = cmp.Or(o.StreamSize, bus.DefaultStreamLimit)
 	o.Stdin = cmp.Or[io.Reader](o.Stdin, os.Stdin)
 	o.Stdout = cmp.Or[io.Writer](o.Stdout, os.Stdout)
 	return o, nil

@@ -3,7 +3,6 @@ package supervisor
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/internal/link"
@@ -42,9 +41,9 @@ func Check(s *Scenario, options Options) (warnings Problems, err error) {
 
 // plan is a scenario that has passed its check.
 type plan struct {
-	name     string
-	gears    []*gearPlan
-	wires    []scenario.Wire
+	name  string
+	gears []*gearPlan
+	wiring
 	warnings Problems
 }
 
@@ -60,10 +59,13 @@ type gearPlan struct {
 }
 
 func makePlan(s *Scenario, options Options) (plan, error) {
-	p := plan{name: s.Name, wires: s.Wires}
-	problems := slices.Clone(s.Warnings)
+	p, placed := plan{name: s.Name}, place(s, options.Rack)
+	problems := slices.Concat(s.Warnings, placed.checkRack())
 	var stdinReader string
 	for _, gear := range s.Gears {
+		if !placed.isHere(gear) {
+			continue
+		}
 		gp, found := planGear(gear, options)
 		p.gears, problems = append(p.gears, gp), append(problems, found...)
 		if gp.traits.Stdin == engine.NoStdin {
@@ -75,8 +77,9 @@ func makePlan(s *Scenario, options Options) (plan, error) {
 		}
 		stdinReader = gear.Name
 	}
-	problems = append(problems, checkWires(s)...)
-	problems = append(problems, checkPorts(p)...)
+	var wireProblems Problems
+	p.wiring, wireProblems = placed.wire(options)
+	problems = slices.Concat(problems, wireProblems, checkPorts(p.gears, s.Wires))
 	problems.Sort()
 	p.warnings = problems.Warnings()
 	if errs := problems.Errors(); len(errs) > 0 {
@@ -85,32 +88,11 @@ func makePlan(s *Scenario, options Options) (plan, error) {
 	return p, nil
 }
 
-func checkWires(s *Scenario) (problems Problems) {
-	for _, wire := range s.Wires {
-		if wire.Lane == scenario.Guaranteed {
-			problems = append(problems, Problem{File: s.File, Line: wire.Line, Gear: wire.From.Gear,
-				Text: "the guaranteed lane is not available", Hint: "use lane: hot"})
-		}
-	}
-	cycle := scenario.HotCycle(s.Wires, func(w scenario.Wire) bool { return w.Lane != scenario.Guaranteed })
-	if cycle == nil {
-		return problems
-	}
-	names := []string{cycle[0].From.Gear}
-	for _, wire := range cycle {
-		names = append(names, wire.To.Gear)
-	}
-	last := cycle[len(cycle)-1]
-	return append(problems, Problem{File: s.File, Line: last.Line, Gear: last.From.Gear,
-		Text: "hot wires form a cycle, which would deadlock: " + strings.Join(names, " → "),
-		Hint: "give one of them lane: guaranteed"})
-}
-
 // checkPorts warns of gears that can get nothing, and of outputs that lead nowhere.
-func checkPorts(p plan) (problems Problems) {
+func checkPorts(gears []*gearPlan, wires []scenario.Wire) (problems Problems) {
 	wired := map[scenario.Endpoint]bool{}
 	fed := map[string]bool{}
-	for _, wire := range p.wires {
+	for _, wire := range wires {
 		wired[scenario.Endpoint{Gear: wire.From.Gear, Port: wire.From.Port}], fed[wire.To.Gear] = true, true
 	}
 	warn := func(g *gearPlan, text, hint string) {
@@ -118,7 +100,7 @@ func checkPorts(p plan) (problems Problems) {
 		problem.Warning = true
 		problems = append(problems, problem)
 	}
-	for _, g := range p.gears {
+	for _, g := range gears {
 		if g.Type == scenario.Bento && g.traits.Settings != nil && !fed[g.Name] && !g.traits.OwnInput {
 			warn(g, "it has no input of its own and no wire leads to it", "add a wire to it, or an input")
 		}

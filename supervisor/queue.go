@@ -29,7 +29,9 @@ type task struct {
 	seq      uint64
 	answer   proto.Answer
 	answered bool
-	trouble  *trouble
+	// ordered is set if it stands in the backlog's inOrder.
+	ordered bool
+	trouble *trouble
 }
 
 // trouble is the history of a task that did not go through at once.
@@ -125,10 +127,15 @@ func (g *gear) takeFresh(w *worker, room int) []*task {
 	slab, tasks := make([]task, n), make([]*task, n)
 	for i := range slab {
 		t := &slab[i]
-		t.parcel, t.seq = g.inbox.take(), g.nextSeq
+		t.parcel, t.seq, t.ordered = g.inbox.take(), g.nextSeq, keepOrder
 		g.nextSeq++
 		if tasks[i] = t; keepOrder {
 			g.inOrder.PushBack(t)
+		}
+	}
+	for _, tap := range g.taps {
+		for _, t := range tasks {
+			tap.offer(t.port, &t.parcel)
 		}
 	}
 	g.held += n
@@ -185,7 +192,7 @@ func (g *gear) complete(t *task, answer proto.Answer) {
 	}
 	t.answer, t.answered = answer, true
 	switch {
-	case g.inOrder.Len() == 0:
+	case !t.ordered:
 		g.release(t)
 	case g.inOrder.Front() == t:
 		g.release(g.inOrder.PopFront())
@@ -249,7 +256,7 @@ func (g *gear) forward(t *task) {
 	outputs := t.answer.Outputs
 	lineage := proto.NewLineage(t.Message, g.name, len(outputs))
 	for i := range outputs {
-		p := parcel{Message: lineage.Message(i, &outputs[i]), receipt: t.receipt}
+		p := parcel{Message: lineage.Message(i, &outputs[i]), receipt: t.receipt, trail: t.trail + uint64(i)}
 		if p.size = t.size - len(t.Body) + len(p.Body); outputs[i].Meta != nil {
 			p.size = p.Size()
 		}

@@ -25,16 +25,25 @@ type slot struct {
 	filled, everFilled bool
 	// standby keeps traffic from its worker; removed ends the slot.
 	standby, removed bool
+	// failure is why its standby worker did not come up.
+	failure string
 }
 
 func (g *gear) addSlots(plan *gearPlan, standby bool) []*slot {
 	slots := make([]*slot, plan.Supervise.Replicas)
 	for i := range slots {
-		slots[i] = &slot{gear: g, plan: plan, standby: standby}
-		g.sup.goroutines.Go(slots[i].keepFilled)
+		slots[i] = g.addSlot(plan, standby)
 	}
-	g.slots = append(g.slots, slots...)
 	return slots
+}
+
+func (g *gear) addSlot(plan *gearPlan, standby bool) *slot {
+	s := &slot{gear: g, plan: plan, standby: standby, removed: g.sup.halted}
+	if !s.removed {
+		g.slots = append(g.slots, s)
+		g.sup.goroutines.Go(s.keepFilled)
+	}
+	return s
 }
 
 func (g *gear) hasProcess() bool {
@@ -46,11 +55,11 @@ func (s *slot) keepFilled() {
 	sup.Lock()
 	defer sup.Unlock()
 	for !sup.halted && !s.removed {
-		if sup.draining && g.sourceOpen && !g.hasProcess() {
+		if g.isDraining() && g.sourceOpen && !g.hasProcess() {
 			g.sourceOpen = false // There is no point in starting a source only to stop it.
 			g.review()
 		}
-		if g.stopped || g.gone || (g.exhausted() && !s.standby) || time.Now().Before(s.startAt) {
+		if !s.standby && (g.stopped || g.gone || g.exhausted() || time.Now().Before(s.startAt)) {
 			g.wake.Wait()
 			continue
 		}
@@ -69,7 +78,7 @@ func (s *slot) runWorker() {
 	g, sup := s.gear, s.gear.sup
 	w := &worker{gear: g, slot: s, plan: s.plan, startedAt: time.Now()}
 	configure := s.plan.configure
-	configure.Kept, configure.SourceEnded, configure.Restarted = maps.Clone(g.kept), !g.sourceOpen, g.everReady
+	configure.Kept, configure.SourceEnded, configure.Restarted = maps.Clone(g.kept), !g.sourceOpen && !s.standby, g.everReady
 	if s.everFilled {
 		g.counts.Restarts++
 	}
@@ -84,7 +93,7 @@ func (s *slot) runWorker() {
 	}
 	w.link = process
 	g.workers = append(g.workers, w)
-	if sup.halted || g.stopped || s.removed {
+	if sup.halted || (g.stopped && !s.standby) || s.removed {
 		w.retire()
 	}
 	sup.Unlock()
@@ -108,7 +117,7 @@ func (w *worker) converse(configure *proto.Configure) link.Death {
 		<-w.link.Done()
 		sup.Lock()
 		defer sup.Unlock()
-		w.dead = true
+		w.dead, w.exitedClean = true, w.link.Exit().Clean()
 		w.gear.wake.Broadcast()
 	}()
 	if err := w.read(); link.IsEnd(err) {
@@ -165,11 +174,12 @@ func (w *worker) read() error {
 			return err
 		}
 		sup.Lock()
-		if w.cause == nil || w.ready != nil {
+		// What a worker said before we killed it still counts, unless it never had traffic.
+		if w.cause == nil || (w.ready != nil && !w.slot.standby) {
 			err = w.receive(frame, time.Now())
 		}
 		// What a dead worker has left in its pipe is little, and is wanted.
-		for w.unread = true; err == nil && !w.dead && g.overflows(); {
+		for w.unread = true; err == nil && (w.onHold() || (!w.dead && g.overflows())); {
 			g.wake.Wait()
 		}
 		w.unread = false
@@ -185,7 +195,7 @@ func (w *worker) retire() {
 	switch {
 	case w.gear.sup.halted:
 		w.kill(&cause{planned: true})
-	case w.ready == nil:
+	case w.ready == nil || w.slot.standby:
 		w.kill(&cause{planned: true}) // It holds nothing yet.
 	case !w.retiring():
 		w.retireBy = time.Now().Add(min(w.timeout(), w.gear.sup.options.DrainTimeout))

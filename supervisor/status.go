@@ -34,6 +34,7 @@ type Status struct {
 	UptimeSeconds float64      `json:"uptime_seconds"`
 	Draining      bool         `json:"draining"`
 	Gears         []GearStatus `json:"gears"`
+	Wires         []WireStatus `json:"wires,omitempty"`
 }
 
 // Counts are a gear's totals since the supervisor started.
@@ -50,6 +51,7 @@ type Counts struct {
 type GearStatus struct {
 	Name  string `json:"name"`
 	Type  string `json:"type"`
+	Rack  string `json:"rack,omitempty"`
 	State State  `json:"state"`
 	PIDs  []int  `json:"pids"`
 	Counts
@@ -98,12 +100,15 @@ func (s *Supervisor) Status() Status {
 	for i, g := range s.gears {
 		status.Gears[i] = g.status(now)
 	}
+	if s.lane != nil {
+		status.Wires = s.lane.status()
+	}
 	return status
 }
 
 func (g *gear) status(now time.Time) GearStatus {
 	status := GearStatus{
-		Name: g.name, Type: string(g.plan.Type), PIDs: []int{}, Counts: g.counts,
+		Name: g.name, Type: string(g.plan.Type), Rack: g.sup.options.Rack, PIDs: []int{}, Counts: g.counts,
 		Queued: g.inbox.parcels.Len() + len(g.replay), Deaths: slices.Clone(g.deaths), StartSeconds: g.startTime.Seconds(),
 	}
 	for _, w := range g.workers {
@@ -144,7 +149,7 @@ func (g *gear) state(now time.Time) (state State, detail string) {
 		return Waiting, "waiting on " + waitingOn
 	case ready:
 		return Running, ""
-	case g.sup.started && !g.hasProcess():
+	case g.sup.started && !g.hasProcess() && !g.swapping && len(g.deaths) > 0:
 		return Backoff, ""
 	}
 	return Starting, ""
@@ -152,6 +157,15 @@ func (g *gear) state(now time.Time) (state State, detail string) {
 
 // trouble says why the gear is unhealthy, if it is.
 func (g *gear) trouble(state State, now time.Time) string {
+	// A gear may have finished while what it left is still on its way to disk.
+	if g.posted.count > 0 && g.sup.letters.trouble != "" {
+		return "waiting on " + g.sup.letters.holdsBack(g)
+	}
+	if g.sup.lane != nil {
+		if trouble := g.sup.lane.troubleOf(g); trouble != "" {
+			return trouble
+		}
+	}
 	if state == Stopped || state == Finished {
 		return ""
 	}
@@ -165,9 +179,6 @@ func (g *gear) trouble(state State, now time.Time) string {
 				return "crash loop: " + last.Summary()
 			}
 		}
-	}
-	if g.posted.count > 0 && g.sup.letters.trouble != "" {
-		return "waiting on " + g.sup.letters.holdsBack(g)
 	}
 	if g.failedInARow >= failingStreak {
 		return fmt.Sprintf("its last %d messages all failed", g.failedInARow)

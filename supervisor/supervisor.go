@@ -14,8 +14,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
+	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/gearbox-project/gearbox/codec"
@@ -46,13 +47,19 @@ type Supervisor struct {
 	life       context.Context
 	endLife    context.CancelFunc
 	goroutines sync.WaitGroup
+	reloading  sync.Mutex
 
 	ledger
 	gears   []*gear
 	stdin   *stdin
 	stdout  *outlet
 	outlets []*outlet
+	// letters is nil without a state directory, and lane without that or an outside server.
 	letters *letters
+	lane    *lane
+	// chores counts the replays and reloads under way, which a run waits for.
+	chores     int
+	generation uint64
 	// waiters is every condition, other than the gears' own, that a halt must signal.
 	waiters []*sync.Cond
 	// callerSeesFailures is set where one caller feeds one gear and is told of each failure.
@@ -78,17 +85,25 @@ func New(scenario *Scenario, options Options) (*Supervisor, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(p.audiences) > 0 && options.StateDir == "" && options.NATS.URL == "" {
+		return nil, errNoBus
+	}
 	s, err := newSupervisor(p, options)
 	if err != nil {
 		return nil, err
 	}
+	if err := s.openLane(); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
+	s.Lock()
+	defer s.Unlock()
 	s.stdout = s.newStdout(codec.Lines)
 	for _, g := range s.gears {
-		s.connectStdout(g)
 		if g.plan.traits.Stdin == engine.StdinLines {
 			s.stdin = &stdin{inlet: s.newInlet(g), port: proto.PortStdin, codec: codec.Lines}
 		}
 	}
+	s.rewire(p.wiring)
 	return s, nil
 }
 
@@ -102,8 +117,8 @@ func newSupervisor(p plan, options Options) (*Supervisor, error) {
 			return nil, err
 		}
 		s.sockets.dir = dir
-		s.store = embedded.New(filepath.Join(dir.Path(), state.StoreFolder), embedded.Options{Log: options.Log})
-		s.letters = &letters{sup: s, store: deadletter.NewStore(s.store), arrived: sync.NewCond(&s.ledger)}
+		s.store = embedded.New(dir.Path(), embedded.Options{Key: options.StateKey, Log: options.Log})
+		s.letters = &letters{sup: s, store: deadletter.NewStore(s.store), arrived: sync.NewCond(&s.ledger), replaying: map[string]bool{}}
 		s.waiters = append(s.waiters, s.letters.arrived)
 	}
 	s.keeper = proc.NewKeeper()
@@ -111,24 +126,16 @@ func newSupervisor(p plan, options Options) (*Supervisor, error) {
 	for _, warning := range p.warnings {
 		options.Log.Warn().Msg(warning.Error())
 	}
-	byName := make(map[string]*gear, len(p.gears))
 	for _, gp := range p.gears {
-		byName[gp.Name] = s.newGear(gp)
-		s.gears = append(s.gears, byName[gp.Name])
+		s.gears = append(s.gears, s.newGear(gp))
 	}
-	for _, wire := range p.wires {
-		from, to := byName[wire.From.Gear], byName[wire.To.Gear]
-		from.connect(wire.From.Port, route{inbox: &to.inbox, port: wire.To.Port})
-		from.downstream = append(from.downstream, to)
+	// A store that cannot be opened, as with the wrong key, is better found now than at the first failure.
+	if s.store != nil && s.store.Exists() {
+		if _, err := s.store.JetStream(s.life); err != nil && !errors.Is(err, syscall.ENOSPC) {
+			return nil, errors.Join(err, s.Close())
+		}
 	}
 	return s, nil
-}
-
-func (s *Supervisor) connectStdout(g *gear) {
-	if g.plan.traits.Stdout {
-		g.connect(proto.PortStdout, route{inbox: &s.stdout.inbox, port: proto.PortStdout})
-		g.connect(proto.PortStdoutRaw, route{inbox: &s.stdout.inbox, port: proto.PortStdoutRaw})
-	}
 }
 
 // Run starts the gears, and returns when their processes are gone: because
@@ -175,6 +182,17 @@ func (s *Supervisor) start() {
 	if s.letters != nil {
 		s.goroutines.Go(s.letters.run)
 	}
+	if s.letters != nil && s.store.Exists() {
+		end := s.beginChore()
+		s.goroutines.Go(func() {
+			defer end()
+			s.replayQueued()
+		})
+	}
+	if s.lane != nil {
+		s.lane.startFetchers()
+		s.goroutines.Go(s.lane.watch)
+	}
 	s.goroutines.Go(s.patrol)
 }
 
@@ -184,7 +202,7 @@ func (s *Supervisor) isOver() bool {
 			return false
 		}
 	}
-	return s.unsettled == 0
+	return s.unsettled == 0 && s.chores == 0
 }
 
 func (s *Supervisor) outcome() error {
@@ -214,7 +232,13 @@ func (s *Supervisor) drain(reason error) {
 	if s.stdin != nil && !s.stdin.admitting {
 		s.stdin.close()
 	}
+	if s.lane != nil {
+		for _, f := range s.lane.fetchers {
+			f.stop()
+		}
+	}
 	for _, g := range s.gears {
+		g.inbox.shrunk() // Whoever waits for room there may have to give up.
 		g.review()
 	}
 	deadline := time.AfterFunc(s.options.DrainTimeout, func() {
@@ -258,11 +282,8 @@ func (s *Supervisor) halt(err error) {
 func (s *Supervisor) abandon() {
 	for _, g := range s.gears {
 		g.inbox.abandon(&s.ledger, ErrStopped)
-		held := g.replay
-		if g.inOrder.Len() > 0 {
-			held = g.inOrder.AppendToSlice(nil)
-		}
-		for _, t := range held {
+		unordered := slices.DeleteFunc(g.replay, func(t *task) bool { return t.ordered })
+		for _, t := range g.inOrder.AppendToSlice(unordered) {
 			t.receipt.refuse(ErrStopped)
 			s.release(t.receipt)
 		}
@@ -276,6 +297,9 @@ func (s *Supervisor) abandon() {
 		s.letters.finish(len(s.letters.queue), ErrStopped)
 	}
 }
+
+// Context ends when the run does.
+func (s *Supervisor) Context() context.Context { return s.life }
 
 // pause lets go of the lock for a while, or until the supervisor halts.
 func (s *Supervisor) pause(d time.Duration) {
@@ -295,6 +319,9 @@ func (s *Supervisor) Close() error {
 	s.abandon()
 	s.Unlock()
 	err := s.keeper.Close()
+	if s.lane != nil {
+		s.lane.close()
+	}
 	if s.sockets.dir == nil {
 		return err
 	}

@@ -53,13 +53,21 @@ type worker struct {
 	// unread is set while its frames are left in the pipe, for lack of room downstream.
 	unread bool
 	// cause is why the supervisor killed it.
-	cause *cause
-	dead  bool
+	cause             *cause
+	dead, exitedClean bool
 }
 
 func (w *worker) holds() bool    { return w.ready != nil && w.ready.HoldMS > 0 }
 func (w *worker) retiring() bool { return !w.retireBy.IsZero() }
 func (w *worker) reading() bool  { return w.ready.Source && !w.ended }
+
+// hasEndedWell reports whether the worker is a source that has exited because it was done.
+func (w *worker) hasEndedWell() bool { return w.exitedClean && w.ready != nil && w.ready.Source }
+
+// onHold reports whether the worker is up, and waits for a reload to decide whether it is wanted.
+func (w *worker) onHold() bool {
+	return w.slot.standby && w.ready != nil && w.cause == nil && (!w.dead || w.hasEndedWell())
+}
 
 // fits reports whether a frame that has frameBytes so far may take another message.
 func (w *worker) fits(frameBytes int) bool {
@@ -76,7 +84,7 @@ func (w *worker) hand(tasks []*task, now time.Time) *proto.Deliver {
 	}
 	deliver := &proto.Deliver{ID: w.firstID + uint64(w.tasks.Len()), Items: make([]proto.Item, len(tasks))}
 	for i, t := range tasks {
-		deliver.Items[i] = proto.Item{Message: t.Message, Port: t.port, Again: t.trouble != nil}
+		deliver.Items[i] = proto.Item{Message: t.Message, Port: t.port, Again: t.trouble != nil || t.receipt.again}
 		w.tasks.PushBack(t)
 		w.bytes += t.size
 	}
@@ -87,10 +95,10 @@ func (w *worker) hand(tasks []*task, now time.Time) *proto.Deliver {
 // nextFrames appends what there is to tell the worker now.
 func (w *worker) nextFrames(frames []proto.Frame, now time.Time) []proto.Frame {
 	g := w.gear
-	if w.ready == nil {
+	if w.ready == nil || w.slot.standby {
 		return frames
 	}
-	if !w.retiring() && !w.sentFinish && !w.slot.standby {
+	if !w.retiring() && !w.sentFinish {
 		if deliver := g.nextDelivery(w, now); deliver != nil {
 			frames = append(frames, deliver)
 		}
@@ -98,7 +106,7 @@ func (w *worker) nextFrames(frames []proto.Frame, now time.Time) []proto.Frame {
 	if settle := w.nextSettle(); settle != nil {
 		frames = append(frames, settle)
 	}
-	if w.reading() && !w.sentDrain && (w.retiring() || g.sup.draining) {
+	if w.reading() && !w.sentDrain && (w.retiring() || g.isDraining()) {
 		w.sentDrain = true
 		frames = append(frames, &proto.Drain{})
 	}

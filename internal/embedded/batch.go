@@ -23,42 +23,70 @@ const (
 // ErrTooLarge means that a message is over MaxRecord; a retry cannot help.
 var ErrTooLarge = errors.New("too large for the store")
 
-// PublishBatch stores msgs, which must all belong to one stream, in order.
-// When it returns nil they are synced to disk; after an error some of the first
-// may be stored. A message whose Nats-Msg-Id was seen before counts as stored.
-//
-// A stream with AllowAtomicPublish is synced per batch, any other per message.
+// PublishBatch is Publish for a stream that allows atomic batches, and a caller that starts over after an error.
 func PublishBatch(ctx context.Context, js jetstream.JetStream, msgs []*nats.Msg) error {
-	for _, msg := range msgs {
-		if msg.Size() > MaxRecord {
-			return fmt.Errorf("a message of %d bytes is %w, which takes %d", msg.Size(), ErrTooLarge, MaxRecord)
-		}
-	}
-	for len(msgs) > 0 {
-		n, size := 1, msgs[0].Size()
-		for ; n < min(len(msgs), maxBatchCount) && size+msgs[n].Size() <= maxBatchBytes; n++ {
-			size += msgs[n].Size()
-		}
-		if err := publish(ctx, js, msgs[:n]); err != nil {
-			return err
-		}
-		msgs = msgs[n:]
-	}
-	return nil
+	_, err := Publish(ctx, js, msgs, true)
+	return err
 }
 
-func publish(ctx context.Context, js jetstream.JetStream, msgs []*nats.Msg) error {
-	if len(msgs) >= minBatchCount {
-		if _, err := jetstreamext.PublishMsgBatch(ctx, js, msgs); !refusedAsBatch(err) {
-			return err
-		}
-	}
+// Publish stores msgs, which must all belong to one stream, in order, and
+// returns how many of the first are stored for certain. A message whose
+// Nats-Msg-Id was seen before counts as stored.
+//
+// With atomic, which needs AllowAtomicPublish on the stream, a server that syncs
+// does so once for each batch. Otherwise the messages are sent without waiting for each other.
+func Publish(ctx context.Context, js jetstream.JetStream, msgs []*nats.Msg, atomic bool) (stored int, err error) {
 	for _, msg := range msgs {
-		if _, err := js.PublishMsg(ctx, msg); err != nil {
-			return err
+		if msg.Size() > MaxRecord {
+			return 0, fmt.Errorf("a message of %d bytes is %w, which takes %d", msg.Size(), ErrTooLarge, MaxRecord)
 		}
 	}
-	return nil
+	for stored < len(msgs) && err == nil {
+		rest := msgs[stored:]
+		n, size := 1, rest[0].Size()
+		for ; n < min(len(rest), maxBatchCount) && size+rest[n].Size() <= maxBatchBytes; n++ {
+			size += rest[n].Size()
+		}
+		if atomic && n >= minBatchCount {
+			if _, err = jetstreamext.PublishMsgBatch(ctx, js, rest[:n]); err == nil {
+				stored += n
+				continue
+			} else if !refusedAsBatch(err) {
+				break
+			}
+		}
+		n, err = publishEach(ctx, js, rest[:n])
+		stored += n
+	}
+	return stored, err
+}
+
+func publishEach(ctx context.Context, js jetstream.JetStream, msgs []*nats.Msg) (stored int, err error) {
+	if len(msgs) == 1 {
+		if _, err := js.PublishMsg(ctx, msgs[0]); err != nil {
+			return 0, err
+		}
+		return 1, nil
+	}
+	acks := make([]jetstream.PubAckFuture, 0, len(msgs))
+	for i := 0; i < len(msgs) && err == nil; i++ {
+		// The client's own retries would reorder them, and it writes a reply subject into what it is given.
+		msg := &nats.Msg{Subject: msgs[i].Subject, Header: msgs[i].Header, Data: msgs[i].Data}
+		var ack jetstream.PubAckFuture
+		if ack, err = js.PublishMsgAsync(msg, jetstream.WithRetryAttempts(0)); err == nil {
+			acks = append(acks, ack)
+		}
+	}
+	for i, ack := range acks {
+		select {
+		case <-ack.Ok():
+		case err := <-ack.Err():
+			return i, err
+		case <-ctx.Done():
+			return i, ctx.Err()
+		}
+	}
+	return len(acks), err
 }
 
 // refusedAsBatch reports whether the messages would be taken one by one.
@@ -68,7 +96,8 @@ func refusedAsBatch(err error) bool {
 		return false
 	}
 	code := server.ErrorIdentifier(refusal.ErrorCode)
-	return code == server.JSAtomicPublishDisabledErr ||
+	// A stream that has no room for the batch may have room for its first messages.
+	return code == server.JSAtomicPublishDisabledErr || code == server.JSStreamStoreFailedF ||
 		code == server.JSAtomicPublishContainsDuplicateMessageErr ||
 		code == server.JSAtomicPublishTooManyInflight
 }

@@ -218,7 +218,7 @@ func (s *Server) connect(ctx context.Context, in *instance) error {
 		if err != nil {
 			return err
 		}
-		if s.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(patience)); err != nil {
+		if s.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(patience), jetstream.WithPublishAsyncTimeout(patience)); err != nil {
 			conn.Close()
 			return err
 		}

@@ -94,6 +94,9 @@ func (w *Worker) PID() int { return w.child.PID }
 // Done is closed when the process and its group are gone.
 func (w *Worker) Done() <-chan struct{} { return w.child.Done() }
 
+// Exit returns how the process ended. It is valid after Done.
+func (w *Worker) Exit() proc.Exit { return w.child.Exit() }
+
 // Kill ends the process group, and does not wait.
 func (w *Worker) Kill() { w.child.Signal(syscall.SIGKILL) }
 

@@ -230,3 +230,6 @@ func (l *loader) refuseUnknown(m *yaml.Node, path string, known []string, mispla
 }
 
 func nowhere(string) string { return "" }
+
+// IsName reports whether a gear, port or rack may be called name.
+func IsName(name string) bool { return namePattern.MatchString(name) }

@@ -20,9 +20,6 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// StoreFolder is the folder of a state directory that the embedded server keeps its streams in.
-const StoreFolder = "store"
-
 const (
 	format     = 1
 	formatFile = "gearbox.format"

@@ -1,0 +1,161 @@
+// Package bus carries guaranteed wires on NATS JetStream, embedded or outside,
+// with fluxrig's subjects, streams and message bytes.
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/rs/zerolog"
+
+	"github.com/gearbox-project/gearbox/internal/embedded"
+)
+
+// requestTimeout bounds one request to an outside server. All of them are tried again.
+const requestTimeout = 5 * time.Second
+
+// Server says how to reach an outside server or cluster.
+type Server struct {
+	// URL may list several, separated by commas.
+	URL string
+	// CAFile, CertFile, KeyFile and CredsFile are paths. Default: none.
+	CAFile, CertFile, KeyFile, CredsFile string
+	// InboxPrefix is for accounts that may not subscribe to _INBOX. Default: _INBOX.
+	InboxPrefix string
+}
+
+// Dial connects, with extra options on top of the server's own.
+func (s Server) Dial(extra ...nats.Option) (*nats.Conn, error) {
+	options := append([]nats.Option{nats.Name("gearbox")}, extra...)
+	if s.CAFile != "" {
+		options = append(options, nats.RootCAs(s.CAFile))
+	}
+	if s.CertFile != "" || s.KeyFile != "" {
+		options = append(options, nats.ClientCert(s.CertFile, s.KeyFile))
+	}
+	if s.CredsFile != "" {
+		options = append(options, nats.UserCredentials(s.CredsFile))
+	}
+	if s.InboxPrefix != "" {
+		options = append(options, nats.CustomInboxPrefix(s.InboxPrefix))
+	}
+	conn, err := nats.Connect(s.URL, options...)
+	if err != nil {
+		return nil, fmt.Errorf("cannot connect to NATS: %w\nhint: check --nats and the --nats-* files", err)
+	}
+	return conn, nil
+}
+
+// Bus is one supervisor's use of a server.
+type Bus struct {
+	log zerolog.Logger
+	// Exactly one of these is set.
+	store   *embedded.Server
+	outside jetstream.JetStream
+
+	mu sync.Mutex
+	// streamLimit is the size of a stream that we create.
+	streamLimit int64
+	// streams holds what is known of each stream, until a request about it fails.
+	streams map[string]jetstream.StreamConfig
+	// subjects holds who must have read a subject's messages before they are removed.
+	subjects map[string]Audience
+	// refusal is why the outside server last turned us away.
+	refusal error
+}
+
+// DefaultStreamLimit is the size of the streams that a Mixer makes.
+const DefaultStreamLimit = 1 << 30
+
+func newBus(streamLimit int64, log zerolog.Logger) *Bus {
+	return &Bus{log: log, streamLimit: streamLimit, streams: map[string]jetstream.StreamConfig{}}
+}
+
+// Embedded returns a bus on the server in the state directory. It starts nothing.
+func Embedded(store *embedded.Server, streamLimit int64, log zerolog.Logger) *Bus {
+	b := newBus(streamLimit, log)
+	b.store = store
+	return b
+}
+
+// Connect returns a bus on an outside server, which need not be up. It reconnects for ever.
+func Connect(server Server, streamLimit int64, log zerolog.Logger) (*Bus, error) {
+	b := newBus(streamLimit, log)
+	note := func(_ *nats.Conn, err error) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if err != nil && (b.refusal == nil || b.refusal.Error() != err.Error()) {
+			log.Warn().Err(err).Msg("no connection to NATS; trying again")
+		}
+		b.refusal = err
+	}
+	conn, err := server.Dial(
+		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(250*time.Millisecond), nats.PingInterval(5*time.Second),
+		nats.ReconnectBufSize(-1), // What we were told had failed must not go out later, out of order.
+		nats.DisconnectErrHandler(note), nats.ReconnectErrHandler(note),
+		nats.ReconnectHandler(func(conn *nats.Conn) {
+			note(conn, nil)
+			log.Info().Str("server", conn.ConnectedUrlRedacted()).Msg("connected to NATS")
+		}),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn().Err(err).Msg("NATS reports an error") }),
+	)
+	if err != nil {
+		return nil, err
+	}
+	if b.outside, err = jetstream.New(conn, jetstream.WithDefaultTimeout(requestTimeout), jetstream.WithPublishAsyncTimeout(requestTimeout)); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return b, nil
+}
+
+// Conn returns the connection to the outside server, or nil for the embedded one.
+func (b *Bus) Conn() *nats.Conn {
+	if b.outside == nil {
+		return nil
+	}
+	return b.outside.Conn()
+}
+
+// Disconnected says why there is no connection to the outside server, if there is none.
+func (b *Bus) Disconnected() error {
+	if b.outside == nil || b.outside.Conn().IsConnected() {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.refusal != nil {
+		return fmt.Errorf("not connected to NATS: %w", b.refusal)
+	}
+	return errors.New("not connected to NATS")
+}
+
+// do calls work with the server. After a failure, nothing that we knew of its streams is trusted.
+func (b *Bus) do(ctx context.Context, work func(context.Context, jetstream.JetStream) error) error {
+	err := b.Disconnected()
+	if b.store != nil {
+		err = b.store.Do(ctx, work)
+	} else if err == nil {
+		err = work(ctx, b.outside)
+	}
+	if err != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		clear(b.streams)
+	}
+	return err
+}
+
+// Close closes the connection to an outside server. The embedded one is its owner's to close.
+func (b *Bus) Close() {
+	if conn := b.Conn(); conn != nil {
+		_ = conn.FlushTimeout(time.Second)
+		conn.Close()
+	}
+}

@@ -1,0 +1,108 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/gearbox-project/gearbox/internal/embedded"
+)
+
+const (
+	// rackLimit is the largest message that a fluxrig Rack accepts.
+	rackLimit = 2 << 20
+	// headerRoom is more than our headers and a subject ever take.
+	headerRoom = 512
+	// blankLineHeader marks a blank line of input, which is dropped where it cannot be processed.
+	blankLineHeader = "Gearbox-Blank-Line"
+)
+
+// Outgoing is one message to store.
+type Outgoing struct {
+	// Data is a marshalled envelope.
+	Data []byte
+	// DedupeID makes a second copy of the message count as stored. It may be empty.
+	DedupeID  string
+	BlankLine bool
+}
+
+// IsEmbedded reports whether the server runs in this process, where a publish cannot be lost on the way.
+func (b *Bus) IsEmbedded() bool { return b.store != nil }
+
+// Limit returns the size of the largest envelope that can be stored on subject.
+func (b *Bus) Limit(ctx context.Context, subject string) (limit int, err error) {
+	err = b.do(ctx, func(ctx context.Context, js jetstream.JetStream) error {
+		config, err := b.stream(ctx, js, messageStream)
+		limit = min(int(js.Conn().MaxPayload()), embedded.MaxRecord)
+		for _, other := range []int{int(config.MaxMsgSize), int(config.MaxBytes)} {
+			if other > 0 {
+				limit = min(limit, other)
+			}
+		}
+		return err
+	})
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.subjects[subject].Foreign {
+		limit = min(limit, rackLimit)
+	}
+	return limit - headerRoom, err
+}
+
+// Publish stores messages in order, and returns how many of the first are stored for certain.
+func (b *Bus) Publish(ctx context.Context, subject string, messages []Outgoing) (stored int, err error) {
+	records := make([]*nats.Msg, len(messages))
+	for i, m := range messages {
+		records[i] = &nats.Msg{Subject: subject, Data: m.Data, Header: nats.Header{}}
+		if m.DedupeID != "" {
+			records[i].Header.Set(jetstream.MsgIDHeader, m.DedupeID)
+		}
+		if m.BlankLine {
+			records[i].Header.Set(blankLineHeader, "1")
+		}
+	}
+	err = b.do(ctx, func(ctx context.Context, js jetstream.JetStream) error {
+		config, err := b.stream(ctx, js, messageStream)
+		if err == nil {
+			stored, err = embedded.Publish(ctx, js, records, config.AllowAtomicPublish)
+		}
+		return err
+	})
+	if err != nil && strings.Contains(err.Error(), "maximum") && strings.Contains(err.Error(), "exceeded") {
+		err = fmt.Errorf("stream %s is full, until its readers catch up", messageStream)
+	}
+	return stored, err
+}
+
+// Why a message from the bus was set aside, in fluxrig's words.
+const (
+	reasonDecode   = "decode"
+	reasonValidate = "validate"
+)
+
+// setAside stores what came off the bus and is not a message, as a Rack would.
+func (b *Bus) setAside(ctx context.Context, msg jetstream.Msg, key, reason string, deliveries uint64) error {
+	record := &nats.Msg{Subject: "flux.dlq." + msg.Subject(), Data: msg.Data(), Header: nats.Header{}}
+	record.Header.Set("Flux-DLQ-Origin-Subject", msg.Subject())
+	record.Header.Set("Flux-DLQ-Reason", reason)
+	record.Header.Set("Flux-DLQ-Deliveries", strconv.FormatUint(deliveries, 10))
+	record.Header.Set("Flux-DLQ-At", time.Now().UTC().Format(time.RFC3339))
+	record.Header.Set(jetstream.MsgIDHeader, key)
+	return b.do(ctx, func(ctx context.Context, js jetstream.JetStream) error {
+		if _, err := b.stream(ctx, js, poisonStream); err != nil {
+			return err
+		}
+		_, err := js.PublishMsg(ctx, record)
+		if errors.Is(err, nats.ErrMaxPayload) {
+			record.Header = nil // The bytes matter more than the headers that no longer fit beside them.
+			_, err = js.PublishMsg(ctx, record)
+		}
+		return err
+	})
+}

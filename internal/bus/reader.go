@@ -1,0 +1,239 @@
+package bus
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/gearbox-project/gearbox/internal/pace"
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+const (
+	// AckWait is how soon another supervisor gets what a dead one held. A live one keeps renewing its claim.
+	AckWait = 5 * time.Second
+	// A pull asks for at most this many messages, and by the size of recent ones about this many bytes.
+	pullCount = 1024
+	pullBytes = 4 << 20
+)
+
+// ConsumerName returns the durable consumer of the wire from subject to a gear's port.
+// Supervisors that run the same rack share it, and with it the wire's load.
+func ConsumerName(subject, rack, gear, port string) string {
+	sum := sha256.Sum256([]byte(strings.Join([]string{subject, rack, gear, port}, " ")))
+	return fmt.Sprintf("gearbox_%.60s_%.60s_%.60s_%x", rack, gear, port, sum[:4])
+}
+
+// Reader is the receiving end of one guaranteed wire.
+type Reader struct {
+	bus               *Bus
+	subject, consumer string
+	settled           chan struct{}
+	// rewoundFrom is how far an earlier run had got.
+	rewoundFrom uint64
+
+	mu sync.Mutex
+	// held is every delivery that the server has not been told the fate of.
+	held    map[position]*Delivery
+	outcome []*Delivery
+	// stream is when the stream that we last read was created, and floor how far all of it was settled.
+	stream  time.Time
+	floor   uint64
+	backlog uint64
+	trouble error
+}
+
+// position names a message even across a stream that was deleted and made again.
+type position struct {
+	sequence uint64
+	storedAt int64
+}
+
+// Delivery is one message from a wire.
+type Delivery struct {
+	Message   proto.Message
+	BlankLine bool
+	// Again is set if it has been delivered before, to this supervisor or another.
+	Again bool
+
+	reader  *Reader
+	at      position
+	stream  time.Time
+	msg     jetstream.Msg
+	tries   uint64
+	refused bool
+}
+
+// NewReader returns a reader that has not yet asked the server for anything.
+func (b *Bus) NewReader(subject, consumer string) *Reader {
+	return &Reader{bus: b, subject: subject, consumer: consumer, held: map[position]*Delivery{}, settled: make(chan struct{}, 1)}
+}
+
+// Key is the same for every delivery of one stored message on one wire, and for no other.
+func (d *Delivery) Key() string {
+	return fmt.Sprintf("%s.%x.%d", d.reader.consumer, d.at.storedAt, d.at.sequence)
+}
+
+// Settle acknowledges the message, or has it delivered again after a while. It does not block.
+func (d *Delivery) Settle(refused bool) {
+	r := d.reader
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	d.refused, r.outcome = refused, append(r.outcome, d)
+	select {
+	case r.settled <- struct{}{}:
+	default:
+	}
+}
+
+// State returns how many messages on the wire are unsettled, as last seen, and what keeps the reader from reading.
+func (r *Reader) State() (backlog uint64, trouble error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.backlog, r.trouble
+}
+
+func (r *Reader) setTrouble(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err != nil && r.trouble == nil && r.bus.Disconnected() == nil {
+		r.bus.log.Warn().Err(err).Str("subject", r.subject).Msg("cannot read a guaranteed wire; trying again")
+	}
+	r.trouble = err
+}
+
+// Read hands over messages until ctx ends. It asks room, which may wait, how
+// many to fetch each time, so that it holds no more than its gear can soon take.
+func (r *Reader) Read(ctx context.Context, room func() (int, error), deliver func(*Delivery)) {
+	// Nobody else reads the embedded server, so what an earlier run left unacknowledged need not wait its turn.
+	rewind := r.bus.IsEmbedded()
+	for failures := 1; ctx.Err() == nil; failures++ {
+		err := r.bus.do(ctx, func(ctx context.Context, js jetstream.JetStream) error {
+			consumer, err := r.attach(ctx, js, rewind)
+			if err != nil {
+				return err
+			}
+			rewind, failures = false, 1
+			r.setTrouble(nil)
+			for size := pullBytes / 8; err == nil; {
+				var count int
+				if count, err = room(); err == nil {
+					size, err = r.pull(ctx, js, consumer, max(1, min(count, pullCount, pullBytes/size)), deliver)
+				}
+			}
+			return err
+		})
+		if ctx.Err() == nil {
+			r.setTrouble(err)
+			select {
+			case <-time.After(min(pace.Delay(failures+3), time.Second)):
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// attach finds the wire's consumer, or makes it.
+func (r *Reader) attach(ctx context.Context, js jetstream.JetStream, rewind bool) (jetstream.Consumer, error) {
+	if _, err := r.bus.stream(ctx, js, messageStream); err != nil {
+		return nil, err
+	}
+	stream, err := js.Stream(ctx, messageStream)
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	if created := stream.CachedInfo().Created; !created.Equal(r.stream) {
+		r.stream, r.floor = created, 0
+	}
+	floor := r.floor
+	r.mu.Unlock()
+
+	consumer, err := stream.Consumer(ctx, r.consumer)
+	if err == nil && rewind && consumer.CachedInfo().NumAckPending > 0 {
+		r.rewoundFrom = consumer.CachedInfo().Delivered.Stream
+		_, err = stream.ResetConsumer(ctx, r.consumer)
+	}
+	if !errors.Is(err, jetstream.ErrConsumerNotFound) {
+		return consumer, err
+	}
+	config := jetstream.ConsumerConfig{
+		Durable: r.consumer, FilterSubject: r.subject, AckPolicy: jetstream.AckExplicitPolicy,
+		AckWait: AckWait, MaxDeliver: -1, MaxAckPending: -1, // The gear's room is the limit, and we count the attempts.
+	}
+	if floor > 0 {
+		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, floor+1
+	}
+	return stream.CreateConsumer(ctx, config)
+}
+
+// pull reads count messages, however long they take to come, and returns their mean size.
+func (r *Reader) pull(ctx context.Context, js jetstream.JetStream, consumer jetstream.Consumer, count int, deliver func(*Delivery)) (size int, err error) {
+	messages, err := consumer.Messages(
+		jetstream.PullMaxMessagesWithBytesLimit(count, max(pullBytes, int(js.Conn().MaxPayload())+headerRoom)), jetstream.StopAfter(count),
+		jetstream.PullExpiry(AckWait), jetstream.PullHeartbeat(time.Second))
+	if err != nil {
+		return 0, err
+	}
+	defer messages.Stop()
+	for range count {
+		msg, err := messages.Next(jetstream.NextContext(ctx))
+		if err == nil {
+			size += len(msg.Data())
+			err = r.accept(ctx, msg, deliver)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	return size/count + 1, nil
+}
+
+func (r *Reader) accept(ctx context.Context, msg jetstream.Msg, deliver func(*Delivery)) error {
+	meta, err := msg.Metadata()
+	if err != nil {
+		return err
+	}
+	d := &Delivery{
+		reader: r, msg: msg, at: position{meta.Sequence.Stream, meta.Timestamp.UnixNano()}, tries: meta.NumDelivered,
+		Again: meta.NumDelivered > 1 || meta.Sequence.Stream <= r.rewoundFrom, BlankLine: msg.Headers().Get(blankLineHeader) != "",
+	}
+	r.mu.Lock()
+	earlier := r.held[d.at]
+	if d.stream = r.stream; earlier != nil {
+		earlier.msg = msg // We are still at work on it; the server did not hear in time.
+	} else {
+		r.held[d.at] = d
+	}
+	r.mu.Unlock()
+	if earlier != nil {
+		return nil
+	}
+
+	envelope, err := proto.ParseEnvelope(msg.Data())
+	reason := reasonDecode
+	if err == nil && envelope.Flags&proto.FlagProbe != 0 {
+		d.Settle(false)
+		return nil
+	} else if err == nil && len(envelope.Path) > proto.MaxHops {
+		reason, err = reasonValidate, errors.New("too many hops")
+	} else if err == nil {
+		d.Message, err = envelope.Message()
+	}
+	if err == nil {
+		deliver(d)
+		return nil
+	}
+	err = r.bus.setAside(ctx, msg, d.Key(), reason, d.tries)
+	if d.Settle(err != nil); err == nil {
+		r.bus.log.Warn().Str("subject", r.subject).Uint64("sequence", d.at.sequence).Str("reason", reason).
+			Msgf("what came off the bus is no fluxrig message; it is now in stream %s", poisonStream)
+	}
+	return err
+}

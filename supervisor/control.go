@@ -1,0 +1,152 @@
+package supervisor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/gearbox-project/gearbox/internal/pace"
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// find returns the gear of that name. The caller holds the lock.
+func (s *Supervisor) find(name string) (*gear, error) {
+	if i := slices.IndexFunc(s.gears, func(g *gear) bool { return g.name == name }); i >= 0 {
+		return s.gears[i], nil
+	}
+	return nil, fmt.Errorf("%w: %q\nhint: gearbox status lists them", ErrNoSuchGear, name)
+}
+
+// StopGear ends a gear's workers once they have answered what they hold, and
+// returns when they are gone. Its messages wait until StartGear.
+func (s *Supervisor) StopGear(ctx context.Context, name string) error {
+	s.Lock()
+	defer s.Unlock()
+	g, err := s.find(name)
+	if err != nil {
+		return err
+	}
+	g.stopped = true
+	g.retireAll()
+	return s.await(ctx, s.overall, func() bool { return !g.hasProcess() || !g.stopped })
+}
+
+// StartGear starts a gear that is stopped or in back-off, and returns when it is ready.
+func (s *Supervisor) StartGear(ctx context.Context, name string) error {
+	return s.bringUp(ctx, name, false)
+}
+
+// RestartGear replaces a gear's workers once they have answered what they hold, and returns when the new ones are ready.
+func (s *Supervisor) RestartGear(ctx context.Context, name string) error {
+	return s.bringUp(ctx, name, true)
+}
+
+func (s *Supervisor) bringUp(ctx context.Context, name string, replace bool) error {
+	s.Lock()
+	defer s.Unlock()
+	g, err := s.find(name)
+	if err != nil {
+		return err
+	} else if g.finished || g.gone {
+		return fmt.Errorf("gear %q has ended, and has nothing left to do", name)
+	}
+	if replace {
+		g.retireAll()
+	}
+	g.stopped, g.retryAt = false, time.Time{}
+	for _, slot := range g.slots {
+		slot.restarts, slot.startAt = pace.Restarts{}, time.Time{}
+	}
+	g.review()
+	g.inbox.shrunk()
+	s.overall.Broadcast()
+
+	asked := time.Now()
+	diedSince := func() bool { return len(g.deaths) > 0 && g.deaths[len(g.deaths)-1].Time.After(asked) }
+	if err := s.await(ctx, s.overall, func() bool { return g.isUp() || g.stopped || g.finished || diedSince() }); err != nil {
+		return err
+	}
+	if !g.isUp() && diedSince() {
+		return fmt.Errorf("gear %q did not come up: %s", name, g.deaths[len(g.deaths)-1].Summary())
+	}
+	return nil
+}
+
+func (g *gear) retireAll() {
+	for _, w := range g.workers {
+		if !w.slot.standby {
+			w.retire()
+		}
+	}
+	g.wake.Broadcast()
+}
+
+// isUp reports whether every replica has a worker that takes messages.
+func (g *gear) isUp() bool {
+	up := 0
+	for _, w := range g.workers {
+		if w.ready != nil && !w.retiring() && !w.dead && w.cause == nil && !w.slot.standby {
+			up++
+		}
+	}
+	return up >= g.plan.Supervise.Replicas
+}
+
+// A tap copies what passes a port, and drops what its reader is too slow for.
+type tap struct {
+	port     string
+	messages chan proto.Message
+	bytes    atomic.Int64
+	missed   atomic.Uint64
+}
+
+func (t *tap) offer(port string, p *parcel) {
+	if port != t.port {
+		return
+	}
+	if t.bytes.Load() < inboxBytes && len(t.messages) < cap(t.messages) {
+		t.bytes.Add(int64(len(p.Body)))
+		t.messages <- p.Message // Only the holder of the ledger's lock sends, so there is room.
+	} else {
+		t.missed.Add(1)
+	}
+}
+
+// Tap calls see with each message that passes one of a gear's ports, until ctx
+// or the run ends or see fails. It never slows the wire: missed counts the
+// messages before this one that see was too slow for.
+func (s *Supervisor) Tap(ctx context.Context, gearName, port string, see func(m proto.Message, missed uint64) error) error {
+	t := &tap{port: port, messages: make(chan proto.Message, 4096)}
+	s.Lock()
+	g, err := s.find(gearName)
+	if err == nil && g.routesOf(port) == nil && !slices.Contains(g.plan.Inputs, port) && !slices.Contains(g.plan.Outputs, port) {
+		err = fmt.Errorf("%w: %q has no port %q\nhint: its ports are %v", ErrNoSuchGear, gearName, port, slices.Concat(g.plan.Inputs, g.plan.Outputs))
+	}
+	if err != nil {
+		s.Unlock()
+		return err
+	}
+	g.taps = append(g.taps, t)
+	s.Unlock()
+	defer func() {
+		s.Lock()
+		defer s.Unlock()
+		g.taps = slices.DeleteFunc(g.taps, func(other *tap) bool { return other == t })
+	}()
+	for err == nil {
+		select {
+		case m := <-t.messages:
+			t.bytes.Add(-int64(len(m.Body)))
+			err = see(m, t.missed.Swap(0))
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-s.life.Done():
+			if len(t.messages) == 0 {
+				return nil
+			}
+		}
+	}
+	return err
+}

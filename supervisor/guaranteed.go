@@ -1,0 +1,309 @@
+package supervisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/gearbox-project/gearbox/internal/bus"
+)
+
+const (
+	// lanePeriod is how often backlogs are asked for, and settled messages removed.
+	lanePeriod = 500 * time.Millisecond
+	// endPeriod is how often we look whether a wire that could have ended has.
+	endPeriod = 10 * time.Millisecond
+)
+
+// lane is the supervisor's guaranteed wires. It is guarded by the ledger's lock.
+type lane struct {
+	sup *Supervisor
+	bus *bus.Bus
+	// storers are by subject.
+	storers  map[string]*storer
+	fetchers []*fetcher
+	// moves changes whenever a message enters or leaves the bus here.
+	moves uint64
+}
+
+// fetcher brings one guaranteed wire's messages to its gear.
+type fetcher struct {
+	*inlet
+	fetchedWire
+	reader *bus.Reader
+	// These are nil until it has started.
+	stopReading, stopAcking context.CancelFunc
+	// stopped: it reads no more. emptied: it ended because there was no more to read.
+	stopped, emptied bool
+	// held counts its unsettled messages. leaving is set once its wire has left the scenario.
+	held    int
+	leaving bool
+}
+
+// fetched is the origin of one message from the bus.
+type fetched struct {
+	*bus.Delivery
+	fetcher *fetcher
+	receipt [1]receipt
+}
+
+func (f *fetched) settled(r *receipt) {
+	if f.fetcher.held--; !errors.Is(r.refusal, ErrStopped) {
+		f.Settle(r.refusal != nil)
+	}
+}
+
+var errNoBus = errors.New("a guaranteed wire needs Options.StateDir or Options.NATS")
+
+// openLane readies the bus. An embedded server still waits for its first use.
+func (s *Supervisor) openLane() error {
+	options := s.options
+	l := &lane{sup: s, storers: map[string]*storer{}}
+	if options.NATS.URL == "" {
+		if s.store != nil {
+			l.bus, s.lane = bus.Embedded(s.store, options.StreamSize, options.Log), l
+		}
+		return nil
+	}
+	var err error
+	if l.bus, err = bus.Connect(options.NATS, options.StreamSize, options.Log); err != nil {
+		return err
+	}
+	s.lane = l
+	return l.bus.AnswerStatus(func() any { return s.Status() })
+}
+
+// close frees the space of the last settled messages, if that is quick.
+func (l *lane) close() {
+	if l.sup.started {
+		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+		defer cancel()
+		_ = l.bus.Tidy(ctx)
+	}
+	l.bus.Close()
+}
+
+func (l *lane) rewire(w wiring, gears map[string]*gear) {
+	for from, subject := range w.stored {
+		g := gears[from.Gear]
+		if l.storers[subject] == nil {
+			l.storers[subject] = l.newStorer(subject)
+		}
+		storer := l.storers[subject]
+		storer.from, storer.port = g, from.Port
+		g.connect(from.Port, route{inbox: &storer.outlet.inbox, port: from.Port})
+	}
+	for _, f := range l.fetchers {
+		f.leaving = true
+	}
+	for _, wire := range w.fetched {
+		g := gears[wire.To.Gear]
+		i := slices.IndexFunc(l.fetchers, func(f *fetcher) bool { return f.consumer == wire.consumer && f.gear == g && !f.stopped })
+		if i < 0 {
+			i = len(l.fetchers)
+			l.fetchers = append(l.fetchers, &fetcher{inlet: l.sup.newInlet(g), reader: l.bus.NewReader(wire.subject, wire.consumer)})
+		}
+		l.fetchers[i].fetchedWire, l.fetchers[i].leaving = wire, false
+	}
+	// A wire that has left is read to its end, if it has one. Until then its messages must not be tidied away.
+	audiences := maps.Clone(w.audiences)
+	for _, f := range l.fetchers {
+		if f.leaving && f.local {
+			audience := audiences[f.subject]
+			audience.Consumers = append(slices.Clip(audience.Consumers), f.consumer)
+			audiences[f.subject] = audience
+		} else if f.leaving {
+			f.stop()
+		}
+	}
+	l.bus.SetAudiences(audiences)
+	if l.sup.started {
+		l.startFetchers()
+	}
+}
+
+func (l *lane) startFetchers() {
+	s := l.sup
+	for _, f := range l.fetchers {
+		if f.stopReading != nil || f.stopped {
+			continue
+		}
+		var reading, acking context.Context
+		reading, f.stopReading = context.WithCancel(s.life)
+		acking, f.stopAcking = context.WithCancel(s.life)
+		s.goroutines.Go(func() { f.reader.Acknowledge(acking) })
+		s.goroutines.Go(func() {
+			f.reader.Read(reading, func() (int, error) { return f.awaitRoom(reading) }, f.deliver)
+			s.Lock()
+			defer s.Unlock()
+			f.close()
+		})
+	}
+}
+
+// stop reads no more. What is left on the wire stays stored.
+func (f *fetcher) stop() {
+	if f.stopped = true; f.stopReading != nil {
+		f.stopReading()
+	} else {
+		f.close()
+	}
+}
+
+func (f *fetcher) awaitRoom(ctx context.Context) (int, error) {
+	s, in := f.sup, &f.gear.inbox
+	s.Lock()
+	defer s.Unlock()
+	// Half an inbox at a time, or a busy gear would be fed by one request for each message.
+	err := s.await(ctx, f.room, func() bool { return in.room() > in.capacity/2 && !f.gear.stopped })
+	return in.room(), err
+}
+
+func (f *fetcher) deliver(delivery *bus.Delivery) {
+	s := f.sup
+	origin := &fetched{Delivery: delivery, fetcher: f}
+	origin.receipt[0] = receipt{origin: origin, blankLine: delivery.BlankLine, again: delivery.Again}
+	s.Lock()
+	defer s.Unlock()
+	// It has been fetched, and only what the gear holds has its claim renewed, so it waits for no room.
+	if s.await(s.life, f.room, func() bool { return !f.gear.inbox.overflows() }) != nil || s.halted {
+		return
+	}
+	s.lane.moves++
+	f.held++
+	f.finished, f.emptied = false, false
+	f.put(f.To.Port, &delivery.Message, &origin.receipt[0], time.Now())
+}
+
+// watch keeps the backlogs fresh, frees the space of what is settled, and finds the wires that have ended.
+func (l *lane) watch() {
+	s := l.sup
+	if stranded := l.bus.Stranded(s.life); stranded != "" {
+		s.options.Log.Warn().Msgf("stored messages wait on wires that the scenario no longer has: %s\nhint: put the wires back to read them", stranded)
+	}
+	s.Lock()
+	defer s.Unlock()
+	for next := time.Now(); !s.halted; {
+		candidates := l.mayHaveEnded()
+		asked := candidates
+		tidy := !time.Now().Before(next)
+		if tidy {
+			asked, next = slices.Clone(l.fetchers), time.Now().Add(lanePeriod)
+		}
+		moves := l.moves
+		s.Unlock()
+		empty := map[*fetcher]bool{}
+		for _, f := range asked {
+			backlog, err := f.reader.Backlog(s.life)
+			empty[f] = backlog == 0 && err == nil
+		}
+		if tidy {
+			_ = l.bus.Tidy(s.life) // Whatever stands in its way shows on the wires themselves.
+		}
+		s.Lock()
+		l.end(candidates, empty, moves)
+		if len(l.fetchers)+len(l.storers) == 0 {
+			s.overall.Wait() // Only a reload can bring any.
+		} else if len(candidates) > 0 {
+			s.pause(endPeriod)
+		} else {
+			s.pause(patrolPeriod)
+		}
+	}
+}
+
+// mayHaveEnded returns the open wires that nothing more will be put on.
+func (l *lane) mayHaveEnded() (wires []*fetcher) {
+	atRest := l.isAtRest()
+	for _, f := range l.fetchers {
+		if f.local && !f.finished && !f.stopped && f.held == 0 && (atRest || l.isCutOff(f)) {
+			wires = append(wires, f)
+		}
+	}
+	return wires
+}
+
+func (l *lane) isCutOff(f *fetcher) bool {
+	storer := l.storers[f.subject]
+	return (f.leaving || storer.from.finished) && storer.outlet.parcels.Len() == 0 && len(storer.outlet.writing) == 0
+}
+
+// isAtRest reports whether only the local guaranteed wires could still bring
+// anything. In a cycle no gear finishes before the wire into it, so this ends one.
+func (l *lane) isAtRest() bool {
+	s := l.sup
+	if s.unsettled > 0 || s.chores > 0 || (s.stdin != nil && !s.stdin.finished) {
+		return false
+	}
+	for _, f := range l.fetchers {
+		if !f.local && !f.finished {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(s.gears, func(g *gear) bool { return g.sourceOpen })
+}
+
+func (l *lane) end(candidates []*fetcher, empty map[*fetcher]bool, moves uint64) {
+	allEmpty := !slices.ContainsFunc(candidates, func(f *fetcher) bool { return !empty[f] })
+	atRest := allEmpty && moves == l.moves && l.isAtRest()
+	for _, f := range candidates {
+		if empty[f] && f.held == 0 && (atRest || (l.isCutOff(f) && l.storers[f.subject].lastMove <= moves)) {
+			f.emptied = true
+			f.close()
+		}
+	}
+	l.fetchers = slices.DeleteFunc(l.fetchers, func(f *fetcher) bool {
+		if !f.leaving || !f.finished || f.held > 0 {
+			return false
+		}
+		f.stop()
+		f.stopAcking()
+		if f.remove(); f.emptied && !l.sup.halted {
+			l.sup.goroutines.Go(func() { _ = f.reader.Forget(l.sup.life) })
+		}
+		return true
+	})
+}
+
+// troubleOf says why a gear's guaranteed wires do not work, if they do not.
+func (l *lane) troubleOf(g *gear) string {
+	uses, trouble := false, ""
+	for _, storer := range l.storers {
+		if storer.from == g {
+			uses, trouble = true, cmp.Or(trouble, storer.trouble)
+		}
+	}
+	for _, f := range l.fetchers {
+		if _, err := f.reader.State(); f.gear == g && !f.stopped {
+			if uses = true; err != nil {
+				trouble = cmp.Or(trouble, "cannot read "+f.subject+": "+err.Error())
+			}
+		}
+	}
+	if err := l.bus.Disconnected(); err != nil && uses {
+		return err.Error()
+	}
+	return trouble
+}
+
+// WireStatus is the state of a guaranteed wire that ends on this rack.
+type WireStatus struct {
+	From    string `json:"from"`
+	To      string `json:"to"`
+	Rack    string `json:"rack,omitempty"`
+	Subject string `json:"subject"`
+	// Backlog counts its messages that are stored and not yet settled.
+	Backlog uint64 `json:"backlog"`
+}
+
+func (l *lane) status() (wires []WireStatus) {
+	for _, f := range l.fetchers {
+		backlog, _ := f.reader.State()
+		wires = append(wires, WireStatus{From: f.From.String(), To: f.To.String(), Rack: l.sup.options.Rack, Subject: f.subject, Backlog: backlog})
+	}
+	slices.SortFunc(wires, func(a, b WireStatus) int { return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.To, b.To)) })
+	return wires
+}

@@ -1,0 +1,165 @@
+package supervisor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gearbox-project/gearbox/internal/bus"
+	"github.com/gearbox-project/gearbox/internal/scenario"
+)
+
+// wiring is one rack's share of a scenario's wires.
+type wiring struct {
+	hot []scenario.Wire
+	// stored maps each output port that has a guaranteed wire to its subject.
+	stored map[scenario.Endpoint]string
+	// fetched are the guaranteed wires that end here.
+	fetched   []fetchedWire
+	audiences map[string]bus.Audience
+}
+
+// fetchedWire is a guaranteed wire as its receiver sees it.
+type fetchedWire struct {
+	scenario.Wire
+	subject, consumer string
+	// local is set if it also starts here, so that we can tell when it has ended.
+	local bool
+}
+
+// defaultRack stands in a subject where neither --rack nor the scenario names a rack.
+const defaultRack = "local"
+
+// placement says where gears run.
+type placement struct {
+	*Scenario
+	// rack is this supervisor's, or "" if it runs every gear.
+	rack   string
+	byName map[string]*scenario.Gear
+}
+
+func place(s *Scenario, rack string) placement {
+	p := placement{Scenario: s, rack: rack, byName: map[string]*scenario.Gear{}}
+	for _, gear := range s.Gears {
+		p.byName[gear.Name] = gear
+	}
+	return p
+}
+
+func (p placement) isHere(gear *scenario.Gear) bool { return p.rack == "" || p.RunsOn(gear, p.rack) }
+
+// racksOf returns the racks that one end of a wire is on.
+func (p placement) racksOf(end scenario.Endpoint) []string {
+	if end.Rack != "" {
+		return []string{end.Rack}
+	}
+	racks := slices.Clone(p.Racks)
+	if p.rack != "" && !slices.Contains(racks, p.rack) {
+		racks = append(racks, p.rack)
+	}
+	return slices.DeleteFunc(racks, func(rack string) bool { return !p.RunsOn(p.byName[end.Gear], rack) })
+}
+
+// A leg is a wire between two particular racks.
+type leg struct {
+	from, to string
+	// starts and ends say which of them is this supervisor.
+	starts, ends bool
+}
+
+// legs spells a wire out. A rack that has both of its gears keeps the traffic to itself.
+func (p placement) legs(wire scenario.Wire) (legs []leg) {
+	sources, targets := p.racksOf(wire.From), p.racksOf(wire.To)
+	if p.rack == "" {
+		only := func(racks []string) string {
+			if len(racks) == 1 {
+				return racks[0]
+			}
+			return defaultRack
+		}
+		return []leg{{from: only(p.racksOf(scenario.Endpoint{Gear: wire.From.Gear})), to: only(targets), starts: true, ends: true}}
+	}
+	for _, from := range sources {
+		for _, to := range targets {
+			if from == to || !slices.Contains(targets, from) || !slices.Contains(sources, to) {
+				legs = append(legs, leg{from: from, to: to, starts: from == p.rack, ends: to == p.rack})
+			}
+		}
+	}
+	return legs
+}
+
+func (p placement) wire(options Options) (w wiring, problems Problems) {
+	w.stored, w.audiences = map[scenario.Endpoint]string{}, map[string]bus.Audience{}
+	everyAudience := map[string]bus.Audience{}
+	for _, wire := range p.Wires {
+		refuse := func(text, hint string) {
+			problems = append(problems, Problem{File: p.File, Line: wire.Line, Gear: wire.From.Gear, Text: text, Hint: hint})
+		}
+		for _, leg := range p.legs(wire) {
+			local, ours := leg.starts && leg.ends, leg.starts || leg.ends
+			crosses := p.rack != "" && leg.from != leg.to
+			switch {
+			case !crosses && wire.Lane != scenario.Guaranteed:
+				if local {
+					w.hot = append(w.hot, wire)
+				}
+				continue
+			case !ours:
+			case wire.Lane == scenario.Hot:
+				refuse(fmt.Sprintf("a hot wire cannot lead from rack %q to rack %q", leg.from, leg.to), "use lane: guaranteed")
+			case crosses && options.NATS.URL == "":
+				refuse(fmt.Sprintf("the wire leads from rack %q to rack %q, and there is no bus between them", leg.from, leg.to),
+					"give every rack the same --nats URL, or leave out --rack to run all gears here")
+			}
+			subject := bus.Subject(leg.from, wire.From.Gear, wire.From.Port)
+			consumer := bus.ConsumerName(subject, leg.to, wire.To.Gear, wire.To.Port)
+			audience := everyAudience[subject]
+			if p.byName[wire.To.Gear].Type.Supported() {
+				audience.Consumers = append(audience.Consumers, consumer)
+			} else {
+				audience.Foreign = true
+			}
+			if everyAudience[subject] = audience; ours {
+				w.audiences[subject] = audience
+			}
+			if leg.starts {
+				w.stored[scenario.Endpoint{Gear: wire.From.Gear, Port: wire.From.Port}] = subject
+			}
+			if leg.ends {
+				w.fetched = append(w.fetched, fetchedWire{Wire: wire, subject: subject, consumer: consumer, local: local})
+			}
+		}
+	}
+	for subject := range w.audiences {
+		w.audiences[subject] = everyAudience[subject]
+	}
+	return w, append(slices.Compact(problems), checkCycle(p.File, w.hot)...)
+}
+
+func checkCycle(file string, hot []scenario.Wire) Problems {
+	cycle := scenario.HotCycle(hot, func(scenario.Wire) bool { return true })
+	if cycle == nil {
+		return nil
+	}
+	names := []string{cycle[0].From.Gear}
+	for _, wire := range cycle {
+		names = append(names, wire.To.Gear)
+	}
+	last := cycle[len(cycle)-1]
+	return Problems{{File: file, Line: last.Line, Gear: last.From.Gear,
+		Text: "hot wires form a cycle, which would deadlock: " + strings.Join(names, " → "),
+		Hint: "give one of them lane: guaranteed"}}
+}
+
+func (p placement) checkRack() Problems {
+	if p.rack != "" && !scenario.IsName(p.rack) {
+		return Problems{{File: p.File, Text: fmt.Sprintf("%q is not a rack's name", p.rack), Hint: "use lower-case letters, digits, _ and -"}}
+	}
+	if slices.ContainsFunc(p.Gears, p.isHere) {
+		return nil
+	}
+	return Problems{{File: p.File, Text: fmt.Sprintf("no gear is deployed to rack %q", p.rack),
+		Hint: "the scenario's racks are " + cmp.Or(strings.Join(p.Racks, ", "), "none")}}
+}

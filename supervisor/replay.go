@@ -1,0 +1,212 @@
+package supervisor
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/gearbox-project/gearbox/internal/deadletter"
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// Replayed counts what became of the dead letters in one replay.
+type Replayed struct {
+	// Settled letters went through, and are deleted.
+	Settled int `json:"settled"`
+	// FailedAgain letters are still stored.
+	FailedAgain int `json:"failed_again"`
+	// Skipped letters belong to a gear that is not in the scenario, or are being replayed already.
+	Skipped int `json:"skipped"`
+}
+
+// replay is one request to replay letters. It is guarded by the ledger's lock.
+type replay struct {
+	sup     *Supervisor
+	changed *sync.Cond
+	inlets  map[*gear]*inlet
+	open    int
+	// done and kept are the letters whose outcome is still to be stored.
+	done, kept []string
+	counts     Replayed
+}
+
+// replayedLetter is the origin of one message from the store.
+type replayedLetter struct {
+	replay   *replay
+	id, gear string
+	failures int
+	output   bool
+	// rewritten is set if it failed in the same gear again, which updates the letter.
+	rewritten bool
+}
+
+func (l *replayedLetter) settled(r *receipt) {
+	rp := l.replay
+	switch {
+	case errors.Is(r.refusal, ErrStopped): // It is still marked as queued, for the next run.
+	case l.rewritten:
+		rp.counts.FailedAgain++
+		delete(rp.sup.letters.replaying, l.id)
+	case r.refusal != nil:
+		rp.counts.FailedAgain++
+		rp.kept = append(rp.kept, l.id)
+	default:
+		rp.counts.Settled++
+		rp.done = append(rp.done, l.id)
+	}
+	rp.open--
+	rp.changed.Broadcast()
+}
+
+// Replay sends dead letters back to where they failed, oldest first and at most
+// perSecond of them a second (0: no limit), and returns when all are settled. A
+// letter leaves the store only then. If the run ends first, the rest are replayed
+// by the next; if ctx ends first, they stay as they were.
+func (s *Supervisor) Replay(ctx context.Context, ids []string, perSecond float64) (Replayed, error) {
+	s.Lock()
+	if s.letters == nil || s.draining || s.halted {
+		s.Unlock()
+		return Replayed{}, errors.New("the supervisor is stopping, or has no state directory")
+	}
+	defer s.beginChore()()
+	s.Unlock()
+	if len(ids) == 0 {
+		return Replayed{}, nil
+	}
+	if err := s.letters.store.SetQueued(ctx, ids, true); err != nil {
+		return Replayed{}, err
+	}
+	counts, err := s.replay(ctx, deadletter.Filter{IDs: ids}, perSecond)
+	if ctx.Err() != nil {
+		err = errors.Join(err, s.letters.store.SetQueued(s.life, ids, false))
+	}
+	return counts, err
+}
+
+// beginChore keeps the run from ending until the returned function, which takes the lock itself, is called.
+func (s *Supervisor) beginChore() (end func()) {
+	s.chores++
+	return func() {
+		s.Lock()
+		defer s.Unlock()
+		s.chores--
+		s.overall.Broadcast()
+	}
+}
+
+// replayQueued replays the letters that were queued while nothing ran.
+func (s *Supervisor) replayQueued() {
+	counts, err := s.replay(s.life, deadletter.Filter{Queued: true}, 0)
+	if err != nil && s.life.Err() == nil && !errors.Is(err, errReplayCut) {
+		s.options.Log.Error().Err(err).Msg("cannot read the dead letters")
+	} else if counts != (Replayed{}) {
+		s.options.Log.Info().Int("settled", counts.Settled).Int("failed_again", counts.FailedAgain).Int("skipped", counts.Skipped).
+			Msg("replayed the queued dead letters")
+	}
+}
+
+func (s *Supervisor) replay(ctx context.Context, filter deadletter.Filter, perSecond float64) (Replayed, error) {
+	rp := &replay{sup: s, changed: sync.NewCond(&s.ledger), inlets: map[*gear]*inlet{}}
+	limiter := rate.NewLimiter(rate.Inf, 1)
+	if perSecond > 0 {
+		limiter.SetLimit(rate.Limit(perSecond))
+	}
+	recorded := time.Now()
+	err := s.letters.store.List(ctx, filter, true, func(letter deadletter.Letter) error {
+		if err := limiter.Wait(ctx); err != nil {
+			return err
+		}
+		if err := rp.send(ctx, &letter); err != nil || time.Since(recorded) < time.Second {
+			return err
+		}
+		recorded = time.Now()
+		return rp.record()
+	})
+	s.Lock()
+	for _, in := range rp.inlets {
+		in.remove()
+	}
+	err = errors.Join(err, s.await(s.life, rp.changed, func() bool { return rp.open == 0 }))
+	counts := rp.counts
+	s.Unlock()
+	return counts, errors.Join(err, rp.record())
+}
+
+func (rp *replay) send(ctx context.Context, letter *deadletter.Letter) error {
+	s := rp.sup
+	s.Lock()
+	defer s.Unlock()
+	i := slices.IndexFunc(s.gears, func(g *gear) bool { return g.name == letter.Gear && !g.leaving })
+	if i < 0 || s.letters.replaying[letter.ID] {
+		rp.counts.Skipped++
+		return nil
+	}
+	g, message := s.gears[i], messageOf(letter)
+	receipts := []receipt{{origin: &replayedLetter{replay: rp, id: letter.ID, gear: g.name, failures: letter.Failures, output: letter.Unwired}, again: true}}
+	if rp.inlets[g] == nil {
+		rp.inlets[g] = s.newInlet(g)
+		g.review() // A finished gear, and all that it feeds, has work again.
+	}
+	room, hasRoom := rp.inlets[g].room, func() bool { return g.inbox.room() > 0 }
+	if letter.Unwired {
+		room, hasRoom = g.wake, func() bool { return g.blockedOn() == "" }
+	}
+	if err := s.await(ctx, room, func() bool { return hasRoom() || g.isDraining() }); err != nil {
+		return err
+	} else if g.isDraining() {
+		return errReplayCut
+	}
+	rp.open++
+	s.letters.replaying[letter.ID] = true
+	if letter.Unwired {
+		s.open(&receipts[0])
+		g.route(letter.Port, parcel{Message: message, receipt: &receipts[0], size: message.Size()})
+		s.release(&receipts[0])
+	} else {
+		rp.inlets[g].put(letter.Port, &message, &receipts[0], time.Now())
+	}
+	return nil
+}
+
+var errReplayCut = errors.New("the gear is draining; the remaining letters are queued for the next run")
+
+func messageOf(letter *deadletter.Letter) proto.Message {
+	var m proto.Message
+	if envelope, err := proto.ParseEnvelope(letter.Envelope); err == nil {
+		m, _ = envelope.Message() // It was a message before, and the letter has all that matters anyway.
+	}
+	if m.ID, m.Meta = letter.FluxID, letter.Meta; !bytes.Equal(m.Body, letter.Payload) {
+		m.Body = letter.Payload
+	}
+	return m
+}
+
+// record stores the outcomes so far.
+func (rp *replay) record() error {
+	s := rp.sup
+	s.Lock()
+	done, kept := rp.done, rp.kept
+	rp.done, rp.kept = nil, nil
+	s.Unlock()
+	// Even as the supervisor halts: a letter that stays would be delivered twice.
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	var err error
+	if len(done) > 0 {
+		err = s.letters.store.Delete(ctx, done)
+	}
+	if len(kept) > 0 {
+		err = errors.Join(err, s.letters.store.SetQueued(ctx, kept, false))
+	}
+	s.Lock()
+	defer s.Unlock()
+	for _, id := range slices.Concat(done, kept) {
+		delete(s.letters.replaying, id)
+	}
+	return err
+}
