@@ -13,13 +13,14 @@ import (
 
 func checkCommand(engine *supervisor.Engine) *cobra.Command {
 	var set []string
+	options := supervisor.Options{Engine: engine}
 	cmd := &cobra.Command{
 		Use:   "check SCENARIO...",
 		Short: "Find what is wrong with scenarios, and start nothing",
 		Args:  cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, paths []string) (outcome error) {
 			for _, path := range paths {
-				if err := checkFile(engine, path, set); err != nil {
+				if err := checkFile(options, path, set); err != nil {
 					fmt.Fprintln(os.Stderr, printable.Text(err.Error()))
 					outcome = exitCode(exitError)
 				}
@@ -28,15 +29,17 @@ func checkCommand(engine *supervisor.Engine) *cobra.Command {
 		},
 	}
 	addSetFlag(cmd.Flags(), &set)
+	addRackFlag(cmd.Flags(), &options.Rack)
+	cmd.Flags().StringVar(&options.NATS.URL, "nats", "", "check as for a run with this `URL`; nothing connects to it")
 	return cmd
 }
 
-func checkFile(engine *supervisor.Engine, path string, set []string) error {
+func checkFile(options supervisor.Options, path string, set []string) error {
 	scenario, err := supervisor.Load(path, set...)
 	if err != nil {
 		return err
 	}
-	warnings, err := supervisor.Check(scenario, supervisor.Options{Engine: engine})
+	warnings, err := supervisor.Check(scenario, options)
 	for _, warning := range warnings {
 		fmt.Fprintln(os.Stderr, "warning:", warning)
 	}

@@ -58,6 +58,7 @@ func Main(engine *supervisor.Engine, version string) int {
 		return err
 	}
 	root.AddCommand(runCommand(engine), checkCommand(engine), pipeCommand(engine), statusCommand(), dlqCommand())
+	root.AddCommand(append(gearCommands(), reloadCommand(), logsCommand(), tapCommand())...)
 
 	cmd, err := root.ExecuteContextC(context.Background())
 	var silent exitCode

@@ -2,35 +2,36 @@ package cli
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"text/tabwriter"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/gearbox-project/gearbox/internal/control"
 	"github.com/gearbox-project/gearbox/internal/deadletter"
 	"github.com/gearbox-project/gearbox/internal/embedded"
-	"github.com/gearbox-project/gearbox/internal/printable"
 	"github.com/gearbox-project/gearbox/internal/state"
 )
 
 // letterStore is the dead letters, through their supervisor or, while none runs, straight from disk.
 type letterStore interface {
 	List(ctx context.Context, filter deadletter.Filter, withPayload bool, visit func(deadletter.Letter) error) error
+	Delete(ctx context.Context, ids []string) error
 }
 
 type dlqFlags struct {
-	state  string
-	filter deadletter.Filter
-	since  time.Duration
-	asJSON bool
+	state, keyFile          string
+	filter                  deadletter.Filter
+	since                   time.Duration
+	asJSON, summary, dryRun bool
+	rate                    float64
 }
 
 func dlqCommand() *cobra.Command {
@@ -43,24 +44,49 @@ func dlqCommand() *cobra.Command {
 	}
 	shared := cmd.PersistentFlags()
 	addFindFlag(shared, &flags.state)
+	addKeyFlag(shared, &flags.keyFile)
 	shared.StringVar(&flags.filter.Gear, "gear", "", "only letters of the gear of this `NAME`")
 	shared.StringVar(&flags.filter.Reason, "reason", "", "only letters whose reason contains `TEXT`")
 	shared.DurationVar(&flags.since, "since", 0, "only letters younger than this, such as 2h")
 	shared.IntVar(&flags.filter.Limit, "limit", 0, "only the oldest `N` letters")
 	shared.BoolVar(&flags.asJSON, "json", false, "print JSON")
 
-	cmd.AddCommand(&cobra.Command{
+	list := &cobra.Command{
 		Use:   "list [ID...]",
 		Short: "List dead letters, oldest first; only --json shows payloads and whole reasons",
 		RunE:  flags.withStore(flags.list),
-	})
+	}
+	list.Flags().BoolVar(&flags.summary, "summary", false, "count the letters of each gear and kind of reason")
+	show := &cobra.Command{
+		Use:   "show [ID...]",
+		Short: "Show dead letters whole: reason, exit status, stderr, metadata and payload",
+		RunE:  flags.withStore(flags.show),
+	}
+	replay := &cobra.Command{
+		Use:   "replay [ID...]",
+		Short: "Send dead letters back to where they failed",
+		Long: "Replay sends the chosen letters, or all of them, back to the port where they failed, and waits\n" +
+			"for the outcome. A letter is deleted once it is settled; if it fails again, it is updated and\n" +
+			"the exit code is 3. While nothing runs, the letters are queued for the next run.",
+		RunE: flags.withStore(flags.replay),
+	}
+	replay.Flags().Float64Var(&flags.rate, "rate", 0, "replay at most `N` letters a second (default: as fast as the gear takes them)")
+	purge := &cobra.Command{
+		Use:   "purge [ID...]",
+		Short: "Delete the chosen dead letters, or all of them, for good",
+		RunE:  flags.withStore(flags.purge),
+	}
+	for _, changes := range []*cobra.Command{replay, purge} {
+		changes.Flags().BoolVar(&flags.dryRun, "dry-run", false, "list the letters that would be affected, and change nothing")
+	}
+	cmd.AddCommand(list, show, replay, purge)
 	return cmd
 }
 
 func (f *dlqFlags) withStore(do func(context.Context, letterStore) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, ids []string) error {
-		if f.since < 0 || f.filter.Limit < 0 {
-			return usagef("--since and --limit cannot be negative")
+		if f.since < 0 || f.filter.Limit < 0 || f.rate < 0 {
+			return usagef("--since, --limit and --rate cannot be negative")
 		}
 		if f.filter.IDs = ids; f.since > 0 {
 			f.filter.Since = time.Now().Add(-f.since)
@@ -69,7 +95,14 @@ func (f *dlqFlags) withStore(do func(context.Context, letterStore) error) func(*
 		if err != nil {
 			return err
 		}
-		return withLetters(cmd.Context(), path, do)
+		return f.withLetters(cmd.Context(), path, func(ctx context.Context, store letterStore) error {
+			if err := checkIDs(ctx, store, ids); err != nil {
+				return err
+			} else if f.dryRun {
+				return f.list(ctx, store)
+			}
+			return do(ctx, store)
+		})
 	}
 }
 
@@ -77,7 +110,7 @@ func (f *dlqFlags) withStore(do func(context.Context, letterStore) error) func(*
 // answers on it: one is starting or ending, or another dlq command is at work.
 const turnPatience = 30 * time.Second
 
-func withLetters(ctx context.Context, path string, do func(context.Context, letterStore) error) error {
+func (f *dlqFlags) withLetters(ctx context.Context, path string, do func(context.Context, letterStore) error) error {
 	client := control.NewClient(path)
 	for deadline := time.Now().Add(turnPatience); ; {
 		if _, err := client.Status(ctx); !errors.Is(err, control.ErrNotRunning) {
@@ -88,54 +121,96 @@ func withLetters(ctx context.Context, path string, do func(context.Context, lett
 		}
 		// Open waits a little for the lock, which paces this loop.
 		if dir, err := state.Open(path); err == nil {
-			return withStoredLetters(ctx, dir, do)
+			return f.withStoredLetters(ctx, dir, do)
 		} else if !errors.Is(err, state.ErrLocked) || time.Now().After(deadline) {
 			return err
 		}
 	}
 }
 
-func withStoredLetters(ctx context.Context, dir *state.Dir, do func(context.Context, letterStore) error) error {
+func (f *dlqFlags) withStoredLetters(ctx context.Context, dir *state.Dir, do func(context.Context, letterStore) error) error {
 	defer dir.Close()
-	server := embedded.New(filepath.Join(dir.Path(), state.StoreFolder), embedded.Options{})
+	key, err := readSecret(f.keyFile)
+	if err != nil {
+		return err
+	}
+	server := embedded.New(dir.Path(), embedded.Options{Key: key})
 	defer server.Close()
 	return do(ctx, deadletter.NewStore(server))
 }
 
-func (f *dlqFlags) list(ctx context.Context, store letterStore) error {
-	if f.asJSON {
-		return f.listJSON(ctx, store)
-	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "ID\tTIME\tGEAR\tKIND\tWHERE")
-	err := store.List(ctx, f.filter, false, func(l deadletter.Letter) error {
-		// Not the reason: that may quote the payload.
-		_, err := fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", l.ID, l.Time.Local().Format(time.DateTime), l.Gear, l.Kind,
-			printable.Line(cmp.Or(l.At, l.Exit, "port "+l.Port)))
-		return err
+func selectIDs(ctx context.Context, store letterStore, filter deadletter.Filter) (ids []string, err error) {
+	err = store.List(ctx, filter, false, func(l deadletter.Letter) error {
+		ids = append(ids, l.ID)
+		return nil
 	})
-	return errors.Join(err, table.Flush())
+	return ids, err
 }
 
-// listJSON prints an array as it goes, so that it never holds more than one payload.
-func (f *dlqFlags) listJSON(ctx context.Context, store letterStore) error {
-	out := bufio.NewWriter(os.Stdout)
-	separator := "[\n"
-	err := store.List(ctx, f.filter, true, func(l deadletter.Letter) error {
-		text, err := json.Marshal(l)
-		if err == nil {
-			_, err = fmt.Fprintf(out, "%s%s", separator, text)
+func checkIDs(ctx context.Context, store letterStore, named []string) error {
+	if len(named) == 0 {
+		return nil
+	}
+	found, err := selectIDs(ctx, store, deadletter.Filter{IDs: named})
+	slices.Sort(found)
+	for _, id := range named {
+		if _, ok := slices.BinarySearch(found, id); !ok && err == nil {
+			return fmt.Errorf("there is no dead letter %q\nhint: gearbox dlq list shows their ids", id)
 		}
-		separator = ",\n"
-		return err
-	})
+	}
+	return err
+}
+
+func (f *dlqFlags) replay(ctx context.Context, store letterStore) error {
+	ids, err := selectIDs(ctx, store, f.filter)
 	if err != nil {
 		return err
 	}
-	if separator == "[\n" {
-		fmt.Fprintln(out, "[]")
-	} else {
-		fmt.Fprintln(out, "\n]")
+	if stored, offline := store.(*deadletter.Store); offline {
+		if f.rate > 0 {
+			return usagef("--rate needs a running supervisor; without one, the letters are queued for the next run")
+		} else if err := stored.SetQueued(ctx, ids, true); err != nil {
+			return err
+		}
+		return f.report(map[string]int{"queued": len(ids)}, "queued %s for the next run", letters(len(ids)))
 	}
-	return out.Flush()
+	counts, err := store.(*control.Client).Replay(ctx, ids, f.rate)
+	if err != nil {
+		return err
+	}
+	outcome := fmt.Sprintf("replayed %s: %d settled, %d failed again", letters(counts.Settled+counts.FailedAgain), counts.Settled, counts.FailedAgain)
+	if counts.Skipped > 0 {
+		outcome += fmt.Sprintf("\nskipped %s: the gear is not in the scenario, or another replay has them", letters(counts.Skipped))
+	}
+	if err := f.report(counts, "%s", outcome); err != nil || counts.FailedAgain+counts.Skipped == 0 {
+		return err
+	}
+	return exitCode(exitFailed)
+}
+
+func (f *dlqFlags) purge(ctx context.Context, store letterStore) error {
+	ids, err := selectIDs(ctx, store, f.filter)
+	if err != nil {
+		return err
+	}
+	if len(ids) > 0 && len(f.filter.IDs) == 0 && isTerminal(os.Stdin) && isTerminal(os.Stderr) {
+		fmt.Fprintf(os.Stderr, "delete %s for good? [y/N] ", letters(len(ids)))
+		if answer, _ := bufio.NewReader(os.Stdin).ReadString('\n'); !strings.HasPrefix(strings.ToLower(answer), "y") {
+			return errors.New("nothing was deleted")
+		}
+	}
+	if err := store.Delete(ctx, ids); err != nil {
+		return err
+	}
+	return f.report(map[string]int{"purged": len(ids)}, "purged %s", letters(len(ids)))
+}
+
+func letters(n int) string { return english.Plural(n, "letter", "") }
+
+func (f *dlqFlags) report(asJSON any, format string, args ...any) error {
+	if f.asJSON {
+		return json.NewEncoder(os.Stdout).Encode(asJSON)
+	}
+	_, err := fmt.Printf(format+"\n", args...)
+	return err
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
+	"github.com/gearbox-project/gearbox/internal/control"
 	"github.com/gearbox-project/gearbox/internal/printable"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/supervisor"
@@ -60,6 +62,7 @@ type supervisorFlags struct {
 	maxMessage   size
 	drainTimeout time.Duration
 	logLevel     level
+	logBook      control.LogBook
 }
 
 func addSetFlag(flags *pflag.FlagSet, set *[]string) {
@@ -88,19 +91,19 @@ func (f *supervisorFlags) options(engine *supervisor.Engine) (supervisor.Options
 		return supervisor.Options{}, usagef("--drain-timeout must be more than zero")
 	}
 	return supervisor.Options{
-		Engine: engine, Log: newLogger(f.logLevel.Level), LogLevel: f.logLevel.Level,
+		Engine: engine, Log: newLogger(f.logLevel.Level, &f.logBook), LogLevel: f.logLevel.Level,
 		MaxMessage: int(f.maxMessage), DrainTimeout: f.drainTimeout,
 	}, nil
 }
 
 // newLogger logs to stderr: for people on a terminal, and as JSON otherwise.
-func newLogger(level zerolog.Level) zerolog.Logger {
+func newLogger(level zerolog.Level, book *control.LogBook) zerolog.Logger {
 	zerolog.TimeFieldFormat = "2006-01-02T15:04:05.000Z07:00"
-	log := zerolog.New(os.Stderr)
+	var out io.Writer = os.Stderr
 	if isTerminal(os.Stderr) {
-		log = zerolog.New(consoleWriter(os.Stderr))
+		out = consoleWriter(os.Stderr)
 	}
-	return log.Level(level).With().Timestamp().Logger()
+	return zerolog.New(zerolog.MultiLevelWriter(book, out)).Level(level).With().Timestamp().Logger()
 }
 
 func consoleWriter(out *os.File) zerolog.ConsoleWriter {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/http"
 	"os"
 	"os/signal"
 	"slices"
@@ -26,8 +27,9 @@ import (
 
 type runFlags struct {
 	supervisorFlags
-	state, http string
-	memory      size
+	state, keyFile, http, rack string
+	nats                       supervisor.NATS
+	memory, streamSize         size
 }
 
 func runCommand(engine *supervisor.Engine) *cobra.Command {
@@ -37,20 +39,25 @@ func runCommand(engine *supervisor.Engine) *cobra.Command {
 		Short: "Run a scenario or a plain Bento config",
 		Long: "Run checks the scenario, then starts a worker for each gear. It ends by itself when every\n" +
 			"source has finished and all messages are settled. SIGINT or SIGTERM drains; a second one\n" +
-			"stops at once.",
+			"stops at once. SIGHUP reloads the scenario.",
 		Example: "  gearbox run scenario.yaml\n  gearbox run scenario.yaml -s gears.mask.supervise.timeout=5s",
 		Args:    cobra.ExactArgs(1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return flags.run(cmd.Context(), engine, args[0]) },
 	}
 	flags.add(cmd.Flags(), zerolog.InfoLevel)
 	addStateFlag(cmd.Flags(), &flags.state, "a folder for the scenario under $XDG_STATE_HOME/gearbox")
+	addKeyFlag(cmd.Flags(), &flags.keyFile)
+	addRackFlag(cmd.Flags(), &flags.rack)
+	addNATSFlags(cmd.Flags(), &flags.nats, "carry guaranteed wires on the server or cluster at `URL` (default: an embedded one)")
+	cmd.Flags().Var(&flags.streamSize, "stream-size", "what a stream that gearbox creates holds before traffic waits (default 1GiB)")
 	cmd.Flags().StringVar(&flags.http, "http", "", "the `ADDR` for probes and gears' endpoints, or off (default "+gateway.DefaultAddress+")")
 	cmd.Flags().Var(&flags.memory, "memory", "resident limit for all gears together (default 90% of the container's limit, if any)")
 	return cmd
 }
 
 func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path string) error {
-	signals := catchSignals()
+	signals, hangUps := catchSignals(), make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
 	options, err := f.options(engine)
 	if err != nil {
 		return err
@@ -64,6 +71,10 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 			return err
 		}
 	}
+	if options.StateKey, err = readSecret(f.keyFile); err != nil {
+		return err
+	}
+	options.Rack, options.NATS, options.StreamSize = f.rack, f.nats, int64(f.streamSize)
 	options.Memory = cmp.Or(int64(f.memory), proc.MemoryLimit()/10*9)
 	sup, err := supervisor.New(scenario, options)
 	if err != nil {
@@ -75,19 +86,21 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 	if err != nil {
 		return err
 	}
-	defer control.Serve(socket, sup).Close()
+	node := control.Node{Supervisor: sup, Log: &f.logBook}
+	node.ReloadFile = func() (supervisor.Changes, error) { return f.reload(sup, path, options.Log) }
+	defer shutDown(control.Serve(socket, node))
 	listener, err := f.listen(sup, options.Log)
 	if err != nil {
 		return err
 	}
 	if listener != nil {
-		server := gateway.Serve(listener, sup)
-		defer func() {
-			ctx, cancel := context.WithTimeout(ctx, time.Second)
-			defer cancel()
-			_ = server.Shutdown(ctx) // The gears are gone; this only lets their last responses out.
-		}()
+		defer shutDown(gateway.Serve(listener, sup))
 	}
+	go func() {
+		for range hangUps {
+			_, _ = node.ReloadFile() // It logs the outcome.
+		}
+	}()
 
 	err = supervise(ctx, sup, signals, options.Log)
 	stored := func(g supervisor.GearStatus) bool { return g.DeadLetters > 0 }
@@ -99,6 +112,26 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 		return exitCode(exitFailed)
 	}
 	return err
+}
+
+// shutDown lets a server's last responses out. By now nothing more is coming.
+func shutDown(server *http.Server) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = server.Shutdown(ctx)
+}
+
+func (f *runFlags) reload(sup *supervisor.Supervisor, path string, log zerolog.Logger) (changes supervisor.Changes, err error) {
+	scenario, err := supervisor.Load(path, f.set...)
+	if err == nil {
+		changes, err = sup.Reload(scenario)
+	}
+	if err != nil {
+		log.Error().Msg("the reload was refused: " + err.Error())
+	} else {
+		log.Info().Msg(describeChanges(changes))
+	}
+	return changes, err
 }
 
 // listen opens the HTTP address. It returns nil where there is to be none.

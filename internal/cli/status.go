@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -17,16 +18,13 @@ import (
 func statusCommand() *cobra.Command {
 	var stateDir string
 	var asJSON bool
+	var server supervisor.NATS
 	cmd := &cobra.Command{
 		Use:   "status [GEAR]",
 		Short: "Show what the gears of a running scenario are doing",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			client, err := connect(stateDir)
-			if err != nil {
-				return err
-			}
-			status, err := client.Status(cmd.Context())
+			status, err := fetchStatus(cmd.Context(), stateDir, server)
 			if err != nil {
 				return err
 			}
@@ -49,7 +47,19 @@ func statusCommand() *cobra.Command {
 	}
 	addFindFlag(cmd.Flags(), &stateDir)
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	addNATSFlags(cmd.Flags(), &server, "ask every supervisor on the NATS server at `URL`")
 	return cmd
+}
+
+func fetchStatus(ctx context.Context, stateDir string, server supervisor.NATS) (supervisor.Status, error) {
+	if server.URL != "" {
+		return statusOverNATS(ctx, server)
+	}
+	client, err := connect(stateDir)
+	if err != nil {
+		return supervisor.Status{}, err
+	}
+	return client.Status(ctx)
 }
 
 func printStatus(status supervisor.Status) error {

@@ -78,12 +78,18 @@ func call[Value any](ctx context.Context, c *Client, name string, request any, r
 	}
 }
 
-// Status returns the state of every gear.
-func (c *Client) Status(ctx context.Context) (status supervisor.Status, err error) {
-	err = call(ctx, c, "status", none{}, func(s supervisor.Status) error {
-		status = s
+// ask is call for an answer of at most one value.
+func ask[Value any](ctx context.Context, c *Client, name string, request any) (answer Value, err error) {
+	err = call(ctx, c, name, request, func(value Value) error {
+		answer = value
 		return nil
 	})
+	return answer, err
+}
+
+// Status returns the state of every gear.
+func (c *Client) Status(ctx context.Context) (supervisor.Status, error) {
+	status, err := ask[supervisor.Status](ctx, c, "status", none{})
 	for i := range status.Gears {
 		// gob does not tell an empty list from none, and JSON would print none as null.
 		status.Gears[i].PIDs = append([]int{}, status.Gears[i].PIDs...)
@@ -94,4 +100,36 @@ func (c *Client) Status(ctx context.Context) (status supervisor.Status, err erro
 // List is deadletter.Store.List on the supervisor's store.
 func (c *Client) List(ctx context.Context, filter deadletter.Filter, withPayload bool, visit func(deadletter.Letter) error) error {
 	return call(ctx, c, "letters/list", listRequest{filter, withPayload}, visit)
+}
+
+// Delete is deadletter.Store.Delete on the supervisor's store.
+func (c *Client) Delete(ctx context.Context, ids []string) error {
+	_, err := ask[none](ctx, c, "letters/delete", lettersRequest{IDs: ids})
+	return err
+}
+
+// Replay is supervisor.Supervisor.Replay.
+func (c *Client) Replay(ctx context.Context, ids []string, perSecond float64) (supervisor.Replayed, error) {
+	return ask[supervisor.Replayed](ctx, c, "letters/replay", lettersRequest{ids, perSecond})
+}
+
+// Command starts, stops or restarts a gear, and returns when that is done.
+func (c *Client) Command(ctx context.Context, verb Verb, gear string) error {
+	_, err := ask[none](ctx, c, "command", gearRequest{Verb: verb, Gear: gear})
+	return err
+}
+
+// Reload has the supervisor read its scenario again.
+func (c *Client) Reload(ctx context.Context) (supervisor.Changes, error) {
+	return ask[supervisor.Changes](ctx, c, "reload", none{})
+}
+
+// Logs calls see with each JSON line of the log, or of one gear's.
+func (c *Client) Logs(ctx context.Context, gear string, follow bool, see func(line []byte) error) error {
+	return call(ctx, c, "logs", gearRequest{Gear: gear, Follow: follow}, see)
+}
+
+// Tap calls see with each message that passes a port.
+func (c *Client) Tap(ctx context.Context, gear, port string, see func(Tapped) error) error {
+	return call(ctx, c, "tap", gearRequest{Gear: gear, Port: port}, see)
 }
