@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/prometheus/procfs"
@@ -32,7 +33,8 @@ func (p *Process) BlockedOnInput() bool {
 func idleThreads(group int, stdin os.FileInfo) map[int]uint64 {
 	switches := map[int]uint64{}
 	readsStdin := false
-	for _, pid := range family(group) {
+	for _, member := range families(group)[group] {
+		pid := member.PID
 		threads, err := procfs.AllThreads(pid)
 		if err != nil {
 			return nil
@@ -57,22 +59,22 @@ func idleThreads(group int, stdin os.FileInfo) map[int]uint64 {
 	return switches
 }
 
-// family lists a group's members and their descendants, since a member may be
-// waiting for a child, such as timeout(1), that has a group of its own.
-func family(group int) []int {
-	var pids []int
-	outsiders := map[int][]int{}
-	for stat := range processes() {
-		if stat.PGRP == group {
-			pids = append(pids, stat.PID)
-		} else {
-			outsiders[stat.PPID] = append(outsiders[stat.PPID], stat.PID)
+// AwaitsInput reports whether some thread of the group sleeps reading our stdin
+// pipe, whatever the others do. Like BlockedOnInput, it reads the whole process table.
+func (p *Process) AwaitsInput() bool {
+	stdin, err := p.Stdin.Stat()
+	if err != nil || closed(p.done) {
+		return false
+	}
+	for _, member := range families(p.PID)[p.PID] {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", member.PID))
+		for _, thread := range threads {
+			if pipe, _ := sleepsOn(thread); os.SameFile(pipe, stdin) {
+				return true
+			}
 		}
 	}
-	for i := 0; i < len(pids); i++ {
-		pids = append(pids, outsiders[pids[i]]...)
-	}
-	return pids
+	return false
 }
 
 // sleepsOn reports whether the thread with the given /proc folder waits for a

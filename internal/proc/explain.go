@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
+	"unicode"
+	"unicode/utf8"
 )
 
 // maxShebang is as much of a script's first line as Linux reads.
@@ -71,6 +73,25 @@ func diagnose(path string, err error) (reason, hint string) {
 		return fmt.Sprintf("it is an ELF file for %s, which this machine cannot run", machine), "build it as a program for " + platform
 	}
 	return "it is neither a program for " + platform + " nor a script with a #! line", "start a script with a line such as #!/bin/sh"
+}
+
+// checkScript foresees the kernel's refusal of a script. A wrapper such as stdbuf
+// would hide the reason, and hand a script with no #! line to the shell.
+func checkScript(spec Spec) error {
+	line := firstLine(spec.file())
+	words := shebang(line)
+	isBinary := func(r rune) bool { return r == utf8.RuneError || unicode.IsControl(r) && !unicode.IsSpace(r) }
+	switch {
+	case len(words) == 1 && strings.HasSuffix(line, "\r"):
+		return explain(spec, syscall.ENOENT)
+	case len(words) > 0:
+		if _, err := os.Stat(Spec{Path: words[0], Dir: spec.Dir}.file()); err != nil {
+			return explain(spec, err)
+		}
+	case line != "" && !strings.ContainsFunc(line, isBinary):
+		return explain(spec, syscall.ENOEXEC)
+	}
+	return checkEnvShebang(spec)
 }
 
 // checkEnvShebang catches "#!/usr/bin/env python3" followed by CRLF. That does

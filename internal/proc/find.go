@@ -25,7 +25,16 @@ func Self() (string, error) {
 
 // Find returns the absolute path of a command. A name with a slash is relative
 // to dir, or to the working directory if dir is empty; any other is looked up in PATH.
+// A script whose first line shows that it cannot start is refused.
 func Find(name, dir string) (string, error) {
+	path, err := locate(name, dir)
+	if err != nil {
+		return "", err
+	}
+	return path, checkScript(Spec{Path: path, Dir: dir})
+}
+
+func locate(name, dir string) (string, error) {
 	if name == "" {
 		return "", errors.New("the command's name is empty\nhint: give a program in PATH, or a path such as ./script.sh")
 	}

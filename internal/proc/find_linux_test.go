@@ -63,6 +63,10 @@ func TestFailedStartsAreExplained(t *testing.T) {
 		check(os.WriteFile(filepath.Join(dir, "program"), []byte(content), 0o755))
 		_, err := k.Start(Spec{Path: "./program", Dir: dir})
 		expectAdvice(t, err, want)
+		if content != string(foreign) {
+			_, err = Find("./program", dir)
+			expectAdvice(t, err, want)
+		}
 	}
 	_, err := k.Start(Spec{Path: "/bin/sh", Dir: "/no/such/dir"})
 	expectAdvice(t, err, `working directory "/no/such/dir"`)

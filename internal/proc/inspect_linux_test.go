@@ -54,6 +54,31 @@ func TestGroupUsageCountsTheWholeGroup(t *testing.T) {
 	}
 }
 
+func TestGroupUsageCountsDescendantsInOtherGroups(t *testing.T) {
+	if _, err := exec.LookPath("timeout"); err != nil {
+		unavailable(t, "timeout", err)
+	}
+	// timeout(1) leads a group of its own, and passes SIGTERM on to it.
+	spec := shell(`timeout 600 "/proc/$PPID/exe" & read line; kill $!; wait`)
+	spec.Env = mode("holds-memory").Env
+	p := start(t, spec)
+	defer p.Stop(patience)
+	readNumber(t, p.Output())
+	if usage := GroupUsage([]int{p.PID})[p.PID]; usage.Resident < 60<<20 {
+		t.Errorf("got %+v", usage)
+	}
+}
+
+func TestAwaitsInput(t *testing.T) {
+	reader := start(t, shell(`sleep 600 & cat; wait`))
+	eventually(t, "cat awaits input beside a sleeper", reader.AwaitsInput)
+	sleeper := start(t, shell(`echo 0; sleep 600 | cat`))
+	readNumber(t, sleeper.Output())
+	if sleeper.AwaitsInput() {
+		t.Error("a reader of another pipe awaits input")
+	}
+}
+
 func TestMemoryLimit(t *testing.T) {
 	for name, test := range map[string]struct {
 		cgroup string

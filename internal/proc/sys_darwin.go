@@ -57,3 +57,6 @@ func readableBytes(fd int) (int, error) { return unix.IoctlGetInt(fd, fionread) 
 
 // BlockedOnInput is always false: macOS does not tell what a process waits for.
 func (p *Process) BlockedOnInput() bool { return false }
+
+// AwaitsInput is always false, for the same reason.
+func (p *Process) AwaitsInput() bool { return false }

@@ -21,26 +21,46 @@ type Usage struct {
 	CPU      time.Duration // user and system, with the children that members have reaped
 }
 
-// GroupUsage measures the given process groups in one pass over /proc. A group
-// with no process has no entry, and without /proc none has.
+// GroupUsage measures the given process groups, each with its members' descendants,
+// in one pass over /proc. A group with no process has no entry, and without /proc none has.
 func GroupUsage(pgids []int) map[int]Usage {
 	usage := make(map[int]Usage, len(pgids))
-	if len(pgids) == 0 {
-		return usage
-	}
-	wanted := make(map[int]bool, len(pgids))
-	for _, group := range pgids {
-		wanted[group] = true
-	}
-	for stat := range processes() {
-		if wanted[stat.PGRP] {
-			u := usage[stat.PGRP]
+	for group, family := range families(pgids...) {
+		var u Usage
+		for _, stat := range family {
 			u.Resident += int64(stat.ResidentMemory())
 			u.CPU += (time.Duration(stat.UTime+stat.STime) + time.Duration(stat.CUTime+stat.CSTime)) * clockTick
-			usage[stat.PGRP] = u
 		}
+		usage[group] = u
 	}
 	return usage
+}
+
+// families lists each group's members and their descendants, since a member's
+// child, such as one of timeout(1), may have a group of its own.
+func families(groups ...int) map[int][]procfs.ProcStat {
+	if len(groups) == 0 {
+		return nil
+	}
+	wanted := make(map[int]bool, len(groups))
+	for _, group := range groups {
+		wanted[group] = true
+	}
+	members, outsiders := map[int][]procfs.ProcStat{}, map[int][]procfs.ProcStat{}
+	for stat := range processes() {
+		if wanted[stat.PGRP] {
+			members[stat.PGRP] = append(members[stat.PGRP], stat)
+		} else {
+			outsiders[stat.PPID] = append(outsiders[stat.PPID], stat)
+		}
+	}
+	for group, family := range members {
+		for i := 0; i < len(family); i++ {
+			family = append(family, outsiders[family[i].PID]...)
+		}
+		members[group] = family
+	}
+	return members
 }
 
 // processes yields every process that is still there when its turn comes.
