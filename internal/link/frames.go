@@ -58,5 +58,5 @@ func (r *afterPreamble) skip() error {
 			return r.text.UnreadByte()
 		}
 	}
-	return errors.New("it prints text where frames belong")
+	return errors.New("it printed over 64 KiB of text before its first frame")
 }

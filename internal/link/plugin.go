@@ -5,17 +5,16 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -102,8 +101,10 @@ const maxSocketDir = 60
 
 func (c *pluginConn) connect() error {
 	var sockets plugin.UnixSocketConfig
-	if len(c.SocketDir) <= maxSocketDir {
-		sockets.TempDir = c.SocketDir
+	for _, dir := range []string{c.SocketDir, os.TempDir(), "/tmp"} {
+		if sockets.TempDir = dir; filepath.IsAbs(dir) && len(dir) <= maxSocketDir {
+			break
+		}
 	}
 	var socketDir string
 	defer func() { _ = os.RemoveAll(socketDir) }()
@@ -124,7 +125,7 @@ func (c *pluginConn) connect() error {
 	if err != nil {
 		return c.explain(err)
 	}
-	c.frames = proto.NewConn(stream.(net.Conn), stream.(net.Conn), proto.MaxFrame(c.MaxMessage))
+	c.frames = proto.NewConn(endsQuietly{stream.(net.Conn)}, stream.(net.Conn), proto.MaxFrame(c.MaxMessage))
 	return nil
 }
 
@@ -160,11 +161,19 @@ func (c *pluginConn) Recv() (proto.Frame, error) {
 	if <-c.connected; c.err != nil {
 		return nil, c.err
 	}
-	frame, err := c.frames.Recv()
-	if errors.Is(err, syscall.ECONNRESET) || errors.Is(err, net.ErrClosed) {
-		err = io.EOF
+	return c.frames.Recv()
+}
+
+// endsQuietly ends a stream as a pipe would. A connection has many errors for
+// the death of its peer, and the exit status says more than any of them.
+type endsQuietly struct{ stream io.Reader }
+
+func (r endsQuietly) Read(p []byte) (int, error) {
+	n, err := r.stream.Read(p)
+	if n > 0 || err == nil {
+		return n, nil // With data, the error is that of a window update, and more data may follow.
 	}
-	return frame, err
+	return 0, io.EOF
 }
 
 // BypassesStdin marks a Conn of which the stdin pipe tells nothing.
