@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"time"
+
+	"github.com/gearbox-project/gearbox/sdk/python"
 )
 
 // gearboxPath is where make puts the binary.
@@ -99,22 +101,59 @@ for line in sys.stdin:
     print(json.dumps(order), flush=True)
 `
 
-// commands compares gear types that run a plain command with the engine's subprocess processor.
+const pythonWorker = `import json, gearbox
+def score(message):
+    order = json.loads(message.text)
+    order["large"] = order["amount"] > 500
+    return json.dumps(order)
+gearbox.serve(score)
+`
+
+// pythonLoop is as fast as that work gets: one process, buffered, with nothing to answer to.
+const pythonLoop = `import json, sys
+def main():
+    write = sys.stdout.write
+    for line in sys.stdin:
+        order = json.loads(line)
+        order["large"] = order["amount"] > 500
+        write(json.dumps(order) + "\n")
+main()
+`
+
+// commands compares gear types that run a program with the engine's subprocess processor.
 func (b *bench) commands() {
 	messages := orders(100, b.count(500_000))
 	in := b.writeLines("in", messages)
-	for _, command := range [][]string{{"cat"}, {"python3", b.write("score.py", []byte(pythonScript))}} {
-		config := object{"name": command[0], "args": command[1:]}
-		plain := b.fileConfig(in, pipelineOf("subprocess", config))
-		scenario := b.writeConfig("scenario.yaml", threeGears(plain, object{"type": "exec", "config": config}))
-		pipe := func(gearType string) func() trial {
-			return b.program(in, append([]string{gearboxPath, "pipe", "--type", gearType, "--"}, command...)...)
-		}
-		b.compare("a plain command, "+command[0]+", 100 B", len(messages),
-			contender{name: "the engine's subprocess processor", peer: true, run: b.program("", b.engineCLI(), "run", b.writeConfig("plain.yaml", plain))},
-			contender{name: "gearbox pipe, exec", run: pipe("exec")},
-			contender{name: "gearbox run, exec between two gears", run: b.program("", b.gearboxRun(scenario)...)},
-			contender{name: "gearbox pipe, subprocess", run: pipe("subprocess")},
-		)
+	b.compare("a plain command, cat, 100 B", len(messages), b.asPlainCommand(in, "cat")...)
+
+	interpreter := must(python.Interpreter())
+	b.write(python.FileName, []byte(python.SDK))
+	worker := []string{interpreter, b.write("worker.py", []byte(pythonWorker))}
+	b.compare("a plain command, python3, 100 B", len(messages), append(
+		b.asPlainCommand(in, interpreter, b.write("score.py", []byte(pythonScript))),
+		contender{name: "gearbox, Python worker, pipe", run: b.piped(in, "worker", worker)},
+		contender{name: "gearbox, Python worker, run", run: b.betweenTwoGears(in, "worker", worker)},
+		contender{name: "for scale: a bare Python loop", run: b.program(in, interpreter, b.write("loop.py", []byte(pythonLoop)))},
+	)...)
+}
+
+func (b *bench) asPlainCommand(in string, command ...string) []contender {
+	plain := b.writeConfig("plain.yaml", b.fileConfig(in, pipelineOf("subprocess", commandConfig(command))))
+	return []contender{
+		{name: "the engine's subprocess processor", peer: true, run: b.program("", b.engineCLI(), "run", plain)},
+		{name: "gearbox pipe, exec", run: b.piped(in, "exec", command)},
+		{name: "gearbox run, exec between two gears", run: b.betweenTwoGears(in, "exec", command)},
+		{name: "gearbox pipe, subprocess", run: b.piped(in, "subprocess", command)},
 	}
+}
+
+func commandConfig(command []string) object { return object{"name": command[0], "args": command[1:]} }
+
+func (b *bench) piped(in, gearType string, command []string) func() trial {
+	return b.program(in, append([]string{gearboxPath, "pipe", "--type", gearType, "--"}, command...)...)
+}
+
+func (b *bench) betweenTwoGears(in, gearType string, command []string) func() trial {
+	scenario := threeGears(b.fileConfig(in, nil), object{"type": gearType, "config": commandConfig(command)})
+	return b.program("", b.gearboxRun(b.writeConfig(gearType+".yaml", scenario))...)
 }
