@@ -2,8 +2,10 @@ package link
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os/exec"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +31,8 @@ type Command struct {
 
 	// vetted is set once a first reply has been followed by silence, so the command prints no banner.
 	vetted atomic.Bool
+	// ignored holds the blank requests that it took a wait and a new process to find unanswered.
+	ignored sync.Map
 }
 
 // Unbuffered returns spec changed so that C and Python programs flush each reply without being asked.
@@ -55,6 +59,15 @@ var (
 		"hint: print exactly one line for each input (jq needs -c), and all else on stderr")
 )
 
+// CannotRun returns an Unfit error if death is how a shell, env or stdbuf says that it could not run the command.
+func CannotRun(name string, death Death) error {
+	if code := death.Exit.Code; death.Read || (code != 126 && code != 127) {
+		return nil
+	}
+	return Unfit{fmt.Errorf("%s could not be run (%s): %s\nhint: check its #! line, and that it runs in a shell",
+		name, death.Exit, strings.Join(death.Stderr, "; "))}
+}
+
 // Doubt reports replies that were passed on before a surplus showed, and may be on the wrong messages.
 type Doubt struct {
 	Count       int
@@ -75,7 +88,7 @@ func (c *Command) Transport() Transport {
 			Command: c, child: child, out: make(chan proto.Frame, 2), in: make(chan proto.Frame, 1),
 			closed: make(chan struct{}), credited: make(chan struct{}, 1),
 		}
-		a.replies = codec.NewReader(wholeOutput{child.Process, child.Output()}, c.ReplyCodec, c.MaxReply)
+		a.replies = codec.NewReader(wholeOutput{a}, c.ReplyCodec, c.MaxReply)
 		a.running.Go(a.run)
 		return a, nil
 	}
@@ -86,6 +99,8 @@ type adapter struct {
 	*Command
 	child   Child
 	replies *codec.Reader
+	// inputClosed is set once it is sent no more, and may take its time to exit.
+	inputClosed bool
 
 	in, out chan proto.Frame
 	// err is why out was closed.
@@ -107,6 +122,11 @@ func (a *adapter) run() {
 	} else {
 		a.err = newPairing(a).answerAll()
 	}
+}
+
+func (a *adapter) closeInput() {
+	_ = a.child.Stdin.Close()
+	a.inputClosed = true
 }
 
 func (a *adapter) post(frame proto.Frame) {
@@ -152,19 +172,32 @@ func (a *adapter) Close() {
 	a.running.Wait()
 }
 
-// wholeOutput is a command's stdout, at whose end half a line counts only if the command exited well.
-type wholeOutput struct {
-	process *proc.Process
-	io.Reader
+// The ends of a command's output, other than io.EOF, at which half a reply does not count.
+var (
+	errDied         = fmt.Errorf("the command died: %w", io.ErrUnexpectedEOF)
+	errOutputClosed = fmt.Errorf("the command closed its stdout: %w", io.ErrClosedPipe)
+)
+
+// isOver reports whether a read of replies met the end, and not a fault in their framing.
+func isOver(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, errDied) || errors.Is(err, errOutputClosed)
 }
 
+// wholeOutput is a command's stdout, which ends in io.EOF only if the command exited well.
+type wholeOutput struct{ *adapter }
+
 func (o wholeOutput) Read(p []byte) (int, error) {
-	n, err := o.Reader.Read(p)
+	n, err := o.child.Output().Read(p)
 	if !errors.Is(err, io.EOF) {
 		return n, err
 	}
-	if killAfter(o.process, Grace); !o.process.Exit().Clean() {
-		err = io.ErrUnexpectedEOF
+	if o.inputClosed {
+		<-o.child.Done()
+	} else if killAfter(o.child.Process, Grace/2) {
+		return n, errOutputClosed
+	}
+	if !o.child.Exit().Clean() {
+		return n, errDied
 	}
 	return n, err
 }

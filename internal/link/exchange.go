@@ -5,10 +5,9 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"strings"
-	"sync"
 	"time"
 
+	"github.com/gearbox-project/gearbox/codec"
 	"github.com/gearbox-project/gearbox/internal/proc"
 	"github.com/gearbox-project/gearbox/proto"
 )
@@ -23,10 +22,18 @@ const (
 	blankPatience = time.Second
 	// directWrite is less than any pipe holds.
 	directWrite = 4 << 10
+	// flood is more than any banner, and no more than a pipe holds.
+	flood = 60 << 10
 )
 
 // Unfit is an error that no message is to blame for, and that a fresh process will have again.
 type Unfit struct{ error }
+
+var errDeaf = Unfit{errors.New("the command prints without reading its stdin\n" +
+	"hint: make it print one line for each input; a command that only prints is a source, with no wire to it")}
+
+var errMute = Unfit{errors.New("the command has closed its stdout, so it cannot reply\n" +
+	"hint: print one line for each input; a sink does so too, to confirm it (tee -a FILE)")}
 
 var errWithheld = Unfit{errors.New("the command waits for more input while it owes a reply, so it buffers its output or drops lines\n" +
 	"hint: make it print and flush one line for each input (mawk -W interactive; in Perl, $|=1); " +
@@ -38,32 +45,40 @@ func (p *pairing) exchange(requests [][]byte, blank bool) error {
 		return ErrSurplus
 	}
 	if p.vouched {
-		p.doubt = Doubt{}
+		p.doubt, p.vouched = Doubt{}, false
 	}
 	if p.Lockstep {
 		p.child.Stderr.CatchUp()
 		p.complaint.take()
 	}
-	p.wire = p.wire[:0]
-	for _, request := range requests {
-		p.wire = p.RequestCodec.Append(p.wire, request)
-	}
-	// A failed write means that the command has gone, which the read will find.
-	written := make(chan struct{})
-	if wire := p.wire; len(wire) <= directWrite {
-		_, _ = p.child.Input.Write(wire)
-		close(written)
-	} else {
-		p.running.Go(func() {
-			defer close(written)
-			_, _ = p.child.Input.Write(wire)
-		})
-	}
-	w := wait{pairing: p, written: written, blank: blank, heardAt: time.Now(), seen: len(p.got)}
+	now := time.Now()
+	w := wait{pairing: p, blank: blank, sentAt: now, heardAt: now, seen: len(p.got), sentBefore: p.child.Input.written.Load()}
+	w.write(requests)
 	if err := w.forReplies(len(p.got) + len(requests)); err != nil {
 		return err
 	}
 	return w.forQuiet()
+}
+
+// write ignores errors: they mean that the command has gone, which the read will find.
+func (w *wait) write(requests [][]byte) {
+	wire := w.wire[:0]
+	for _, request := range requests {
+		w.lastRequest = w.sentBefore + int64(len(wire))
+		wire = w.RequestCodec.Append(wire, request)
+	}
+	written, input := make(chan struct{}), w.child.Input
+	w.wire, w.written = wire, written
+	w.burstSize.Store(int64(len(wire)))
+	write := func() {
+		defer close(written)
+		_, _ = input.Write(wire)
+	}
+	if len(wire) <= directWrite {
+		write()
+	} else {
+		w.running.Go(write)
+	}
 }
 
 // wait is the time between a burst and its release.
@@ -71,6 +86,11 @@ type wait struct {
 	*pairing
 	written <-chan struct{}
 	blank   bool
+	// The places in its stdin where the burst and its last request start.
+	sentBefore, lastRequest int64
+	sentAt                  time.Time
+	// spokeFirst is set if output came while all requests were still unread.
+	spokeFirst bool
 	// heardAt is when the count of replies last changed, as seen.
 	heardAt time.Time
 	seen    int
@@ -89,20 +109,33 @@ func (w *wait) forReplies(want int) error {
 		reply, err := w.replies.Next()
 		switch {
 		case err == nil:
-			w.got = append(w.got, reply)
+			if w.got = append(w.got, reply); !w.hasRead && len(w.got) == 1 {
+				w.spokeFirst = w.child.UnreadInput() == len(w.wire)
+			}
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			if err := w.look(); err != nil {
 				return err
 			}
 			w.tick = min(2*w.tick, silence/4)
 			_ = w.child.Stdout.SetReadDeadline(time.Now().Add(w.tick))
-		case w.Lockstep && IsEnd(err):
+		case errors.Is(err, errOutputClosed) && !w.vetted.Load():
+			return errMute
+		case isOver(err) && w.Lockstep:
 			return w.lastWords(err)
-		default:
+		case isOver(err):
 			return err
+		default:
+			return w.unreadable(err)
 		}
 	}
 	return nil
+}
+
+// readPast reports whether a command that has exited had read beyond a place in its stdin.
+func (w *wait) readPast(place int64) bool {
+	_ = w.child.Stdin.SetWriteDeadline(longAgo)
+	<-w.written
+	return w.child.consumed() > place
 }
 
 // consumed reports whether the command has read all that was written to it.
@@ -120,7 +153,7 @@ func (w *wait) loading() (bool, error) {
 	if w.hasRead = w.hasRead || w.child.HasRead(); w.hasRead {
 		return false, nil
 	}
-	if time.Since(w.startedAt) > w.StartTimeout {
+	if time.Since(w.sentAt) > w.StartTimeout {
 		return true, fmt.Errorf("it did not read its stdin within start_timeout (%s)", w.StartTimeout)
 	}
 	w.heardAt = time.Now()
@@ -131,7 +164,6 @@ func (w *wait) loading() (bool, error) {
 // look judges a command that still owes replies.
 func (w *wait) look() error {
 	if loading, err := w.loading(); loading {
-		w.complaint.take() // What it says before it has read a request is no reply.
 		return err
 	}
 	if len(w.got) > w.seen {
@@ -139,14 +171,8 @@ func (w *wait) look() error {
 		w.post(&proto.Alive{})
 		return nil
 	}
-	if w.Lockstep {
-		if due, pending := w.complaint.due(); due && !w.hasOutput() {
-			// If it is still at work, its answer may yet come, and would land on the next message.
-			w.spent = w.watch.SingleThreaded() && w.watch.Activity() != proc.ReadingInput
-			return failedReply{reason: w.complaint.take(), at: "stderr"}
-		} else if pending {
-			return nil
-		}
+	if age, quiet, pending := w.complaint.ages(); pending {
+		return w.lookAtComplaint(age, quiet)
 	}
 	quiet := time.Since(w.heardAt)
 	if w.blank {
@@ -154,61 +180,84 @@ func (w *wait) look() error {
 	}
 	if quiet > stalled && time.Since(w.askedAt) > stalled {
 		if w.askedAt = time.Now(); w.waitsForUs() {
-			return errWithheld
+			return w.withheld()
 		}
 	}
 	return nil
+}
+
+// excerpt is how much of half a frame an error shows.
+const excerpt = 32
+
+// withheld explains a command that waits for us while we wait for it.
+func (w *wait) withheld() error {
+	if half := w.replies.Buffered(); len(half) > 0 && w.ReplyCodec != codec.Lines {
+		return w.unreadable(fmt.Errorf("the command waits for more input in the middle of a frame that starts %q\n"+
+			"hint: write as many bytes as the length announces, then flush", half[:min(len(half), excerpt)]))
+	}
+	if w.split && (len(w.got) > 0 || w.vetted.Load()) {
+		return badReply{at: "a message of several lines", reason: "the command did not answer each line of a message of several lines\n" +
+			"hint: put the message on one line, or set codec_send and codec_recv to netstring"}
+	}
+	return errWithheld
 }
 
 func (w *wait) waitsForUs() bool { return w.consumed() && w.child.BlockedOnInput() && !w.hasOutput() }
 
+var errBlankIgnored = failedReply{reason: "the command gave no reply to a blank line", at: "a blank line"}
+
 func (w *wait) lookAtBlank(quiet time.Duration) error {
-	unanswered := failedReply{reason: "the command gave no reply to a blank line", at: "a blank line"}
-	back := w.consumed() && w.watch.Activity() == proc.ReadingInput && !w.hasOutput()
+	back := w.consumed() && w.watch.Activity() == proc.ReadingInput && w.watch.SingleThreaded() && !w.hasOutput()
 	switch {
-	case back && w.blanks == ignoresBlanks && w.watch.SingleThreaded(), w.waitsForUs():
+	case back && w.blanks == ignoresBlanks, w.waitsForUs():
 		w.blanks = ignoresBlanks
-		return unanswered
-	case quiet > min(blankPatience, w.Timeout/2) && !w.returnsToRead && w.blanks != answersBlanks:
-		w.spent = true
-		return unanswered
+		return errBlankIgnored
+	case quiet > min(blankPatience, w.Timeout/2) && !w.returnsToRead && w.blanks != answersBlanks && w.consumed():
+		if w.spent = true; w.child.AwaitsInput() && !w.hasOutput() {
+			w.ignored.Store(string(w.wire), true)
+		}
+		return errBlankIgnored
 	}
 	return nil
 }
 
-// lastWords makes the stderr of a command that died the reply to its request.
-func (w *wait) lastWords(end error) error {
-	<-w.child.Stderr.Done()
-	if words := w.complaint.take(); words != "" && w.child.HasRead() {
-		w.spent = true
-		return failedReply{reason: words, at: "stderr"}
-	}
-	return end
-}
-
 // forQuiet waits, once the count is right, for signs that the command has no more to say.
 func (w *wait) forQuiet() error {
-	// Replies that came before the command had read its requests were not replies.
-	for pause := 20 * time.Microsecond; !w.consumed() && !w.hasOutput() && !w.exited(); pause = min(2*pause, silence/4) {
-		if _, err := w.loading(); err != nil {
-			return err
-		}
-		time.Sleep(pause)
+	if err := w.forRead(); err != nil {
+		return err
 	}
-	if w.hasRead = w.hasRead || w.child.HasRead(); !w.hasRead {
-		return ErrSurplus
-	}
-	if !w.vetted.Load() {
+	if w.wary || !w.vetted.Load() {
 		time.Sleep(silence)
 	}
 	certain := w.awaitReturn()
-	if w.hasOutput() {
+	if w.hasOutput() || w.spokeFirst {
 		return ErrSurplus
 	}
 	w.vetted.Store(true)
-	if w.vouched = certain && w.returnsToRead; certain {
+	if w.wary, w.vouched = false, certain; certain {
 		w.doubt = Doubt{} // All before this burst lined up.
 	}
+	return nil
+}
+
+// forRead waits until the command has read the burst: what came before that was no reply.
+// Even a surplus waits for its first read, without which no message could ever be failed for it.
+func (w *wait) forRead() error {
+	for pause := 20 * time.Microsecond; !w.consumed(); pause = min(2*pause, silence/4) {
+		loading, err := w.loading()
+		switch {
+		case err != nil:
+			return err
+		case w.exited() && w.readPast(w.lastRequest):
+			return nil
+		case w.exited(), !loading && w.hasOutput():
+			return ErrSurplus
+		case loading && w.child.PendingOutput() >= flood:
+			return errDeaf
+		}
+		time.Sleep(pause)
+	}
+	w.hasRead = true
 	return nil
 }
 
@@ -221,15 +270,15 @@ func (w *wait) exited() bool {
 	}
 }
 
-// awaitReturn reports whether the command has gone back to reading its stdin.
-// It waits for that only as long as there is reason to expect it.
+// awaitReturn reports whether the command's only thread has gone back to reading
+// its stdin. It waits for that only as long as there is reason to expect it.
 func (w *wait) awaitReturn() bool {
 	for start, looks := time.Now(), 0; !w.hasOutput(); looks++ {
 		activity, patience := w.watch.Activity(), time.Duration(0)
 		switch {
 		case activity == proc.ReadingInput:
-			w.returnsToRead = w.returnsToRead || w.watch.SingleThreaded()
-			return true
+			w.returnsToRead = w.watch.SingleThreaded()
+			return w.returnsToRead
 		case w.returnsToRead:
 			patience = silence
 		case activity == proc.Computing:
@@ -246,43 +295,4 @@ func (w *wait) awaitReturn() bool {
 		}
 	}
 	return false
-}
-
-// complaint gathers what a subprocess writes to stderr while it has a request.
-type complaint struct {
-	mu          sync.Mutex
-	text        strings.Builder
-	first, last time.Time
-}
-
-func (c *complaint) add(line string) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.last = time.Now(); c.first.IsZero() {
-		c.first = c.last
-	}
-	if c.text.Len() < 64<<10 {
-		c.text.WriteString(line + "\n")
-	}
-}
-
-// due reports whether the complaint is whole, so that it stands as the reply, and whether there is one at all.
-func (c *complaint) due() (due, pending bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	pending = !c.first.IsZero()
-	return pending && (time.Since(c.last) >= silence || time.Since(c.first) >= 4*silence), pending
-}
-
-// take empties the complaint, and returns what it was.
-func (c *complaint) take() string {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	text, said := strings.TrimSpace(c.text.String()), !c.first.IsZero()
-	c.text.Reset()
-	c.first = time.Time{}
-	if said && text == "" {
-		return "an empty line on stderr"
-	}
-	return text
 }

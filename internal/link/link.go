@@ -16,6 +16,9 @@ import (
 // Grace is how long a worker gets at each step of being stopped: end of input, SIGTERM, SIGKILL.
 const Grace = 2 * time.Second
 
+// longAgo is a deadline that interrupts.
+var longAgo = time.Unix(1, 0)
+
 // Conn is a worker's end of the protocol, whether the worker speaks it or an adapter does.
 type Conn interface {
 	// Send is called by one goroutine, and Recv by one other. Both must
@@ -103,12 +106,14 @@ func (w *Worker) Kill() { w.child.Signal(syscall.SIGKILL) }
 // KillAfter gives the process a while to exit by itself, then kills it, and returns when it is gone.
 func (w *Worker) KillAfter(wait time.Duration) { killAfter(w.child.Process, wait) }
 
-func killAfter(process *proc.Process, wait time.Duration) {
+func killAfter(process *proc.Process, wait time.Duration) (killed bool) {
 	select {
 	case <-process.Done():
+		return false
 	case <-time.After(wait):
 		process.Signal(syscall.SIGKILL)
 		<-process.Done()
+		return true
 	}
 }
 
@@ -141,7 +146,7 @@ type Death struct {
 func (w *Worker) Wait() Death {
 	<-w.Done()
 	// A write that fills a pipe which an escaped grandchild holds open would never return.
-	_ = w.child.Stdin.SetWriteDeadline(time.Unix(1, 0))
+	_ = w.child.Stdin.SetWriteDeadline(longAgo)
 	if adapter, ok := w.Conn.(interface{ Close() }); ok {
 		adapter.Close()
 	}

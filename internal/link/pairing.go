@@ -3,7 +3,10 @@ package link
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/gearbox-project/gearbox/codec"
@@ -18,7 +21,8 @@ type pairing struct {
 	*adapter
 	watch     *proc.Watch
 	complaint complaint
-	startedAt time.Time
+	// burstSize is len(wire), for the goroutine that reads stderr.
+	burstSize atomic.Int64
 
 	// Memory that is used again for each burst.
 	requests, got [][]byte
@@ -33,6 +37,10 @@ type pairing struct {
 	doubt Doubt
 	// vouched is set if the last burst too is beyond doubt, unless output turns up before the next.
 	vouched bool
+	// split is set if a message of the burst went out as several lines.
+	split bool
+	// wary is set while an answer might still come to a request that has failed.
+	wary bool
 	// spent is set once its output can no longer be trusted to line up.
 	spent bool
 }
@@ -47,9 +55,9 @@ const (
 )
 
 func newPairing(a *adapter) *pairing {
-	p := &pairing{adapter: a, watch: a.child.Watch(), startedAt: time.Now()}
+	p := &pairing{adapter: a, watch: a.child.Watch()}
 	if a.Lockstep {
-		a.child.Stderr.Observe(p.complaint.add)
+		a.child.Stderr.Observe(p.hear)
 	}
 	return p
 }
@@ -67,7 +75,7 @@ func (p *pairing) answerAll() (err error) {
 			if batch, ok := frame.(*proto.Deliver); ok {
 				err = p.answer(batch)
 			} else {
-				_ = p.child.Stdin.Close()
+				p.closeInput()
 				err = p.expectEnd()
 			}
 		case <-p.child.Done():
@@ -92,7 +100,7 @@ func (p *pairing) answerAll() (err error) {
 func (p *pairing) expectEnd() error {
 	_ = p.child.Stdout.SetReadDeadline(time.Time{})
 	_, err := p.replies.Next()
-	if IsEnd(err) {
+	if isOver(err) {
 		return io.EOF
 	}
 	return ErrSurplus
@@ -118,6 +126,7 @@ func (p *pairing) answer(batch *proto.Deliver) error {
 		if err != nil {
 			return err
 		}
+		p.extendDoubt(burst, answers[0].Failure != nil)
 		if result.Answers == nil {
 			result.Answers = answers
 		} else {
@@ -129,6 +138,17 @@ func (p *pairing) answer(batch *proto.Deliver) error {
 		}
 	}
 	return nil
+}
+
+// extendDoubt keeps the doubt an unbroken run of messages, which starts with one that got a reply.
+func (p *pairing) extendDoubt(burst []proto.Item, failed bool) {
+	if p.doubt.Count == 0 {
+		if failed {
+			return
+		}
+		p.doubt.First = burst[0].ID
+	}
+	p.doubt.Count, p.doubt.Last = p.doubt.Count+len(burst), burst[len(burst)-1].ID
 }
 
 // burstLength returns how many of items go out together. A blank line goes
@@ -160,15 +180,17 @@ func (p *pairing) answerBurst(items []proto.Item) ([]proto.Answer, error) {
 	if p.Lockstep {
 		step = 1
 	}
+	p.split = len(p.requests) > len(items)
 	var err error
+	if blank && p.isIgnored(items[0].Body) {
+		err = errBlankIgnored
+	}
 	for from := 0; from < len(p.requests) && err == nil; from += step {
 		err = p.exchange(p.requests[from:from+step], blank)
 	}
-	if tooLarge := new(codec.TooLargeError); errors.As(err, &tooLarge) {
-		// Which reply it was is known only of a burst of one; the supervisor's replay gets there.
-		if err = p.overMaxBuffer(err); len(items) == 1 {
-			p.spent, err = true, failedReply{reason: err.Error(), at: "max_buffer"}
-		}
+	// Which reply was bad is known only of a burst of one; the supervisor's replay gets there.
+	if bad, ok := errors.AsType[badReply](err); ok && len(items) == 1 {
+		p.spent, err = true, failedReply(bad)
 	}
 	if failed := (failedReply{}); errors.As(err, &failed) {
 		return []proto.Answer{{Failure: &proto.Failure{Reason: proto.Text(failed.reason), At: proto.Text(failed.at)}}}, nil
@@ -178,10 +200,6 @@ func (p *pairing) answerBurst(items []proto.Item) ([]proto.Answer, error) {
 	if blank {
 		p.blanks = answersBlanks
 	}
-	if p.doubt.Count == 0 {
-		p.doubt.First = items[0].ID
-	}
-	p.doubt.Count, p.doubt.Last = p.doubt.Count+len(items), items[len(items)-1].ID
 	return p.assemble(items), nil
 }
 
@@ -189,6 +207,26 @@ func (p *pairing) answerBurst(items []proto.Item) ([]proto.Answer, error) {
 type failedReply struct{ reason, at string }
 
 func (f failedReply) Error() string { return f.reason }
+
+// badReply is a failedReply after which the command's output cannot be read on.
+// The reason may quote that output, so Error, which is logged, leaves it out.
+type badReply failedReply
+
+func (b badReply) Error() string { return "a reply could not be read (" + b.at + ")" }
+
+// unreadable returns the badReply for an error in the framing of a reply.
+func (a *adapter) unreadable(err error) badReply {
+	if errors.As(err, new(*codec.TooLargeError)) && !strings.Contains(err.Error(), "\nhint: ") {
+		return badReply{at: "max_buffer", reason: fmt.Sprintf("%v\nhint: raise max_buffer, which is %d", err, a.MaxReply)}
+	}
+	return badReply{at: "codec_recv", reason: err.Error()}
+}
+
+// isIgnored reports whether an earlier process of the command has let this blank line go unanswered.
+func (p *pairing) isIgnored(blank []byte) bool {
+	_, ignored := p.ignored.Load(string(codec.Lines.Append(nil, bytes.TrimSuffix(blank, newline))))
+	return ignored
+}
 
 // appendRequests splits a message of several lines into one request for each, as Bento does.
 func (p *pairing) appendRequests(requests [][]byte, body []byte) [][]byte {

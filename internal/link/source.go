@@ -11,7 +11,7 @@ import (
 
 // emitAll turns all that a source command prints into emits.
 func (a *adapter) emitAll() error {
-	_ = a.child.Stdin.Close()
+	a.closeInput()
 	if a.ReplyCodec == codec.Lines {
 		a.replies.SkipBOM()
 	}
@@ -31,12 +31,18 @@ func (a *adapter) emitAll() error {
 		switch {
 		case a.ReplyCodec == codec.Lines && errors.As(err, new(*codec.TooLargeError)):
 			skipped++
-			a.post(&proto.Fault{Text: proto.Text(fmt.Sprintf("line %d of its output was skipped: %v", next+skipped, a.overMaxBuffer(err)))})
+			a.post(&proto.Fault{Text: proto.Text(fmt.Sprintf("line %d of its output was skipped: %s", next+skipped, a.unreadable(err).reason))})
 		case err != nil && a.stopping.Load():
 			a.post(&proto.End{}) // However it went, it went because we asked.
 			return io.EOF
-		case err != nil:
+		case isOver(err):
 			return err
+		case err != nil:
+			a.post(&proto.Fault{Text: proto.Text(fmt.Sprintf("its output cannot be read past message %d: %s", next, a.unreadable(err).reason))})
+			if IsEnd(err) {
+				return err // It exited well, inside a frame.
+			}
+			return a.unreadable(err)
 		}
 	}
 }
@@ -53,8 +59,4 @@ func (a *adapter) awaitCredit(next uint64) uint64 {
 			return next + 1024 // The dead get no credit, and its last lines are no more than a pipe holds.
 		}
 	}
-}
-
-func (a *adapter) overMaxBuffer(err error) error {
-	return fmt.Errorf("%w\nhint: raise max_buffer, which is %d", err, a.MaxReply)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -22,6 +23,7 @@ import (
 // and a child that dies or hangs costs no message but the one that caused it.
 type subprocess struct {
 	gear    *gear
+	name    string
 	spec    proc.Spec
 	command *link.Command
 
@@ -29,6 +31,8 @@ type subprocess struct {
 	keeper *proc.Keeper
 	child  *link.Worker
 	nextID uint64
+	// worked is set once any child has answered.
+	worked bool
 }
 
 func (g *gear) registerSubprocess(env *service.Environment) error {
@@ -55,7 +59,7 @@ func (g *gear) newSubprocess(conf *service.ParsedConfig, _ *service.Resources) (
 		RequestCodec: codec.Codec(send), ReplyCodec: codec.Codec(recv), MaxReply: maxBuffer, Port: proto.PortOut, Lockstep: true,
 		Timeout: time.Duration(config.TimeoutMS) * time.Millisecond, StartTimeout: g.limits.StartTimeout,
 	}
-	p := &subprocess{gear: g, spec: command.Unbuffered(proc.Spec{Path: path, Args: args}), command: command, keeper: proc.NewKeeper()}
+	p := &subprocess{gear: g, name: name, spec: command.Unbuffered(proc.Spec{Path: path, Args: args}), command: command, keeper: proc.NewKeeper()}
 	return p, errors.Join(nameErr, argsErr, maxErr, sendErr, recvErr, pathErr)
 }
 
@@ -66,20 +70,24 @@ func (p *subprocess) Process(_ context.Context, msg *service.Message) (service.M
 	for attempts, idleDeaths := 0, 0; ; {
 		fresh := p.child == nil
 		answer, err := p.ask(body)
-		if err == nil && answer.Failure != nil {
+		if p.worked = p.worked || err == nil; answer.Failure != nil {
 			return nil, errors.New(string(answer.Failure.Reason))
 		} else if err == nil {
 			msg.SetBytes(answer.Outputs[0].Body)
 			return service.MessageBatch{msg}, nil
 		}
-		death, read := p.bury(err)
+		read, err := p.bury(err)
+		if errors.As(err, new(link.Unfit)) {
+			p.giveUp(err)
+		}
 		if !errors.Is(err, link.ErrReplace) {
-			p.gear.log.out.Warn().Str("command", p.spec.Path).Msg("a subprocess died, and is started again: " + strings.Split(death, "\n")[0])
+			summary, _, _ := strings.Cut(err.Error(), "\n")
+			p.gear.log.out.Warn().Str("command", p.name).Msg("a subprocess died, and is started again: " + summary)
 		}
 		switch {
 		case fresh && read:
 			if attempts++; attempts >= p.gear.limits.Attempts {
-				return nil, fmt.Errorf("the subprocess failed on each of %d attempts: %s", attempts, death)
+				return nil, fmt.Errorf("the subprocess failed on each of %d attempts: %w", attempts, err)
 			}
 		case fresh:
 			// It died before it read the message, so the message waits, as it would for a gear.
@@ -87,6 +95,12 @@ func (p *subprocess) Process(_ context.Context, msg *service.Message) (service.M
 			p.wait(pace.Delay(idleDeaths))
 		}
 	}
+}
+
+// giveUp has the supervisor end this worker, so that no message fails for a command that cannot work.
+func (p *subprocess) giveUp(err error) {
+	p.gear.session.Fail(fmt.Errorf("subprocess %q: %w", p.name, err))
+	select {}
 }
 
 func (p *subprocess) wait(delay time.Duration) {
@@ -107,9 +121,14 @@ func (p *subprocess) ask(body []byte) (answer proto.Answer, err error) {
 	}
 	// The child has less time than the gear, so that a hang costs the child and not the whole worker.
 	patience := p.command.Timeout * 3 / 4
-	timer := time.AfterFunc(patience, p.child.Kill)
+	var hung atomic.Bool
+	child := p.child
+	timer := time.AfterFunc(patience, func() {
+		hung.Store(true)
+		child.Kill()
+	})
 	defer func() {
-		if !timer.Stop() && err != nil {
+		if timer.Stop(); hung.Load() && err != nil {
 			err = fmt.Errorf("no answer within %s", patience)
 		}
 	}()
@@ -127,34 +146,51 @@ func (p *subprocess) ask(body []byte) (answer proto.Answer, err error) {
 			timer.Reset(patience)
 			p.gear.session.Post(f)
 		case *link.Doubt:
-			p.gear.session.Post(&proto.Fault{Text: proto.Text(fmt.Sprintf(
-				"a subprocess wrote surplus output late; the last %d messages through it may have got the wrong replies", f.Count))})
+			p.report(f)
 		}
 	}
 }
 
-// bury ends the child after cause, and says how it died and whether it had read a request.
-func (p *subprocess) bury(cause error) (description string, read bool) {
+func (p *subprocess) report(doubt *link.Doubt) {
+	p.gear.session.Post(&proto.Fault{Text: proto.Text(fmt.Sprintf(
+		"subprocess %q wrote surplus output late; the last %d messages through it may have got the wrong replies", p.name, doubt.Count))})
+}
+
+// bury ends the child after cause, and says whether it had read a request and how it died.
+func (p *subprocess) bury(cause error) (read bool, err error) {
 	p.gear.session.Post(&proto.Alive{})
 	if p.child == nil {
-		return cause.Error(), false
+		return false, cause
 	}
 	p.child.Kill()
 	death := p.child.Wait()
-	if p.child = nil; link.IsEnd(cause) {
-		return strings.Join(append([]string{death.Exit.String()}, death.Stderr...), "\n"), death.Read
+	if p.child = nil; !link.IsEnd(cause) {
+		return death.Read, cause
 	}
-	return cause.Error(), death.Read
+	if err := link.CannotRun("it", death); err != nil && !p.worked {
+		return false, err
+	}
+	return death.Read, errors.New(strings.Join(append([]string{death.Exit.String()}, death.Stderr...), "\n"))
 }
 
 func (p *subprocess) Close(context.Context) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.child != nil {
-		_ = p.child.Send(&proto.Finish{})
-		p.child.KillAfter(link.Grace / 2)
-		p.child.Wait()
-		p.child = nil
+		p.finish()
 	}
 	return p.keeper.Close()
+}
+
+// finish closes the child's stdin and hears it out, since a surplus may show only now.
+func (p *subprocess) finish() {
+	defer time.AfterFunc(link.Grace/2, p.child.Kill).Stop()
+	_ = p.child.Send(&proto.Finish{})
+	for frame, err := p.child.Recv(); err == nil; frame, err = p.child.Recv() {
+		if doubt, ok := frame.(*link.Doubt); ok {
+			p.report(doubt)
+		}
+	}
+	p.child.Wait()
+	p.child = nil
 }
