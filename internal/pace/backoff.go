@@ -58,7 +58,9 @@ func (r *Restarts) After(life Life) time.Duration {
 	if life.Probing && r.convictions < ConvictionStreak {
 		return 0
 	}
-	if !life.Clean || !life.Progress {
+	if life.Clean && life.Progress {
+		r.shortLives = 0
+	} else {
 		r.shortLives++
 	}
 	if r.fruitless++; r.fruitless == 1 {
