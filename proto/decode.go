@@ -9,12 +9,21 @@ import (
 	"github.com/fxamacker/cbor/v2"
 )
 
-var decMode = must(cbor.DecOptions{
-	MaxNestedLevels:   MaxNesting,
-	MaxArrayElements:  MaxItems,
-	DefaultMapType:    reflect.TypeFor[map[string]any](),
-	FieldNameMatching: cbor.FieldNameMatchingCaseSensitive,
-}.DecMode())
+var decMode = decModeFor[map[string]any]()
+
+// decModeFor returns a bounded decoder that makes an M of each map with no Go type of its own.
+func decModeFor[M any]() cbor.DecMode {
+	return must(cbor.DecOptions{
+		MaxNestedLevels:   MaxNesting,
+		MaxArrayElements:  MaxItems,
+		MaxMapPairs:       MaxItems,
+		DefaultMapType:    reflect.TypeFor[M](),
+		BigIntDec:         cbor.BigIntDecodePointer, // Only the pointer has a JSON form.
+		FieldNameMatching: cbor.FieldNameMatchingCaseSensitive,
+	}.DecMode())
+}
+
+var errNotAFrame = errors.New("a frame must be a CBOR array of a kind and a map of fields")
 
 // ParseFrame decodes the CBOR item of one frame. The bodies in it share data's
 // memory. A kind that this version does not know gives an *Unknown.
@@ -25,9 +34,16 @@ func ParseFrame(data []byte) (Frame, error) {
 		Fields raw
 	}
 	if err := decMode.Unmarshal(data, &outer); err != nil {
-		return nil, fmt.Errorf("a frame must be a CBOR array of a kind and a map of fields: %w", err)
+		// Not wrapped: the io.EOF of an item that is cut short would pass for the end of the stream.
+		return nil, fmt.Errorf("%w: %s", errNotAFrame, err.Error())
+	}
+	if outer.Kind == "" {
+		return nil, errNotAFrame
 	}
 	frame, err := parseFields(outer.Kind, outer.Fields)
+	if _, skipped := frame.(*Unknown); !skipped && outer.Fields == nil {
+		err = errNotAFrame
+	}
 	if err != nil {
 		return nil, fmt.Errorf("bad %s frame: %w", outer.Kind, err)
 	}
@@ -142,6 +158,7 @@ func parseResult(fields raw) (*Result, error) {
 	port := cmp.Or(wire.Port, PortOut)
 	answers := make([]Answer, n)
 	singles := make([]Output, n) // One allocation serves every answer with one output.
+	total := 0
 	for i := range answers {
 		switch a := &answers[i]; rest.major() {
 		case majorArray:
@@ -155,6 +172,9 @@ func parseResult(fields raw) (*Result, error) {
 		if err != nil {
 			return nil, err
 		}
+		if total += len(answers[i].Outputs); total > maxFrameOutputs {
+			return nil, fmt.Errorf("it holds more than %d outputs; send fewer answers in a frame", maxFrameOutputs)
+		}
 	}
 	return &Result{ID: wire.ID, Answers: answers}, nil
 }
@@ -163,9 +183,11 @@ func parseResult(fields raw) (*Result, error) {
 // take one item off the front and return the rest.
 type raw []byte
 
-// UnmarshalCBOR implements cbor.Unmarshaler without the usual copy.
+// UnmarshalCBOR implements cbor.Unmarshaler without the usual copy. Null reads as absent.
 func (r *raw) UnmarshalCBOR(data []byte) error {
-	*r = data
+	if data[0] != cborNull {
+		*r = data
+	}
 	return nil
 }
 
@@ -248,7 +270,7 @@ func (r raw) cutOutput(framePort string, o *Output) (rest raw, err error) {
 		return nil, err
 	}
 	o.Port, o.Meta = cmp.Or(long.Port, framePort), long.Meta
-	if o.Unchanged = long.Body == nil || long.Body[0] == cborNull; !o.Unchanged {
+	if o.Unchanged = long.Body == nil; !o.Unchanged {
 		o.Body, _, err = long.Body.cutBody()
 	}
 	return rest, err

@@ -3,9 +3,8 @@ package proto
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
-	"strconv"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
@@ -53,16 +52,24 @@ type origin struct {
 }
 
 // Unlike frames, envelopes keep the difference between null and empty.
-var envelopeMode = must(cbor.EncOptions{}.EncMode())
+var envelopeMode = must(cbor.EncOptions{Time: cbor.TimeRFC3339Nano, TimeTag: cbor.EncTagRequired}.EncMode())
+
+// anyKeysMode is for the rare data with maps inside it whose keys are not text.
+var anyKeysMode = decModeFor[map[any]any]()
 
 // ParseEnvelope decodes an envelope from the bus.
 func ParseEnvelope(data []byte) (*Envelope, error) {
 	var e *Envelope
-	if err := decMode.Unmarshal(data, &e); err != nil {
+	err := decMode.Unmarshal(data, &e)
+	if err != nil {
+		e = nil
+		err = anyKeysMode.Unmarshal(data, &e)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("not a fluxrig message: %w", err)
 	}
 	if e == nil {
-		return nil, fmt.Errorf("not a fluxrig message: %w", io.ErrUnexpectedEOF)
+		return nil, errors.New("not a fluxrig message: it is null, not a map")
 	}
 	return e, nil
 }
@@ -84,13 +91,10 @@ func (e *Envelope) Marshal() ([]byte, error) {
 func (e *Envelope) Message() (Message, error) {
 	m := Message{ID: e.ID, Body: e.Raw, Meta: e.Meta}
 	if len(e.Data) > 0 {
-		var text bytes.Buffer
-		encoder := json.NewEncoder(&text)
-		encoder.SetEscapeHTML(false)
-		if err := encoder.Encode(e.Data); err != nil {
-			return Message{}, fmt.Errorf("the message's data has no JSON form: %w", err)
+		var err error
+		if m.Body, err = jsonBody(e.Data); err != nil {
+			return Message{}, err
 		}
-		m.Body = bytes.TrimSuffix(text.Bytes(), []byte("\n"))
 	}
 	m.origin = &origin{envelope: e, body: m.Body}
 
@@ -174,47 +178,4 @@ func (e *Envelope) setField(key, value string) (moved bool) {
 		return true
 	}
 	return false
-}
-
-// jsonObject returns body as an object with native numbers. It returns nil for
-// anything else, and for what CBOR data could not hold whole.
-func jsonObject(body []byte) map[string]any {
-	var object map[string]any
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.UseNumber()
-	if !json.Valid(body) || decoder.Decode(&object) != nil {
-		return nil
-	}
-	if _, ok := nativeNumbers(object, 2); !ok {
-		return nil
-	}
-	return object
-}
-
-func nativeNumbers(value any, depth int) (native any, ok bool) {
-	ok = depth <= MaxNesting
-	switch v := value.(type) {
-	case json.Number:
-		if n, err := v.Int64(); err == nil {
-			return n, true
-		}
-		if n, err := strconv.ParseUint(string(v), 10, 64); err == nil {
-			return n, true
-		}
-		n, err := v.Float64()
-		return n, err == nil && bytes.ContainsAny([]byte(v), ".eE") // A longer integer would lose digits.
-	case map[string]any:
-		for key, element := range v {
-			if ok {
-				v[key], ok = nativeNumbers(element, depth+1)
-			}
-		}
-	case []any:
-		for i := 0; i < len(v) && ok; i++ {
-			v[i], ok = nativeNumbers(v[i], depth+1)
-		}
-	default:
-		ok = true
-	}
-	return value, ok
 }

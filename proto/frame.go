@@ -124,7 +124,7 @@ type Failure struct {
 	// Reason may quote the payload, so it is kept out of logs.
 	Reason Text `cbor:"reason"`
 	// At names the step that failed, and quotes no payload.
-	At Text `cbor:"at,omitempty"`
+	At Text `cbor:"at,omitzero"`
 	// Retry marks a refusal that may pass, such as a write to a server that is down.
 	Retry bool `cbor:"retry,omitempty"`
 }
@@ -167,7 +167,7 @@ type Finish struct{}
 // Alive restarts the hang timer of a worker that has nothing to answer yet.
 type Alive struct {
 	// WaitingOn is what holds the worker up, if anything does.
-	WaitingOn Text `cbor:"waiting_on,omitempty"`
+	WaitingOn Text `cbor:"waiting_on,omitzero"`
 }
 
 // Fault reports trouble that belongs to no one message.

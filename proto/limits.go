@@ -12,8 +12,10 @@ const (
 	MaxMeta = 1 << 20
 	// OutputsFactor times the message limit bounds all outputs of one message together.
 	OutputsFactor = 4
-	// MaxItems bounds any one array, and so the number of one message's outputs.
+	// MaxItems bounds any one array or map, and so the number of one message's outputs.
 	MaxItems = 1 << 20
+	// maxFrameOutputs bounds a result frame, where one byte can stand for a whole Output.
+	maxFrameOutputs = 2 * MaxItems
 	// MaxNesting is the deepest that CBOR items may nest.
 	MaxNesting = 32
 	// BatchBytes is the size at which a sender closes a frame and starts the next.

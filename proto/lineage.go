@@ -8,6 +8,7 @@ type Lineage struct {
 	// base is the input, with the metadata that its outputs start from.
 	base    Message
 	oldMeta map[string]string
+	oldID   UUID
 	gear    string
 	several bool
 }
@@ -16,7 +17,7 @@ type Lineage struct {
 // keeps its input's ID. Several get one each, and name the input in MetaRefID,
 // since equal IDs would be taken for duplicates downstream.
 func NewLineage(input Message, gear string, count int) Lineage {
-	l := Lineage{base: input, oldMeta: input.Meta, gear: gear, several: count > 1}
+	l := Lineage{base: input, oldMeta: input.Meta, oldID: input.ID, gear: gear, several: count > 1}
 	if l.several {
 		l.base = input.WithMeta(MetaRefID, input.ID.String(), MetaTraceID, input.TraceID())
 	}
@@ -41,17 +42,22 @@ func (l *Lineage) Message(index int, out *Output) Message {
 			m.Meta[key] = value
 		}
 	}
+	assigned := m.ID
 	m.AdoptID()
+	if m.ID == l.oldID {
+		m.ID = assigned // The gear only handed back the ID that it was shown.
+	} else if m.ID != assigned && m.Meta[MetaTraceID] == "" {
+		m.Meta[MetaTraceID] = l.base.TraceID() // A new ID must not start a new trace.
+	}
 	return m
 }
 
 // AdoptID moves a UUID in m's MetaID entry, if there is one, to m.ID. It changes m.Meta in place.
 func (m *Message) AdoptID() {
 	if text, ok := m.Meta[MetaID]; ok {
-		if id, err := ParseUUID(text); err == nil {
+		if id, err := ParseUUID(text); err == nil && !id.IsZero() {
 			m.ID = id
 			delete(m.Meta, MetaID)
 		}
 	}
 }
-

@@ -21,6 +21,10 @@ func ParseUUID(s string) (UUID, error) {
 // String returns the dashed form.
 func (u UUID) String() string { return uuid.UUID(u).String() }
 
+// UnmarshalBinary implements encoding.BinaryUnmarshaler. Without it, the CBOR
+// decoder would pad or cut an ID of the wrong length.
+func (u *UUID) UnmarshalBinary(data []byte) error { return (*uuid.UUID)(u).UnmarshalBinary(data) }
+
 // IsZero reports whether u is unset.
 func (u UUID) IsZero() bool { return u == UUID{} }
 
