@@ -9,19 +9,19 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 )
 
-// csvFiles is the file system, but for the BOM of each file that a csv input
-// reads, which the engine would take for part of the first column's name.
+// csvFiles is the file system, with each file that a csv input reads tidied:
+// the engine would take a BOM for part of the first column's name.
 type csvFiles struct {
 	*service.FS
-	paths map[string]bool
+	paths map[string]config.TextForm
 }
 
 func useCSVFiles(env *service.Environment, plan *config.Plan) {
-	files := csvFiles{FS: service.NewFS(service.OSFS()), paths: map[string]bool{}}
-	for _, patterns := range plan.Files("csv") {
-		paths, _ := service.Globs(files.FS, patterns...) // The input reports a bad pattern.
+	files := csvFiles{FS: service.NewFS(service.OSFS()), paths: map[string]config.TextForm{}}
+	for pattern, form := range plan.CSVFiles() {
+		paths, _ := service.Globs(files.FS, pattern) // The input reports a bad pattern.
 		for _, path := range paths {
-			files.paths[path] = true
+			files.paths[path] = form
 		}
 	}
 	if len(files.paths) > 0 {
@@ -31,10 +31,10 @@ func useCSVFiles(env *service.Environment, plan *config.Plan) {
 
 func (c csvFiles) Open(name string) (fs.File, error) {
 	file, err := c.FS.Open(name)
-	if err != nil || !c.paths[name] {
+	if err != nil || !c.paths[name].Text {
 		return file, err
 	}
-	return textFile{File: file, text: withoutBOM(file)}, nil
+	return textFile{File: file, text: tidied(file, c.paths[name])}, nil
 }
 
 type textFile struct {

@@ -34,8 +34,9 @@ type fileReader struct {
 	paths          []string
 	deleteOnFinish bool
 	// scanner is nil for plain lines, which we split ourselves.
-	scanner         enginecodec.DeprecatedFallbackCodec
-	text, omitEmpty bool
+	scanner   enginecodec.DeprecatedFallbackCodec
+	form      config.TextForm
+	omitEmpty bool
 }
 
 func (g *gear) newFileReader(conf *service.ParsedConfig, fields *yaml.Node, resources *service.Resources) (*fileReader, error) {
@@ -43,7 +44,7 @@ func (g *gear) newFileReader(conf *service.ParsedConfig, fields *yaml.Node, reso
 	if err != nil {
 		return nil, err
 	}
-	f := &fileReader{gear: g, text: config.ReadsText(fields), omitEmpty: config.OmitsEmpty(fields)}
+	f := &fileReader{gear: g, form: config.TextFormOf(fields), omitEmpty: config.OmitsEmpty(fields)}
 	if f.paths, err = service.Globs(resources.FS(), patterns...); err != nil {
 		return nil, err
 	}
@@ -100,10 +101,7 @@ func (o *openFile) begin(ctx context.Context, offset, count int64) error {
 		_, err := o.file.Seek(offset, io.SeekStart)
 		return err
 	}
-	var source io.Reader = o.file
-	if o.text {
-		source = withoutBOM(source)
-	}
+	source := tidied(o.file, o.form)
 	details := service.NewScannerSourceDetails()
 	details.SetName(o.path)
 	var err error

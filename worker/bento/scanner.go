@@ -9,9 +9,6 @@ import (
 	"io"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/gearbox-project/gearbox/codec"
 )
@@ -92,8 +89,3 @@ func (s *linesStream) NextBatch(context.Context) (service.MessageBatch, error) {
 }
 
 func (s *linesStream) Close(context.Context) error { return s.source.Close() }
-
-// withoutBOM reads text as it was meant, whichever Unicode form its byte order mark declares.
-func withoutBOM(r io.Reader) io.Reader {
-	return transform.NewReader(r, unicode.BOMOverride(encoding.Nop.NewDecoder()))
-}

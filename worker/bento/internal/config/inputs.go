@@ -83,6 +83,7 @@ func (p *Plan) planStdin(c component) {
 		p.fail(c.path, "stdin is read twice", "keep one stdin input")
 	}
 	if p.Stdin = engine.StdinRaw; !ReadsLines(c.fields) || p.inTurn(c) {
+		p.StdinForm = TextFormOf(c.fields)
 		return
 	}
 	if p.Stdin = engine.StdinLines; p.EngineInput {
@@ -107,10 +108,33 @@ func PassesBadRecords(fields *yaml.Node) bool {
 	return flag(fields, "scanner", "csv", "continue_on_error") || strings.Contains(Text(fields, "codec"), "csv-safe")
 }
 
-// ReadsText reports whether an input's scanner takes text, of which a leading BOM is no part.
-func ReadsText(fields *yaml.Node) bool {
+// TextForm is the sort of text that an input reads. The zero value is any bytes.
+type TextForm struct {
+	// Text has no use for a leading BOM.
+	Text, CSV, LazyQuotes bool
+}
+
+// TextFormOf returns what the scanner in an input's fields takes.
+func TextFormOf(fields *yaml.Node) TextForm {
 	kind := cmp.Or(Text(fields, "codec"), componentAt(Get(fields, "scanner"), "").kind)
-	return slices.Contains([]string{"csv", "csv-safe", "json_array", "json_documents", "re_match"}, kind)
+	csv := kind == "csv" || kind == "csv-safe"
+	return TextForm{
+		Text: csv || slices.Contains([]string{"json_array", "json_documents", "re_match"}, kind),
+		CSV:  csv, LazyQuotes: flag(fields, "scanner", "csv", "lazy_quotes"),
+	}
+}
+
+// CSVFiles returns the path patterns of every csv input, each with its form.
+func (p *Plan) CSVFiles() map[string]TextForm {
+	forms := map[string]TextForm{}
+	for _, c := range p.all.inputs {
+		for _, pattern := range items(c.fields, "paths") {
+			if c.kind == "csv" {
+				forms[pattern.Value] = TextForm{Text: true, CSV: true, LazyQuotes: flag(c.fields, "lazy_quotes")}
+			}
+		}
+	}
+	return forms
 }
 
 func readsMultipart(fields *yaml.Node) bool {
