@@ -159,6 +159,9 @@ func Tidy(user *yaml.Node) *yaml.Node {
 // New plans a tidy config. It takes over root.
 func New(root *yaml.Node, gear Gear) *Plan {
 	p := &Plan{Gear: gear, root: root, all: survey(root), Threads: max(1, number(root, "pipeline", "threads"))}
+	if threads := Get(root, "pipeline", "threads"); threads != nil && threads.Decode(new(int)) != nil {
+		p.fail("pipeline.threads", "pipeline.threads is not a whole number", "write one, or -1 for a thread on each core")
+	}
 	if number(root, "pipeline", "threads") < 0 {
 		p.Threads = runtime.NumCPU()
 	}
