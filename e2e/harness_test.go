@@ -145,8 +145,11 @@ func (r *rig) read(name string) string {
 }
 
 // command prepares `gearbox args...`.
-func (r *rig) command(args ...string) *process {
-	cmd := exec.Command("gearbox", args...)
+func (r *rig) command(args ...string) *process { return r.prepare(exec.Command("gearbox", args...)) }
+
+func (r *rig) shell(script string) *process { return r.prepare(exec.Command("sh", "-c", script)) }
+
+func (r *rig) prepare(cmd *exec.Cmd) *process {
 	cmd.Dir = r.dir
 	cmd.Env = append(append(os.Environ(), "GEARBOX_STATE="+r.state, "XDG_STATE_HOME="+filepath.Dir(r.state)), r.env...)
 	return newProcess(r.t, cmd)
@@ -203,12 +206,23 @@ func isReady(g supervisor.GearStatus) bool {
 	return len(g.PIDs) > 0 && (g.State == supervisor.Running || g.State == supervisor.Waiting)
 }
 
-// kill sends SIGKILL to a ready worker of the gear, and waits until the supervisor has counted a restart.
-func (r *rig) kill(name string) {
+// killWorker sends SIGKILL to a ready worker of the gear, and returns the status from just before.
+func (r *rig) killWorker(name string) supervisor.GearStatus {
 	r.t.Helper()
 	before := r.await(name, "to be ready", isReady)
 	must(r.t, syscall.Kill(before.PIDs[0], syscall.SIGKILL))
-	r.await(name, "to restart", func(g supervisor.GearStatus) bool { return g.Restarts > before.Restarts })
+	return before
+}
+
+// kill is killWorker, and waits until the supervisor has counted a restart.
+func (r *rig) kill(name string) {
+	r.t.Helper()
+	r.awaitRestart(r.killWorker(name))
+}
+
+func (r *rig) awaitRestart(before supervisor.GearStatus) {
+	r.t.Helper()
+	r.await(before.Name, "to restart", func(g supervisor.GearStatus) bool { return g.Restarts > before.Restarts })
 }
 
 // status runs `status --json`, which must exit with the given code.
