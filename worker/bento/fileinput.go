@@ -10,7 +10,8 @@ import (
 	"github.com/gearbox-project/gearbox/proto"
 )
 
-// fileInput is a file input inside another, such as a broker. The engine runs it, so it cannot resume.
+// fileInput is a file input inside another, such as a broker, or a stdin that the
+// supervisor does not split. The engine runs it, so it cannot resume.
 type fileInput struct {
 	*fileReader
 	current *openFile

@@ -33,6 +33,8 @@ type fileReader struct {
 	gear           *gear
 	paths          []string
 	deleteOnFinish bool
+	// stdin is set for a stdin input, which has no paths field and reads like one file.
+	stdin bool
 	// scanner is nil for plain lines, which we split ourselves.
 	scanner   enginecodec.DeprecatedFallbackCodec
 	form      config.TextForm
@@ -40,21 +42,32 @@ type fileReader struct {
 }
 
 func (g *gear) newFileReader(conf *service.ParsedConfig, fields *yaml.Node, resources *service.Resources) (*fileReader, error) {
+	f := &fileReader{gear: g, form: config.TextFormOf(fields), omitEmpty: config.OmitsEmpty(fields)}
+	var err error
+	if f.stdin = !conf.Contains("paths"); f.stdin {
+		f.paths = []string{"stdin"}
+	} else {
+		err = f.findFiles(conf, resources)
+	}
+	if err == nil && !config.ReadsLines(fields) {
+		f.scanner, err = enginecodec.DeprecatedCodecFromParsed(conf)
+	}
+	return f, err
+}
+
+func (f *fileReader) findFiles(conf *service.ParsedConfig, resources *service.Resources) error {
 	patterns, err := conf.FieldStringList("paths")
 	if err != nil {
-		return nil, err
+		return err
 	}
-	f := &fileReader{gear: g, form: config.TextFormOf(fields), omitEmpty: config.OmitsEmpty(fields)}
 	if f.paths, err = service.Globs(resources.FS(), patterns...); err != nil {
-		return nil, err
+		return err
 	}
 	if len(f.paths) == 0 {
 		resources.Logger().Warnf("no file matches %q", patterns)
 	}
-	if f.deleteOnFinish, err = conf.FieldBool("delete_on_finish"); err == nil && !config.ReadsLines(fields) {
-		f.scanner, err = enginecodec.DeprecatedCodecFromParsed(conf)
-	}
-	return f, err
+	f.deleteOnFinish, err = conf.FieldBool("delete_on_finish")
+	return err
 }
 
 // openFile is one file that is being read.
@@ -76,6 +89,9 @@ type openFile struct {
 }
 
 func (f *fileReader) open(path string) (*openFile, error) {
+	if f.stdin {
+		return &openFile{fileReader: f, path: path, file: os.Stdin}, nil
+	}
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -187,7 +203,9 @@ func (o *openFile) end(ctx context.Context, err error) {
 	if o.records != nil {
 		_ = o.records.Close(ctx)
 	}
-	_ = o.file.Close()
+	if !o.stdin {
+		_ = o.file.Close()
+	}
 }
 
 func (f *fileReader) remove(path string) {

@@ -92,9 +92,9 @@ func configuredGear(s *session.Session) (*gear, error) {
 	}
 	if plan.Stdin == engine.StdinRaw {
 		syscall.CloseOnExec(engine.StdinFD)
-		os.Stdin, err = g.tidiedStdin(os.NewFile(engine.StdinFD, "stdin"))
+		os.Stdin = os.NewFile(engine.StdinFD, "stdin")
 	}
-	return g, err
+	return g, nil
 }
 
 // environment returns the engine's components, with ours added or put in their place.

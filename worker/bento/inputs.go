@@ -40,12 +40,12 @@ func (g *gear) registerInputs(env *service.Environment) error {
 		env.RegisterBatchInput("file", service.NewConfigSpec().Fields(fileFields()...), g.newFileInput),
 		env.RegisterBatchScannerCreator("lines", linesSpec(), g.newLinesScanner),
 	)
-	if g.plan.Stdin != engine.StdinLines {
-		return err
-	}
 	stdinSpec := service.NewConfigSpec().Fields(enginecodec.DeprecatedCodecFields("lines")...).Field(service.NewAutoRetryNacksToggleField())
-	return errors.Join(err, env.RegisterBatchInput("stdin", stdinSpec, func(*service.ParsedConfig, *service.Resources) (service.BatchInput, error) {
-		return g.portInput(proto.PortStdin), nil
+	return errors.Join(err, env.RegisterBatchInput("stdin", stdinSpec, func(conf *service.ParsedConfig, resources *service.Resources) (service.BatchInput, error) {
+		if g.plan.Stdin == engine.StdinLines {
+			return g.portInput(proto.PortStdin), nil
+		}
+		return g.newFileInput(conf, resources)
 	}))
 }
 

@@ -2,10 +2,7 @@ package bento
 
 import (
 	"bytes"
-	"errors"
 	"io"
-	"os"
-	"syscall"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -23,24 +20,6 @@ func tidied(r io.Reader, form config.TextForm) io.Reader {
 		r = transform.NewReader(r, &csvTidier{lazyQuotes: form.LazyQuotes})
 	}
 	return r
-}
-
-// tidiedStdin is tidied for the engine's stdin input, which takes nothing but a file.
-func (g *gear) tidiedStdin(stdin *os.File) (*os.File, error) {
-	if !g.plan.StdinForm.Text {
-		return stdin, nil
-	}
-	from, to, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	go func() {
-		defer to.Close()
-		if _, err := io.Copy(to, tidied(stdin, g.plan.StdinForm)); err != nil && !errors.Is(err, syscall.EPIPE) {
-			g.reportUnread("stdin", err)
-		}
-	}()
-	return from, nil
 }
 
 // longestBlank keeps the look-ahead for a blank line well inside the transformer's buffer.

@@ -83,7 +83,6 @@ func (p *Plan) planStdin(c component) {
 		p.fail(c.path, "stdin is read twice", "keep one stdin input")
 	}
 	if p.Stdin = engine.StdinRaw; !ReadsLines(c.fields) || p.inTurn(c) {
-		p.StdinForm = TextFormOf(c.fields)
 		return
 	}
 	if p.Stdin = engine.StdinLines; p.EngineInput {

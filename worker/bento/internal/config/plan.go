@@ -69,8 +69,6 @@ type Plan struct {
 	InputProcessors, PipelineProcessors []Processor
 	// OmitBlankStdin is the omit_empty of a stdin input that is read as plain deliveries.
 	OmitBlankStdin bool
-	// StdinForm is what a stdin input takes, where the worker reads it.
-	StdinForm TextForm
 	// EngineInput is set where the engine has to run the input.
 	EngineInput bool
 	// EnginePorts are the ports whose messages enter through a plugin in that input.
