@@ -116,9 +116,26 @@ func TestCSVReadsAlikeHoweverItWasSaved(t *testing.T) {
 	}
 }
 
+const csvOnStdin = `input: {stdin: {scanner: {csv: {}}}}`
+
+func TestOtherScannerOnStdinReadsLikeAFile(t *testing.T) {
+	r := newRig(t)
+	r.scenario(csvOnStdin).run(0).wantStdout("")
+	r.scenario(csvOnStdin).feed("a,b\n1,2\n3\n").run(3).wantStdout(`{"a":"1","b":"2"}`+"\n").wantStderr("stdin", "line 3")
+}
+
+func TestOtherScannerOnAnIdleStdinDrains(t *testing.T) {
+	r := newRig(t)
+	run := r.scenario(csvOnStdin, "--drain-timeout", "1h")
+	run.openStdin()
+	run.start()
+	r.awaitReady("main")
+	run.signal(os.Interrupt).wait(0)
+}
+
 func TestCrashWithOtherScannerOnStdinEndsTheRun(t *testing.T) {
 	r := newRig(t)
-	run := r.scenario(`input: {stdin: {scanner: {csv: {}}}}`)
+	run := r.scenario(csvOnStdin)
 	stdin := run.openStdin()
 	run.start()
 	send(t, stdin, "id\n1\n")

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/gearbox-project/gearbox/internal/state"
+	"github.com/gearbox-project/gearbox/internal/embedded"
 )
 
 // parser is a plain Bento config that prints each line of stdin that is JSON, and fails the others.
@@ -52,10 +51,7 @@ func TestStateOutlivesAKilledSupervisor(t *testing.T) {
 
 func TestStoreStartsOnlyWhenNeeded(t *testing.T) {
 	r := newRig(t)
-	hasStore := func() bool {
-		_, err := os.Stat(filepath.Join(r.state, state.StoreFolder))
-		return !errors.Is(err, os.ErrNotExist)
-	}
+	hasStore := embedded.New(r.state, embedded.Options{}).Exists
 	run, stdin := startParser(r)
 	r.status(0)
 	wantLetters(t, r.letters(), "")
