@@ -99,6 +99,7 @@ func TestCSVReadsAlikeHoweverItWasSaved(t *testing.T) {
 	for name, input := range map[string]string{
 		"stdin":     "stdin: {scanner: {csv: {}}}",
 		"file":      "file: {paths: [input.txt], scanner: {csv: {}}}",
+		"broker":    "broker: {inputs: [{file: {paths: [input.txt], scanner: {csv: {}}}}]}",
 		"csv input": "csv: {paths: [input.txt]}",
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -3,6 +3,7 @@ package bento
 import (
 	"context"
 	"errors"
+	"maps"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"go.yaml.in/yaml/v3"
@@ -25,6 +26,17 @@ func (g *gear) newFileInput(conf *service.ParsedConfig, resources *service.Resou
 	values, err := conf.FieldAny()
 	if err != nil {
 		return nil, err
+	}
+	// The scanner comes as a node of the engine's YAML package, which ours would encode as a struct.
+	if byName, ok := values.(map[string]any); ok {
+		if node, ok := byName["scanner"].(interface{ Decode(any) error }); ok {
+			var scanner any
+			if err := node.Decode(&scanner); err != nil {
+				return nil, err
+			}
+			byName = maps.Clone(byName)
+			byName["scanner"], values = scanner, byName
+		}
 	}
 	var fields yaml.Node
 	if err := fields.Encode(values); err != nil {
