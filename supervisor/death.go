@@ -108,7 +108,7 @@ func (w *worker) died(death link.Death) {
 	}
 	g.everWorked = g.everWorked || w.answered || w.nextEmit > 0
 
-	record := Death{Time: now, Cause: why.text, Stderr: death.Stderr, Stacks: death.Stacks}
+	record := Death{Time: now, Held: len(unanswered), Cause: why.text, Stderr: death.Stderr, Stacks: death.Stacks}
 	if w.link != nil {
 		record.PID, record.Exit = w.link.PID(), death.Exit.String()
 	}

@@ -73,6 +73,8 @@ type Death struct {
 	Time time.Time `json:"time"`
 	PID  int       `json:"pid,omitempty"`
 	Exit string    `json:"exit,omitempty"`
+	// Held counts the messages that it had not answered.
+	Held int `json:"held"`
 	// Cause is why the supervisor killed it, or why it could not start.
 	Cause  string   `json:"cause,omitempty"`
 	Stderr []string `json:"stderr,omitempty"`
