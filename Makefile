@@ -9,7 +9,7 @@ PYTHON_FILES = $(shell git ls-files '*.py' 2>/dev/null)
 PYTHON_TESTS = $(foreach file,$(PYTHON_FILES),$(if $(filter test_%.py %_test.py conftest.py,$(notdir $(file)))$(findstring /testdata/,/$(file))$(findstring /tests/,/$(file)),$(file)))
 PYTHON_SOURCES = $(filter-out $(PYTHON_TESTS),$(PYTHON_FILES))
 
-.PHONY: build run test lint lint-go lint-python bench install
+.PHONY: build run test lint lint-go lint-python bench chaos install
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/gearbox ./cmd/gearbox
@@ -35,6 +35,9 @@ lint-python:
 
 bench: build
 	go run ./bench $(BENCH)
+
+chaos: build
+	go run ./chaos $(CHAOS)
 
 install: build
 	install -d "$(DESTDIR)$(PREFIX)/bin"

@@ -1,0 +1,76 @@
+// Command chaos runs the gearbox binary under faults, and counts what comes out.
+//
+//	make chaos                              the kills run, at full size
+//	make chaos CHAOS='-seed 7 -scale 0.1'   a tenth of it, with other faults
+//	make chaos CHAOS='NAME...'              the named runs
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+)
+
+// runs are the named runs. Each prints its counts, and returns an error unless they are as promised.
+var runs = map[string]func(context.Context, settings) error{
+	"kills": runKills,
+}
+
+// settings are what every run is given.
+type settings struct {
+	gearbox string
+	// dir is an empty directory of the run's own.
+	dir string
+	// seed fixes the faults and their order, but not the moments when they land.
+	seed  uint64
+	scale float64
+	out   io.Writer
+}
+
+func (s settings) random() *rand.Rand { return rand.New(rand.NewPCG(s.seed, 0)) }
+
+// scaled returns how many there are of something that a full run has n of.
+func (s settings) scaled(n int) int { return max(1, int(float64(n)*s.scale)) }
+
+func main() {
+	serveIfGear()
+	s := settings{out: os.Stdout}
+	flag.StringVar(&s.gearbox, "gearbox", "bin/gearbox", "the binary under test")
+	flag.Uint64Var(&s.seed, "seed", 1, "chooses the faults")
+	flag.Float64Var(&s.scale, "scale", 1, "the size, as a share of a full run")
+	flag.Parse()
+	names := flag.Args()
+	if len(names) == 0 {
+		names = []string{"kills"}
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	for _, name := range names {
+		if err := runNamed(ctx, name, s); err != nil {
+			fmt.Fprintln(os.Stderr, "chaos:", err)
+			os.Exit(1)
+		}
+	}
+}
+
+func runNamed(ctx context.Context, name string, s settings) (err error) {
+	run := runs[name]
+	if run == nil {
+		return fmt.Errorf("there is no run %q\nhint: the runs are %v", name, slices.Sorted(maps.Keys(runs)))
+	}
+	if s.dir, err = os.MkdirTemp("", "gearbox-chaos-"); err != nil {
+		return err
+	}
+	fmt.Fprintf(s.out, "%s, seed %d\n", name, s.seed)
+	if err := run(ctx, s); err != nil {
+		return fmt.Errorf("%s: %w\nhint: its files and the log are in %s", name, err, s.dir)
+	}
+	return os.RemoveAll(s.dir)
+}
