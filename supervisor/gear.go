@@ -102,6 +102,9 @@ func (g *gear) blockedOn() string {
 	if in := g.tightest(); in != nil && in.room() == 0 {
 		return in.name
 	}
+	if lane := g.sup.lane; lane != nil && lane.heldBack[g] {
+		return "a cycle of wires that fills the stream"
+	}
 	return ""
 }
 

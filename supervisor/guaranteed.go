@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gearbox-project/gearbox/internal/bus"
@@ -27,6 +28,10 @@ type lane struct {
 	fetchers []*fetcher
 	// moves changes whenever a message enters or leaves the bus here.
 	moves uint64
+	// rewired wakes a lane that had no wires.
+	rewired      *sync.Cond
+	cycleFeeders map[string][]string
+	heldBack     map[*gear]bool
 }
 
 // fetcher brings one guaranteed wire's messages to its gear.
@@ -47,7 +52,7 @@ type fetcher struct {
 type fetched struct {
 	*bus.Delivery
 	fetcher *fetcher
-	receipt [1]receipt
+	receipt receipt
 }
 
 func (f *fetched) settled(r *receipt) {
@@ -61,7 +66,8 @@ var errNoBus = errors.New("a guaranteed wire needs Options.StateDir or Options.N
 // openLane readies the bus. An embedded server still waits for its first use.
 func (s *Supervisor) openLane() error {
 	options := s.options
-	l := &lane{sup: s, storers: map[string]*storer{}}
+	l := &lane{sup: s, storers: map[string]*storer{}, rewired: sync.NewCond(&s.ledger), heldBack: map[*gear]bool{}}
+	s.waiters = append(s.waiters, l.rewired)
 	if options.NATS.URL == "" {
 		if s.store != nil {
 			l.bus, s.lane = bus.Embedded(s.store, options.StreamSize, options.Log), l
@@ -120,6 +126,8 @@ func (l *lane) rewire(w wiring, gears map[string]*gear) {
 		}
 	}
 	l.bus.SetAudiences(audiences)
+	l.cycleFeeders = w.cycleFeeders
+	l.rewired.Broadcast()
 	if l.sup.started {
 		l.startFetchers()
 	}
@@ -162,55 +170,81 @@ func (f *fetcher) awaitRoom(ctx context.Context) (int, error) {
 	return in.room(), err
 }
 
-func (f *fetcher) deliver(delivery *bus.Delivery) {
-	s := f.sup
-	origin := &fetched{Delivery: delivery, fetcher: f}
-	origin.receipt[0] = receipt{origin: origin, blankLine: delivery.BlankLine, again: delivery.Again}
+// deliver waits for no room: the messages were asked for when there was some.
+func (f *fetcher) deliver(deliveries []*bus.Delivery) {
+	s, now := f.sup, time.Now()
 	s.Lock()
 	defer s.Unlock()
-	// It has been fetched, and only what the gear holds has its claim renewed, so it waits for no room.
-	if s.await(s.life, f.room, func() bool { return !f.gear.inbox.overflows() }) != nil || s.halted {
+	if s.halted {
 		return
 	}
 	s.lane.moves++
-	f.held++
+	f.held += len(deliveries)
 	f.finished, f.emptied = false, false
-	f.put(f.To.Port, &delivery.Message, &origin.receipt[0], time.Now())
+	for _, delivery := range deliveries {
+		origin := &fetched{Delivery: delivery, fetcher: f}
+		origin.receipt = receipt{origin: origin, blankLine: delivery.BlankLine, again: delivery.Again}
+		f.put(f.To.Port, &delivery.Message, &origin.receipt, now)
+	}
 }
 
 // watch keeps the backlogs fresh, frees the space of what is settled, and finds the wires that have ended.
 func (l *lane) watch() {
 	s := l.sup
-	if stranded := l.bus.Stranded(s.life); stranded != "" {
-		s.options.Log.Warn().Msgf("stored messages wait on wires that the scenario no longer has: %s\nhint: put the wires back to read them", stranded)
-	}
+	l.warnOfStranded()
 	s.Lock()
 	defer s.Unlock()
 	for next := time.Now(); !s.halted; {
-		candidates := l.mayHaveEnded()
-		asked := candidates
-		tidy := !time.Now().Before(next)
-		if tidy {
-			asked, next = slices.Clone(l.fetchers), time.Now().Add(lanePeriod)
-		}
-		moves := l.moves
+		candidates, moves := l.mayHaveEnded(), l.moves
+		fetchers := slices.Clone(l.fetchers)
 		s.Unlock()
 		empty := map[*fetcher]bool{}
-		for _, f := range asked {
-			backlog, err := f.reader.Backlog(s.life)
-			empty[f] = backlog == 0 && err == nil
+		for _, f := range candidates {
+			empty[f] = f.reader.IsEmpty(s.life)
 		}
-		if tidy {
-			_ = l.bus.Tidy(s.life) // Whatever stands in its way shows on the wires themselves.
+		if !time.Now().Before(next) {
+			// Whatever stands in the way of these shows on the wires themselves.
+			for _, f := range fetchers {
+				_ = f.reader.Refresh(s.life)
+			}
+			_ = l.bus.Tidy(s.life)
+			next = time.Now().Add(lanePeriod)
 		}
 		s.Lock()
 		l.end(candidates, empty, moves)
-		if len(l.fetchers)+len(l.storers) == 0 {
-			s.overall.Wait() // Only a reload can bring any.
+		l.reviewCycles()
+		if len(l.fetchers)+len(l.storers) == 0 && !s.halted {
+			l.rewired.Wait()
 		} else if len(candidates) > 0 {
 			s.pause(endPeriod)
 		} else {
 			s.pause(patrolPeriod)
+		}
+	}
+}
+
+func (l *lane) warnOfStranded() {
+	s, inState := l.sup, l.bus
+	cure := "put the wires back to read them"
+	if !inState.IsEmbedded() {
+		inState, cure = bus.Embedded(s.store, s.options.StreamSize, s.options.Log), "run without --nats to read them"
+	}
+	if stranded := inState.Stranded(s.life); stranded != "" {
+		s.options.Log.Warn().Msgf("messages in the state directory wait on wires that this run does not read: %s\nhint: %s", stranded, cure)
+	}
+}
+
+// reviewCycles holds back the gears that feed a cycle while it fills the stream, for the cycle itself cannot wait.
+func (l *lane) reviewCycles() {
+	if len(l.cycleFeeders)+len(l.heldBack) == 0 {
+		return
+	}
+	for _, g := range l.sup.gears {
+		if slices.ContainsFunc(l.cycleFeeders[g.name], l.bus.Crowds) {
+			l.heldBack[g] = true
+		} else if l.heldBack[g] {
+			delete(l.heldBack, g)
+			g.wake.Broadcast()
 		}
 	}
 }
@@ -259,8 +293,9 @@ func (l *lane) end(candidates []*fetcher, empty map[*fetcher]bool, moves uint64)
 		if !f.leaving || !f.finished || f.held > 0 {
 			return false
 		}
-		f.stop()
-		f.stopAcking()
+		if f.stop(); f.stopAcking != nil {
+			f.stopAcking()
+		}
 		if f.remove(); f.emptied && !l.sup.halted {
 			l.sup.goroutines.Go(func() { _ = f.reader.Forget(l.sup.life) })
 		}

@@ -18,6 +18,8 @@ type wiring struct {
 	// fetched are the guaranteed wires that end here.
 	fetched   []fetchedWire
 	audiences map[string]bus.Audience
+	// cycleFeeders maps each gear that feeds a cycle from outside to that cycle's subjects.
+	cycleFeeders map[string][]string
 }
 
 // fetchedWire is a guaranteed wire as its receiver sees it.
@@ -92,7 +94,8 @@ func (p placement) legs(wire scenario.Wire) (legs []leg) {
 
 func (p placement) wire(options Options) (w wiring, problems Problems) {
 	w.stored, w.audiences = map[scenario.Endpoint]string{}, map[string]bus.Audience{}
-	everyAudience := map[string]bus.Audience{}
+	w.cycleFeeders = map[string][]string{}
+	everyAudience, flows := map[string]bus.Audience{}, newFlows(p.Wires)
 	for _, wire := range p.Wires {
 		refuse := func(text, hint string) {
 			problems = append(problems, Problem{File: p.File, Line: wire.Line, Gear: wire.From.Gear, Text: text, Hint: hint})
@@ -121,6 +124,12 @@ func (p placement) wire(options Options) (w wiring, problems Problems) {
 			} else {
 				audience.Foreign = true
 			}
+			if flows.leads(wire.To.Gear, wire.From.Gear) {
+				audience.Cyclic = true
+				for _, feeder := range flows.feedersOfCycle(wire.From.Gear) {
+					w.cycleFeeders[feeder] = append(w.cycleFeeders[feeder], subject)
+				}
+			}
 			if everyAudience[subject] = audience; ours {
 				w.audiences[subject] = audience
 			}
@@ -136,6 +145,45 @@ func (p placement) wire(options Options) (w wiring, problems Problems) {
 		w.audiences[subject] = everyAudience[subject]
 	}
 	return w, append(slices.Compact(problems), checkCycle(p.File, w.hot)...)
+}
+
+// flows tells where a gear's messages can get to.
+type flows struct {
+	next    map[string][]string
+	reached map[string]map[string]bool
+}
+
+func newFlows(wires []scenario.Wire) flows {
+	f := flows{next: map[string][]string{}, reached: map[string]map[string]bool{}}
+	for _, wire := range wires {
+		f.next[wire.From.Gear] = append(f.next[wire.From.Gear], wire.To.Gear)
+	}
+	return f
+}
+
+// leads reports whether the gears are the same, or wires lead from the one to the other.
+func (f flows) leads(from, to string) bool {
+	if f.reached[from] == nil {
+		reached := map[string]bool{}
+		for open := []string{from}; len(open) > 0; open = open[1:] {
+			if gear := open[0]; !reached[gear] {
+				reached[gear], open = true, append(open, f.next[gear]...)
+			}
+		}
+		f.reached[from] = reached
+	}
+	return f.reached[from][to]
+}
+
+// feedersOfCycle returns the gears outside member's cycle that have a wire into it.
+func (f flows) feedersOfCycle(member string) (feeders []string) {
+	inCycle := func(gear string) bool { return f.leads(member, gear) && f.leads(gear, member) }
+	for gear, next := range f.next {
+		if !inCycle(gear) && slices.ContainsFunc(next, inCycle) {
+			feeders = append(feeders, gear)
+		}
+	}
+	return feeders
 }
 
 func checkCycle(file string, hot []scenario.Wire) Problems {

@@ -1,7 +1,9 @@
 package supervisor
 
 import (
+	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -32,24 +34,64 @@ func (l *lane) newStorer(subject string) *storer {
 	return st
 }
 
-// write returns only when all parcels are stored or dead-lettered, or the supervisor has halted.
+// fullPatience is how long a wire waits for space before that counts as trouble: a slow reader alone is none.
+const fullPatience = time.Second
+
+// write returns only when all parcels are stored or dead-lettered, or the
+// supervisor has halted. Meanwhile the outlet fills, and holds traffic back.
 func (st *storer) write(parcels []parcel) error {
-	s, link := st.lane.sup, st.lane.bus
-	var limit int
-	if err := st.persist(func() (err error) {
-		limit, err = link.Limit(s.life, st.subject)
-		return err
-	}); err != nil {
-		return err
-	}
-	messages := st.encode(parcels, limit)
-	err := st.persist(func() error {
-		stored, err := link.Publish(s.life, st.subject, messages)
-		messages = messages[stored:]
-		return err
-	})
+	s := st.lane.sup
+	messages, parcels := st.encode(parcels)
 	s.Lock()
 	defer s.Unlock()
+	for failures, movedAt := 0, time.Now(); len(messages) > 0; {
+		s.Unlock()
+		done, err := st.publish(messages, parcels)
+		s.Lock()
+		if s.halted {
+			return ErrStopped
+		}
+		st.lane.reviewCycles()
+		if done > 0 {
+			messages, parcels, failures, movedAt, st.trouble = messages[done:], parcels[done:], 0, time.Now(), ""
+			st.moved()
+		}
+		if err == nil {
+			continue
+		}
+		if !errors.Is(err, bus.ErrFull) || time.Since(movedAt) > fullPatience {
+			if st.trouble == "" {
+				st.from.log.Warn().Err(err).Str("subject", st.subject).Msg("cannot store on a guaranteed wire; holding traffic and trying again")
+			}
+			st.trouble = "cannot store on " + st.subject + ": " + err.Error()
+		}
+		failures++
+		s.pause(min(pace.Delay(failures)/4, lanePeriod))
+	}
+	return nil
+}
+
+// publish deals with some of the first messages, and returns how many. It asks
+// for the limit each time, since a server can come back with a lower one.
+func (st *storer) publish(messages []bus.Outgoing, parcels []parcel) (done int, err error) {
+	life, link := st.lane.sup.life, st.lane.bus
+	limit, err := link.Limit(life, st.subject)
+	if err != nil {
+		return 0, err
+	}
+	if i := slices.IndexFunc(messages, func(m bus.Outgoing) bool { return len(m.Data) > limit }); i == 0 {
+		st.giveUp(parcels[0], KindTooLarge, fmt.Errorf("it is %d bytes on the bus, and %s takes %d\n"+
+			"hint: the limit is the least of the server's max_payload, an eighth of --stream-size and, towards a fluxrig Rack, 2 MiB",
+			len(messages[0].Data), st.subject, limit))
+		return 1, nil
+	} else if i > 0 {
+		messages = messages[:i]
+	}
+	return link.Publish(life, st.subject, messages)
+}
+
+// moved notes that the subject may have new messages. The caller holds the lock.
+func (st *storer) moved() {
 	st.lane.moves++
 	st.lastMove = st.lane.moves
 	for _, f := range st.lane.fetchers {
@@ -59,66 +101,43 @@ func (st *storer) write(parcels []parcel) error {
 			f.gear.review()
 		}
 	}
-	return err
 }
 
-// persist calls try until it succeeds. Meanwhile the outlet fills, and holds traffic back.
-func (st *storer) persist(try func() error) error {
-	s := st.lane.sup
-	for failures := 1; ; failures++ {
-		err := try()
-		s.Lock()
-		if s.halted {
-			s.Unlock()
-			return ErrStopped
-		}
-		if err == nil {
-			st.trouble = ""
-			s.Unlock()
-			return nil
-		}
-		if st.trouble == "" {
-			st.from.log.Warn().Err(err).Str("subject", st.subject).Msg("cannot store on a guaranteed wire; holding traffic and trying again")
-		}
-		st.trouble = "cannot store on " + st.subject + ": " + err.Error()
-		s.pause(min(pace.Delay(failures), time.Second))
-		s.Unlock()
-	}
-}
-
-// encode returns the parcels as the bus takes them, and dead-letters those that it never would.
-func (st *storer) encode(parcels []parcel, limit int) []bus.Outgoing {
+// encode returns the parcels as the bus takes them, beside those parcels. It dead-letters the others.
+func (st *storer) encode(all []parcel) (messages []bus.Outgoing, parcels []parcel) {
 	s := st.lane.sup
 	s.Lock()
-	g, port, asData := st.from, st.port, st.from.plan.Supervise.Body == scenario.BodyData
+	gear, port, asData := st.from.name, st.port, st.from.plan.Supervise.Body == scenario.BodyData
 	s.Unlock()
 	now := time.Now()
-	hop := proto.Hop{Gear: nameID(g.name), Port: nameID(g.name + "." + port), Time: now.UnixNano()}
-	messages := make([]bus.Outgoing, 0, len(parcels))
-	for i := range parcels {
-		p := &parcels[i]
+	hop := proto.Hop{Gear: nameID(gear), Port: nameID(gear + "." + port), Time: now.UnixNano()}
+	messages, parcels = make([]bus.Outgoing, 0, len(all)), make([]parcel, 0, len(all))
+	for i := range all {
+		p := &all[i]
 		envelope := p.Envelope(asData)
 		if envelope.Path = append(envelope.Path, hop); envelope.SrcID.IsZero() {
 			envelope.SrcID = hop.Gear
 		}
-		data, err := envelope.Marshal()
-		kind := KindTooLarge
 		if len(envelope.Path) > proto.MaxHops {
-			kind, err = KindLooped, fmt.Errorf("it has made %d hops, the most there may be\nhint: give its cycle a way out", proto.MaxHops)
-		} else if len(data) > limit {
-			err = fmt.Errorf("it is %d bytes on the bus, and %s takes %d\nhint: raise the server's max_payload", len(data), st.subject, limit)
-		}
-		if err == nil {
+			st.giveUp(*p, KindLooped, fmt.Errorf("it has made %d hops, the most there may be\nhint: give its cycle a way out", proto.MaxHops))
+		} else if data, err := envelope.Marshal(); err != nil {
+			st.giveUp(*p, KindFailed, err)
+		} else {
 			messages = append(messages, bus.Outgoing{Data: data, DedupeID: st.dedupeID(p, now), BlankLine: p.receipt.blankLine})
-			continue
+			parcels = append(parcels, *p)
 		}
-		s.Lock()
-		if !s.halted {
-			g.undeliverable(port, *p, kind, err.Error())
-		}
-		s.Unlock()
 	}
-	return messages
+	return messages, parcels
+}
+
+// giveUp dead-letters what the bus would never take.
+func (st *storer) giveUp(p parcel, kind Kind, why error) {
+	s := st.lane.sup
+	s.Lock()
+	defer s.Unlock()
+	if !s.halted {
+		st.from.undeliverable(st.port, p, kind, why.Error())
+	}
 }
 
 // dedupeID lets the server drop a second copy of p. What came off the bus gets

@@ -1,10 +1,14 @@
 package bus
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gearbox-project/gearbox/internal/pace"
@@ -27,9 +31,24 @@ func (r *Reader) Acknowledge(ctx context.Context) {
 			if !r.bus.IsEmbedded() {
 				r.eachHeld(jetstream.Msg.Nak)
 			}
+			r.confirm()
 			return
 		}
 	}
+}
+
+// confirm waits until the server has acted on all that we have sent, which it does in order.
+// An embedded one that is shut down sooner would deliver settled messages again.
+func (r *Reader) confirm() {
+	if r.lastAck == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	defer cancel()
+	_ = r.bus.do(ctx, func(ctx context.Context, js jetstream.JetStream) error {
+		_, err := js.Conn().RequestWithContext(ctx, r.lastAck, server.AckProgress) // Of a settled message, it means nothing.
+		return err
+	})
 }
 
 // messageOf returns what to answer d through, or nil if its stream has gone: the same sequence now means another message.
@@ -56,7 +75,7 @@ func (r *Reader) sendOutcomes() {
 		if d, msg := outcomes[sent], messages[sent]; msg != nil && d.refused {
 			err = msg.NakWithDelay(pace.Delay(int(min(d.tries, 10)) + 3))
 		} else if msg != nil {
-			err = msg.Ack()
+			r.lastAck, err = msg.Reply(), msg.Ack()
 		}
 		if err != nil && !errors.Is(err, jetstream.ErrMsgAlreadyAckd) {
 			break // The connection is down. These are sent when it is back.
@@ -73,7 +92,8 @@ func (r *Reader) sendOutcomes() {
 func (r *Reader) eachHeld(tell func(jetstream.Msg) error) {
 	var messages []jetstream.Msg
 	r.mu.Lock()
-	for _, d := range r.held {
+	// In order, for that is how they come again after a Nak.
+	for _, d := range slices.SortedFunc(maps.Values(r.held), func(a, b *Delivery) int { return cmp.Compare(a.at.sequence, b.at.sequence) }) {
 		if msg := r.messageOf(d); msg != nil {
 			messages = append(messages, msg)
 		}
@@ -84,26 +104,48 @@ func (r *Reader) eachHeld(tell func(jetstream.Msg) error) {
 	}
 }
 
-// Backlog asks the server how many messages on the wire are not yet settled.
-func (r *Reader) Backlog(ctx context.Context) (backlog uint64, err error) {
+// Refresh asks the server how many messages on the wire are not yet settled, for State to tell.
+func (r *Reader) Refresh(ctx context.Context) error {
+	return r.bus.do(ctx, func(ctx context.Context, js jetstream.JetStream) error {
+		_, err := r.refresh(ctx, js)
+		return err
+	})
+}
+
+func (r *Reader) refresh(ctx context.Context, js jetstream.JetStream) (*jetstream.ConsumerInfo, error) {
 	r.mu.Lock()
 	stream := r.stream
 	r.mu.Unlock()
-	err = r.bus.do(ctx, func(ctx context.Context, js jetstream.JetStream) error {
-		consumer, err := js.Consumer(ctx, messageStream, r.consumer)
+	consumer, err := js.Consumer(ctx, messageStream, r.consumer)
+	if err != nil {
+		return nil, err
+	}
+	info := consumer.CachedInfo()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.backlog = info.NumPending + uint64(info.NumAckPending); stream.Equal(r.stream) {
+		r.floor = info.AckFloor.Stream
+	}
+	return info, nil
+}
+
+// IsEmpty reports whether the server is known to have nothing unsettled of what was stored before the call.
+func (r *Reader) IsEmpty(ctx context.Context) (empty bool) {
+	_ = r.bus.do(ctx, func(ctx context.Context, js jetstream.JetStream) error {
+		info, err := r.refresh(ctx, js)
+		if err != nil || info.NumPending > 0 || info.NumAckPending > 0 {
+			return err
+		}
+		// A consumer hears of a message only some time after its publisher is told that it is stored.
+		stream, err := js.Stream(ctx, messageStream)
 		if err != nil {
 			return err
 		}
-		info := consumer.CachedInfo()
-		backlog = info.NumPending + uint64(info.NumAckPending)
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if r.backlog = backlog; stream.Equal(r.stream) {
-			r.floor = info.AckFloor.Stream
-		}
+		last, err := stream.GetLastMsgForSubject(ctx, r.subject)
+		empty = errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && last.Sequence <= info.Delivered.Stream
 		return nil
 	})
-	return backlog, err
+	return empty
 }
 
 // Forget deletes the wire's consumer, for a wire that is no more.

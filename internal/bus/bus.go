@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"sync"
 	"time"
 
@@ -35,7 +36,9 @@ func (s Server) Dial(extra ...nats.Option) (*nats.Conn, error) {
 	if s.CAFile != "" {
 		options = append(options, nats.RootCAs(s.CAFile))
 	}
-	if s.CertFile != "" || s.KeyFile != "" {
+	if (s.CertFile == "") != (s.KeyFile == "") {
+		return nil, errors.New("a client certificate for NATS needs its key, and a key its certificate\nhint: give both --nats-cert and --nats-key")
+	} else if s.CertFile != "" {
 		options = append(options, nats.ClientCert(s.CertFile, s.KeyFile))
 	}
 	if s.CredsFile != "" {
@@ -45,6 +48,9 @@ func (s Server) Dial(extra ...nats.Option) (*nats.Conn, error) {
 		options = append(options, nats.CustomInboxPrefix(s.InboxPrefix))
 	}
 	conn, err := nats.Connect(s.URL, options...)
+	if bad, ok := errors.AsType[*url.Error](err); ok {
+		err = fmt.Errorf("bad URL: %w", bad.Err) // The whole error would quote the password in it.
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect to NATS: %w\nhint: check --nats and the --nats-* files", err)
 	}
@@ -65,6 +71,7 @@ type Bus struct {
 	streams map[string]jetstream.StreamConfig
 	// subjects holds who must have read a subject's messages before they are removed.
 	subjects map[string]Audience
+	usage    usage
 	// refusal is why the outside server last turned us away.
 	refusal error
 }
@@ -94,15 +101,16 @@ func Connect(server Server, streamLimit int64, log zerolog.Logger) (*Bus, error)
 		}
 		b.refusal = err
 	}
+	connected := func(conn *nats.Conn) {
+		note(conn, nil)
+		log.Info().Str("server", conn.ConnectedUrlRedacted()).Msg("connected to NATS")
+	}
 	conn, err := server.Dial(
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
 		nats.ReconnectWait(250*time.Millisecond), nats.PingInterval(5*time.Second),
 		nats.ReconnectBufSize(-1), // What we were told had failed must not go out later, out of order.
 		nats.DisconnectErrHandler(note), nats.ReconnectErrHandler(note),
-		nats.ReconnectHandler(func(conn *nats.Conn) {
-			note(conn, nil)
-			log.Info().Str("server", conn.ConnectedUrlRedacted()).Msg("connected to NATS")
-		}),
+		nats.ConnectHandler(connected), nats.ReconnectHandler(connected),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn().Err(err).Msg("NATS reports an error") }),
 	)
 	if err != nil {
@@ -144,7 +152,7 @@ func (b *Bus) do(ctx context.Context, work func(context.Context, jetstream.JetSt
 	} else if err == nil {
 		err = work(ctx, b.outside)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, ErrFull) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		clear(b.streams)

@@ -3,9 +3,7 @@ package bus
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -18,7 +16,7 @@ const (
 	// rackLimit is the largest message that a fluxrig Rack accepts.
 	rackLimit = 2 << 20
 	// headerRoom is more than our headers and a subject ever take.
-	headerRoom = 512
+	headerRoom = 1 << 10
 	// blankLineHeader marks a blank line of input, which is dropped where it cannot be processed.
 	blankLineHeader = "Gearbox-Blank-Line"
 )
@@ -40,7 +38,7 @@ func (b *Bus) Limit(ctx context.Context, subject string) (limit int, err error) 
 	err = b.do(ctx, func(ctx context.Context, js jetstream.JetStream) error {
 		config, err := b.stream(ctx, js, messageStream)
 		limit = min(int(js.Conn().MaxPayload()), embedded.MaxRecord)
-		for _, other := range []int{int(config.MaxMsgSize), int(config.MaxBytes)} {
+		for _, other := range []int{int(config.MaxMsgSize), int(config.MaxBytes), int(b.sizeOf(config) / drawDivisor)} {
 			if other > 0 {
 				limit = min(limit, other)
 			}
@@ -55,29 +53,37 @@ func (b *Bus) Limit(ctx context.Context, subject string) (limit int, err error) 
 	return limit - headerRoom, err
 }
 
-// Publish stores messages in order, and returns how many of the first are stored for certain.
+// Publish stores as many of messages as there is room for, in order, and returns how many are stored for certain.
 func (b *Bus) Publish(ctx context.Context, subject string, messages []Outgoing) (stored int, err error) {
-	records := make([]*nats.Msg, len(messages))
-	for i, m := range messages {
-		records[i] = &nats.Msg{Subject: subject, Data: m.Data, Header: nats.Header{}}
-		if m.DedupeID != "" {
-			records[i].Header.Set(jetstream.MsgIDHeader, m.DedupeID)
-		}
-		if m.BlankLine {
-			records[i].Header.Set(blankLineHeader, "1")
-		}
-	}
 	err = b.do(ctx, func(ctx context.Context, js jetstream.JetStream) error {
 		config, err := b.stream(ctx, js, messageStream)
-		if err == nil {
-			stored, err = embedded.Publish(ctx, js, records, config.AllowAtomicPublish)
+		if err != nil {
+			return err
+		}
+		n, err := b.admit(ctx, js, b.sizeOf(config), subject, messages)
+		if err != nil {
+			return err
+		}
+		if stored, err = embedded.Publish(ctx, js, records(subject, messages[:n]), config.AllowAtomicPublish); embedded.IsStreamFull(err) {
+			return ErrFull
 		}
 		return err
 	})
-	if err != nil && strings.Contains(err.Error(), "maximum") && strings.Contains(err.Error(), "exceeded") {
-		err = fmt.Errorf("stream %s is full, until its readers catch up", messageStream)
-	}
 	return stored, err
+}
+
+func records(subject string, messages []Outgoing) []*nats.Msg {
+	slab, records := make([]nats.Msg, len(messages)), make([]*nats.Msg, len(messages))
+	for i, m := range messages {
+		slab[i], records[i] = nats.Msg{Subject: subject, Data: m.Data, Header: nats.Header{}}, &slab[i]
+		if m.DedupeID != "" {
+			slab[i].Header.Set(jetstream.MsgIDHeader, m.DedupeID)
+		}
+		if m.BlankLine {
+			slab[i].Header.Set(blankLineHeader, "1")
+		}
+	}
+	return records
 }
 
 // Why a message from the bus was set aside, in fluxrig's words.

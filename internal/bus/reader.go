@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/rs/zerolog"
 
+	"github.com/gearbox-project/gearbox/internal/embedded"
 	"github.com/gearbox-project/gearbox/internal/pace"
 	"github.com/gearbox-project/gearbox/proto"
 )
@@ -21,6 +23,10 @@ const (
 	// A pull asks for at most this many messages, and by the size of recent ones about this many bytes.
 	pullCount = 1024
 	pullBytes = 4 << 20
+	// heartbeat is how often a server confirms an idle pull. Two missing ones mean that it has lost it.
+	heartbeat = time.Second
+	// stopGrace lets a pull that is under way arrive. Dropped, its messages would come again late, out of order.
+	stopGrace = 200 * time.Millisecond
 )
 
 // ConsumerName returns the durable consumer of the wire from subject to a gear's port.
@@ -35,8 +41,11 @@ type Reader struct {
 	bus               *Bus
 	subject, consumer string
 	settled           chan struct{}
+	noisyLog          zerolog.Logger
 	// rewoundFrom is how far an earlier run had got.
 	rewoundFrom uint64
+	// lastAck is the subject of the last acknowledgement sent. Only Acknowledge uses it.
+	lastAck string
 
 	mu sync.Mutex
 	// held is every delivery that the server has not been told the fate of.
@@ -72,7 +81,10 @@ type Delivery struct {
 
 // NewReader returns a reader that has not yet asked the server for anything.
 func (b *Bus) NewReader(subject, consumer string) *Reader {
-	return &Reader{bus: b, subject: subject, consumer: consumer, held: map[position]*Delivery{}, settled: make(chan struct{}, 1)}
+	return &Reader{
+		bus: b, subject: subject, consumer: consumer, held: map[position]*Delivery{}, settled: make(chan struct{}, 1),
+		noisyLog: b.log.Sample(&zerolog.BurstSampler{Burst: 20, Period: time.Second}),
+	}
 }
 
 // Key is the same for every delivery of one stored message on one wire, and for no other.
@@ -108,9 +120,9 @@ func (r *Reader) setTrouble(err error) {
 	r.trouble = err
 }
 
-// Read hands over messages until ctx ends. It asks room, which may wait, how
-// many to fetch each time, so that it holds no more than its gear can soon take.
-func (r *Reader) Read(ctx context.Context, room func() (int, error), deliver func(*Delivery)) {
+// Read hands over messages until ctx ends. It asks room, which may wait, how many to fetch
+// each time, so that it holds no more than its gear can soon take. Deliver must not wait.
+func (r *Reader) Read(ctx context.Context, room func() (int, error), deliver func([]*Delivery)) {
 	// Nobody else reads the embedded server, so what an earlier run left unacknowledged need not wait its turn.
 	rewind := r.bus.IsEmbedded()
 	for failures := 1; ctx.Err() == nil; failures++ {
@@ -121,7 +133,7 @@ func (r *Reader) Read(ctx context.Context, room func() (int, error), deliver fun
 			}
 			rewind, failures = false, 1
 			r.setTrouble(nil)
-			for size := pullBytes / 8; err == nil; {
+			for size := pullBytes / 8; err == nil && ctx.Err() == nil; {
 				var count int
 				if count, err = room(); err == nil {
 					size, err = r.pull(ctx, js, consumer, max(1, min(count, pullCount, pullBytes/size)), deliver)
@@ -173,67 +185,91 @@ func (r *Reader) attach(ctx context.Context, js jetstream.JetStream, rewind bool
 	return stream.CreateConsumer(ctx, config)
 }
 
-// pull reads count messages, however long they take to come, and returns their mean size.
-func (r *Reader) pull(ctx context.Context, js jetstream.JetStream, consumer jetstream.Consumer, count int, deliver func(*Delivery)) (size int, err error) {
-	messages, err := consumer.Messages(
-		jetstream.PullMaxMessagesWithBytesLimit(count, max(pullBytes, int(js.Conn().MaxPayload())+headerRoom)), jetstream.StopAfter(count),
-		jetstream.PullExpiry(AckWait), jetstream.PullHeartbeat(time.Second))
+// pull reads up to count messages, as they come, and returns their mean size.
+func (r *Reader) pull(ctx context.Context, js jetstream.JetStream, consumer jetstream.Consumer, count int, deliver func([]*Delivery)) (size int, err error) {
+	if !r.bus.IsEmbedded() {
+		var cancel context.CancelFunc
+		ctx, cancel = linger(ctx, stopGrace)
+		defer cancel()
+	}
+	// A message that is larger than a pull would block the wire for ever.
+	bytes := max(pullBytes, min(int(js.Conn().MaxPayload()), embedded.MaxRecord)+2*headerRoom)
+	batch, err := consumer.Fetch(count, jetstream.FetchMaxBytes(bytes), jetstream.FetchHeartbeat(heartbeat), jetstream.FetchContext(ctx))
 	if err != nil {
 		return 0, err
 	}
-	defer messages.Stop()
-	for range count {
-		msg, err := messages.Next(jetstream.NextContext(ctx))
-		if err == nil {
-			size += len(msg.Data())
-			err = r.accept(ctx, msg, deliver)
+	var arrived []*Delivery
+	messages, n := batch.Messages(), 0
+	for msg := range messages {
+		n, size = n+1, size+len(msg.Data())
+		if d := r.hold(msg); d != nil && r.open(ctx, d, msg) {
+			arrived = append(arrived, d)
 		}
-		if err != nil {
-			return 0, err
+		if len(messages) == 0 && len(arrived) > 0 {
+			deliver(arrived)
+			arrived = nil
 		}
 	}
-	return size/count + 1, nil
+	if err = batch.Error(); errors.Is(err, jetstream.ErrConsumerLeadershipChanged) {
+		err = nil
+	}
+	if n == 0 {
+		return pullBytes / 8, err
+	}
+	return size/n + 1, err
 }
 
-func (r *Reader) accept(ctx context.Context, msg jetstream.Msg, deliver func(*Delivery)) error {
+// linger returns a context that ends a while after ctx.
+func linger(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return later, func() {
+		stop()
+		cancel()
+	}
+}
+
+// hold takes msg on, unless we hold it already.
+func (r *Reader) hold(msg jetstream.Msg) *Delivery {
 	meta, err := msg.Metadata()
 	if err != nil {
-		return err
+		return nil // No consumer sent it.
 	}
 	d := &Delivery{
 		reader: r, msg: msg, at: position{meta.Sequence.Stream, meta.Timestamp.UnixNano()}, tries: meta.NumDelivered,
 		Again: meta.NumDelivered > 1 || meta.Sequence.Stream <= r.rewoundFrom, BlankLine: msg.Headers().Get(blankLineHeader) != "",
 	}
 	r.mu.Lock()
-	earlier := r.held[d.at]
-	if d.stream = r.stream; earlier != nil {
+	defer r.mu.Unlock()
+	if earlier := r.held[d.at]; earlier != nil {
 		earlier.msg = msg // We are still at work on it; the server did not hear in time.
-	} else {
-		r.held[d.at] = d
-	}
-	r.mu.Unlock()
-	if earlier != nil {
 		return nil
 	}
+	d.stream, r.held[d.at] = r.stream, d
+	return d
+}
 
+// open decodes msg into d. What is not for a gear it settles itself, and returns false.
+func (r *Reader) open(ctx context.Context, d *Delivery, msg jetstream.Msg) bool {
 	envelope, err := proto.ParseEnvelope(msg.Data())
 	reason := reasonDecode
 	if err == nil && envelope.Flags&proto.FlagProbe != 0 {
 		d.Settle(false)
-		return nil
+		return false
 	} else if err == nil && len(envelope.Path) > proto.MaxHops {
 		reason, err = reasonValidate, errors.New("too many hops")
 	} else if err == nil {
 		d.Message, err = envelope.Message()
 	}
 	if err == nil {
-		deliver(d)
-		return nil
+		return true
 	}
 	err = r.bus.setAside(ctx, msg, d.Key(), reason, d.tries)
-	if d.Settle(err != nil); err == nil {
-		r.bus.log.Warn().Str("subject", r.subject).Uint64("sequence", d.at.sequence).Str("reason", reason).
-			Msgf("what came off the bus is no fluxrig message; it is now in stream %s", poisonStream)
+	fate := "it is now in stream " + poisonStream
+	if d.Settle(err != nil); err != nil {
+		fate = "it stays on the wire until stream " + poisonStream + " takes it"
 	}
-	return err
+	r.noisyLog.Warn().Err(err).Str("subject", r.subject).Uint64("sequence", d.at.sequence).Str("reason", reason).
+		Msg("what came off the bus is no fluxrig message; " + fate)
+	return false
 }

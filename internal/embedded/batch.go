@@ -34,22 +34,28 @@ func PublishBatch(ctx context.Context, js jetstream.JetStream, msgs []*nats.Msg)
 // Nats-Msg-Id was seen before counts as stored.
 //
 // With atomic, which needs AllowAtomicPublish on the stream, a server that syncs
-// does so once for each batch. Otherwise the messages are sent without waiting for each other.
+// does so once for each batch, and no message overtakes one that is refused.
+// Otherwise the messages are sent without waiting for each other.
 func Publish(ctx context.Context, js jetstream.JetStream, msgs []*nats.Msg, atomic bool) (stored int, err error) {
 	for _, msg := range msgs {
 		if msg.Size() > MaxRecord {
 			return 0, fmt.Errorf("a message of %d bytes is %w, which takes %d", msg.Size(), ErrTooLarge, MaxRecord)
 		}
 	}
-	for stored < len(msgs) && err == nil {
+	for most := maxBatchCount; stored < len(msgs) && err == nil; {
 		rest := msgs[stored:]
 		n, size := 1, rest[0].Size()
-		for ; n < min(len(rest), maxBatchCount) && size+rest[n].Size() <= maxBatchBytes; n++ {
+		for ; n < min(len(rest), most) && size+rest[n].Size() <= maxBatchBytes; n++ {
 			size += rest[n].Size()
 		}
-		if atomic && n >= minBatchCount {
+		if atomic && n < minBatchCount {
+			n = 1
+		} else if atomic {
 			if _, err = jetstreamext.PublishMsgBatch(ctx, js, rest[:n]); err == nil {
 				stored += n
+				continue
+			} else if IsStreamFull(err) {
+				most, err = n/2, nil // It may have room for the first few.
 				continue
 			} else if !refusedAsBatch(err) {
 				break
@@ -59,6 +65,13 @@ func Publish(ctx context.Context, js jetstream.JetStream, msgs []*nats.Msg, atom
 		stored += n
 	}
 	return stored, err
+}
+
+// IsStreamFull reports whether a stream refused a message because of its own limits.
+func IsStreamFull(err error) bool {
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && (refusal.Description == server.ErrMaxBytes.Error() || refusal.Description == server.ErrMaxMsgs.Error() ||
+		refusal.Description == server.ErrMaxMsgsPerSubject.Error())
 }
 
 func publishEach(ctx context.Context, js jetstream.JetStream, msgs []*nats.Msg) (stored int, err error) {
@@ -96,8 +109,7 @@ func refusedAsBatch(err error) bool {
 		return false
 	}
 	code := server.ErrorIdentifier(refusal.ErrorCode)
-	// A stream that has no room for the batch may have room for its first messages.
-	return code == server.JSAtomicPublishDisabledErr || code == server.JSStreamStoreFailedF ||
+	return code == server.JSAtomicPublishDisabledErr ||
 		code == server.JSAtomicPublishContainsDuplicateMessageErr ||
 		code == server.JSAtomicPublishTooManyInflight
 }

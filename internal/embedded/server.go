@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"sync"
@@ -97,7 +98,8 @@ func (s *Server) Do(ctx context.Context, work func(context.Context, jetstream.Je
 	if cause := context.Cause(in.healthy); cause != nil {
 		return s.explain(cause)
 	}
-	if _, refused := errors.AsType[*jetstream.APIError](err); refused {
+	// Explaining writes to the disk, so spare it the refusals that need none.
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.Code != http.StatusNotFound {
 		return s.explain(err)
 	}
 	return err

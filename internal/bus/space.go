@@ -1,0 +1,203 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// All wires share one stream. If the first of a chain could fill it, the next
+// could store nothing, so nothing would be settled, and no space ever freed.
+// A stream of ours therefore counts as full at three quarters. The rest is a
+// reserve, which an empty wire may draw on: the last of a chain can always move.
+
+// ErrFull means that a wire must wait for readers to free some space.
+var ErrFull = errors.New("stream " + messageStream + " is full, until its readers catch up")
+
+const (
+	// A wire's draw on the reserve, and so the largest message, is at most this part of the stream.
+	drawDivisor = 8
+	// recordOverhead is about what the server stores beside a message's subject, id and data.
+	recordOverhead = 160
+)
+
+// usage is the message stream as last seen.
+type usage struct {
+	// counts holds the subjects that have messages.
+	counts map[string]uint64
+	full   bool
+	// allowance is how many bytes may be stored before we must look again.
+	allowance int64
+}
+
+// Audience is who reads a subject.
+type Audience struct {
+	// Consumers are those of Gearbox's wires, on any rack.
+	Consumers []string
+	// Foreign is set if a gear of a real fluxrig Rack reads it too, through a consumer of its own.
+	Foreign bool
+	// Cyclic is set if its readers feed it. It cannot wait for them, so what feeds the cycle has to: see Crowds.
+	Cyclic bool
+}
+
+// SetAudiences replaces the subjects that Tidy looks after.
+func (b *Bus) SetAudiences(subjects map[string]Audience) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.subjects = subjects
+}
+
+// Crowds reports whether the stream was full when last seen, with some of subject's messages in it.
+func (b *Bus) Crowds(subject string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.usage.full && b.usage.counts[subject] > 0
+}
+
+// sizeOf returns how much a stream holds, or 0 if that is not for us to manage.
+func (b *Bus) sizeOf(config jetstream.StreamConfig) int64 {
+	if config.Metadata[madeBy] == "" || config.MaxBytes <= 0 {
+		return 0
+	} else if b.IsEmbedded() {
+		return min(config.MaxBytes, b.streamLimit)
+	}
+	return config.MaxBytes
+}
+
+// admit returns how many of the first messages there is room for. That is at least one, or an error.
+func (b *Bus) admit(ctx context.Context, js jetstream.JetStream, size int64, subject string, messages []Outgoing) (n int, err error) {
+	if size == 0 {
+		return len(messages), nil
+	}
+	spend := func(budget *int64) bool {
+		for ; n < len(messages) && *budget > 0; n++ {
+			*budget -= int64(len(subject) + len(messages[n].DedupeID) + len(messages[n].Data) + recordOverhead)
+		}
+		return n > 0
+	}
+	spendAllowance := func() bool {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		return spend(&b.usage.allowance)
+	}
+	if spendAllowance() {
+		return n, nil
+	}
+	if err := b.tidy(ctx, js); err != nil || spendAllowance() {
+		return n, err
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.usage.full && b.usage.counts[subject] > 0 && !b.subjects[subject].Cyclic {
+		return 0, ErrFull
+	}
+	draw := 1 + size/drawDivisor/int64(max(1, len(b.subjects)))
+	spend(&draw)
+	return n, nil
+}
+
+// look asks the server what the stream holds, and notes it.
+func (b *Bus) look(ctx context.Context, stream jetstream.Stream) (*jetstream.StreamInfo, error) {
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(streamSubjects[messageStream]))
+	if err != nil {
+		return nil, err
+	}
+	size := b.sizeOf(info.Config)
+	free := size/4*3 - int64(info.State.Bytes)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	// Only a part of what is free: other wires and supervisors have messages on their way.
+	b.usage = usage{counts: info.State.Subjects, full: size > 0 && free <= 0, allowance: free / int64(max(4, 2*len(b.subjects)))}
+	return info, nil
+}
+
+// Tidy removes the messages that all of their readers have settled, if the stream is one that we made.
+func (b *Bus) Tidy(ctx context.Context) error {
+	b.mu.Lock()
+	idle := len(b.subjects) == 0
+	b.mu.Unlock()
+	if idle {
+		return nil
+	}
+	return b.do(ctx, b.tidy)
+}
+
+func (b *Bus) tidy(ctx context.Context, js jetstream.JetStream) error {
+	stream, err := js.Stream(ctx, messageStream)
+	if err != nil {
+		return err
+	}
+	before := stream.CachedInfo()
+	b.mu.Lock()
+	b.streams[messageStream] = before.Config // A Mixer rewrites it at each start.
+	subjects := b.subjects
+	b.mu.Unlock()
+	if before.Config.Metadata[madeBy] == "" {
+		return nil
+	}
+	var consumers []*jetstream.ConsumerInfo
+	list := stream.ListConsumers(ctx)
+	for info := range list.Info() {
+		consumers = append(consumers, info)
+	}
+	// Asked after the consumers, so it counts every subject that has a message beneath their floors.
+	info, err := b.look(ctx, stream)
+	if err = errors.Join(err, list.Err()); err != nil || !info.Created.Equal(before.Created) {
+		return err
+	}
+	floors, common := map[string]uint64{}, uint64(math.MaxUint64)
+	for subject := range info.State.Subjects {
+		if audience, ours := subjects[subject]; ours {
+			floors[subject] = b.settledUpTo(subject, audience, consumers)
+		}
+		common = min(common, floors[subject])
+	}
+	purged := false
+	purge := func(floor uint64, subject string) {
+		purged, err = true, errors.Join(err, stream.Purge(ctx, jetstream.WithPurgeSequence(floor+1), jetstream.WithPurgeSubject(subject)))
+	}
+	if len(floors) > 0 && common >= info.State.FirstSeq {
+		purge(common, "") // Without a subject, whole files go at once.
+	}
+	for subject, floor := range floors {
+		if floor > common && floor >= info.State.FirstSeq {
+			purge(floor, subject)
+		}
+	}
+	if purged && err == nil {
+		_, err = b.look(ctx, stream)
+	}
+	return err
+}
+
+// settledUpTo returns the last sequence that no reader of subject still needs. A reader that has yet to appear needs them all.
+func (b *Bus) settledUpTo(subject string, audience Audience, consumers []*jetstream.ConsumerInfo) uint64 {
+	floor, expected, others := uint64(math.MaxUint64), 0, 0
+	for _, consumer := range consumers {
+		switch {
+		case slices.Contains(audience.Consumers, consumer.Name):
+			expected++
+		case b.store != nil || !reads(consumer.Config, subject):
+			continue // On the embedded server it can only be left from a wire that is gone.
+		default:
+			others++
+		}
+		floor = min(floor, consumer.AckFloor.Stream)
+	}
+	if expected < len(audience.Consumers) || (audience.Foreign && others == 0) || expected+others == 0 {
+		return 0
+	}
+	return floor
+}
+
+func reads(consumer jetstream.ConsumerConfig, subject string) bool {
+	filters := consumer.FilterSubjects
+	if len(filters) == 0 {
+		filters = []string{consumer.FilterSubject}
+	}
+	return slices.ContainsFunc(filters, func(filter string) bool { return filter == "" || server.SubjectsCollide(filter, subject) })
+}
