@@ -55,6 +55,8 @@ type gear struct {
 	movedAt      time.Time
 	startTime    time.Duration
 	deaths       []Death
+
+	inRate, outRate rateMeter
 }
 
 func (s *Supervisor) newGear(plan *gearPlan) *gear {

@@ -79,7 +79,7 @@ func (s *Supervisor) openLane() error {
 		return err
 	}
 	s.lane = l
-	return l.bus.AnswerStatus(func() any { return s.Status() })
+	return l.bus.AnswerStatus(func() any { return s.Inspect(s.life) })
 }
 
 // close frees the space of the last settled messages, if that is quick.

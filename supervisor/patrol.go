@@ -25,7 +25,7 @@ func (s *Supervisor) patrol() {
 		last = now
 		var limited []*worker
 		for _, g := range s.gears {
-			if g.gone {
+			if g.takeNotes(now); g.gone {
 				g.turnAway()
 			}
 			for _, w := range g.workers {
@@ -41,6 +41,9 @@ func (s *Supervisor) patrol() {
 		s.Unlock()
 		if len(limited) > 0 && round%2 == 0 {
 			s.checkMemory(limited)
+		}
+		if s.store != nil && (round+1)%int(cpuPeriod/patrolPeriod) == 0 {
+			s.measure()
 		}
 	}
 }

@@ -35,6 +35,10 @@ type Status struct {
 	Draining      bool         `json:"draining"`
 	Gears         []GearStatus `json:"gears"`
 	Wires         []WireStatus `json:"wires,omitempty"`
+	// StoredLetters includes those of gears that have left the scenario. StoreError
+	// says why the letters could not be counted. Only Inspect sets the two.
+	StoredLetters int    `json:"stored_letters"`
+	StoreError    string `json:"store_error,omitempty"`
 }
 
 // Counts are a gear's totals since the supervisor started.
@@ -57,6 +61,16 @@ type GearStatus struct {
 	Counts
 	// InFlight counts what its workers hold, and what it has emitted that is not yet settled.
 	InFlight int `json:"in_flight"`
+	// OldestSeconds is the age of the oldest of those.
+	OldestSeconds float64 `json:"oldest_seconds"`
+	// Rate is how many messages a second it has taken in of late; for a command that is a source, put out.
+	Rate float64 `json:"rate"`
+	// UptimeSeconds is the age of its youngest worker.
+	UptimeSeconds float64 `json:"uptime_seconds"`
+	// These are set by Inspect alone. The first two cover its workers and their children; 100 percent is one core.
+	MemoryBytes   int64   `json:"memory_bytes"`
+	CPUPercent    float64 `json:"cpu_percent"`
+	StoredLetters int     `json:"stored_letters"`
 	// StartSeconds is how long its last worker took from being spawned to being ready.
 	StartSeconds float64 `json:"start_seconds"`
 	// Queued counts what waits for a worker.
@@ -112,12 +126,15 @@ func (g *gear) status(now time.Time) GearStatus {
 	status := GearStatus{
 		Name: g.name, Type: string(g.plan.Type), Rack: g.sup.options.Rack, PIDs: []int{}, Counts: g.counts,
 		Queued: g.inbox.parcels.Len() + len(g.replay), Deaths: slices.Clone(g.deaths), StartSeconds: g.startTime.Seconds(),
+		Rate: g.rate(now),
 	}
 	for _, w := range g.workers {
 		if !w.dead {
 			status.PIDs = append(status.PIDs, w.link.PID())
+			status.UptimeSeconds = now.Sub(w.startedAt).Seconds() // They are in the order of their starts.
 		}
 		status.InFlight += w.count + w.relaying
+		status.OldestSeconds = max(status.OldestSeconds, w.oldest(now).Seconds())
 	}
 	status.State, status.Detail = g.state(now)
 	trouble := g.trouble(status.State, now)

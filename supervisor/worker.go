@@ -22,6 +22,7 @@ type worker struct {
 	plan      *gearPlan
 	link      *link.Worker
 	startedAt time.Time
+	meters    workerMeters
 
 	hello *proto.Hello
 	ready *proto.Ready

@@ -87,9 +87,18 @@ func ask[Value any](ctx context.Context, c *Client, name string, request any) (a
 	return answer, err
 }
 
-// Status returns the state of every gear.
+// Status is supervisor.Supervisor.Status.
 func (c *Client) Status(ctx context.Context) (supervisor.Status, error) {
-	status, err := ask[supervisor.Status](ctx, c, "status", none{})
+	return c.status(ctx, statusRequest{})
+}
+
+// Inspect is supervisor.Supervisor.Inspect.
+func (c *Client) Inspect(ctx context.Context) (supervisor.Status, error) {
+	return c.status(ctx, statusRequest{Inspect: true})
+}
+
+func (c *Client) status(ctx context.Context, request statusRequest) (supervisor.Status, error) {
+	status, err := ask[supervisor.Status](ctx, c, "status", request)
 	for i := range status.Gears {
 		// gob does not tell an empty list from none, and JSON would print none as null.
 		status.Gears[i].PIDs = append([]int{}, status.Gears[i].PIDs...)

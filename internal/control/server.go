@@ -34,6 +34,8 @@ type reply[T any] struct {
 
 type none struct{ Unused bool }
 
+type statusRequest struct{ Inspect bool }
+
 type listRequest struct {
 	Filter      deadletter.Filter
 	WithPayload bool
@@ -79,7 +81,10 @@ type Node struct {
 // Serve answers calls about node until the returned server is shut down.
 func Serve(listener net.Listener, node Node) *http.Server {
 	mux := http.NewServeMux()
-	handle(mux, "status", func(_ context.Context, _ none, send func(supervisor.Status) error) error {
+	handle(mux, "status", func(ctx context.Context, r statusRequest, send func(supervisor.Status) error) error {
+		if r.Inspect {
+			return send(node.Inspect(ctx))
+		}
 		return send(node.Status())
 	})
 	handle(mux, "command", func(ctx context.Context, r gearRequest, _ func(none) error) error {
