@@ -46,7 +46,8 @@ func newSingle(config GearConfig, options Options) (*Supervisor, error) {
 		}
 	}
 	gear := *parsed
-	if !gear.PortsDeclared && config.parsed == nil {
+	unwiredProgram := gear.Type != scenario.Bento && len(gear.Inputs)+len(gear.Outputs) == 0
+	if !gear.PortsDeclared && (config.parsed == nil || unwiredProgram) {
 		gear.Inputs, gear.Outputs = []string{proto.PortIn}, []string{proto.PortOut}
 	}
 	gp, problems := planGear(&gear, options)
