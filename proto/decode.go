@@ -77,6 +77,8 @@ func parseFields(kind string, fields raw) (Frame, error) {
 		frame = new(Finish)
 	case "alive":
 		frame = new(Alive)
+	case "connection":
+		frame = new(Connection)
 	case "fault":
 		frame = new(Fault)
 	case "metrics":

@@ -55,6 +55,10 @@ type Configure struct {
 	SourceEnded bool `cbor:"source_ended,omitempty"`
 	// Restarted is set when the worker replaces one that ran before it.
 	Restarted bool `cbor:"restarted,omitempty"`
+	// NoMetrics says that the samples of a metrics frame would be thrown away.
+	NoMetrics bool `cbor:"no_metrics,omitempty"`
+	// Traced says that the supervisor exports spans, and that deliveries carry MetaTraceParent.
+	Traced bool `cbor:"traced,omitempty"`
 }
 
 // DefaultPort returns the gear's first output port, other than PortError.
@@ -170,6 +174,13 @@ type Alive struct {
 	WaitingOn Text `cbor:"waiting_on,omitzero"`
 }
 
+// Connection says whether the worker's own inputs and outputs are connected. It
+// may come before Ready, and holds until the next. Without one, all are.
+type Connection struct {
+	// Down says what is not connected, and quotes no payload. It is empty when all is.
+	Down Text `cbor:"down,omitzero"`
+}
+
 // Fault reports trouble that belongs to no one message.
 type Fault struct {
 	Text Text `cbor:"text"`
@@ -243,6 +254,9 @@ func (*Finish) Kind() string { return "finish" }
 
 // Kind implements Frame.
 func (*Alive) Kind() string { return "alive" }
+
+// Kind implements Frame.
+func (*Connection) Kind() string { return "connection" }
 
 // Kind implements Frame.
 func (*Fault) Kind() string { return "fault" }

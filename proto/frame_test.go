@@ -55,7 +55,7 @@ var (
 		rapid.Custom(func(t *rapid.T) Frame {
 			return &Result{ID: rapid.Uint64().Draw(t, "id"), Answers: answers.Draw(t, "answers")}
 		}),
-		rapid.OneOf(framesOf[Hello](), framesOf[Ready](), framesOf[Alive](), framesOf[Fault](), framesOf[Metrics]()),
+		rapid.OneOf(framesOf[Hello](), framesOf[Ready](), framesOf[Alive](), framesOf[Connection](), framesOf[Fault](), framesOf[Metrics]()),
 	)
 )
 

@@ -1,7 +1,7 @@
 package proto
 
 // inherited is the metadata that an output keeps even if its gear replaces the rest.
-var inherited = [...]string{MetaTraceID, MetaRefID, MetaPath}
+var inherited = [...]string{MetaTraceID, MetaTraceParent, MetaRefID, MetaPath}
 
 // Lineage makes messages of the outputs of one input.
 type Lineage struct {

@@ -19,6 +19,8 @@ const (
 	MetaRefID = "ref_flux_id"
 	// MetaTraceID is the trace ID in hex. Without it, a message's own ID serves.
 	MetaTraceID = "trace_id"
+	// MetaTraceParent is the W3C trace context of the span that the message is in or came from.
+	MetaTraceParent = "traceparent"
 	// MetaPath lists, as JSON, the hops that the message has made on a bus.
 	MetaPath = "flux_path"
 	// MetaPort tells a pipeline which input port a message came in by.
