@@ -76,6 +76,8 @@ type GearStatus struct {
 	// Queued counts what waits for a worker.
 	Queued  int  `json:"queued"`
 	Healthy bool `json:"healthy"`
+	// Ready is set while all of its inputs and outputs are connected, and once it has finished.
+	Ready bool `json:"ready"`
 	// Detail says why it is unhealthy, or what it is waiting on.
 	Detail string `json:"detail,omitempty"`
 	// Deaths are its last few, oldest first.
@@ -137,6 +139,7 @@ func (g *gear) status(now time.Time) GearStatus {
 		status.OldestSeconds = max(status.OldestSeconds, w.oldest(now).Seconds())
 	}
 	status.State, status.Detail = g.state(now)
+	status.Ready = g.unready() == ""
 	trouble := g.trouble(status.State, now)
 	status.Healthy, status.Detail = trouble == "", cmp.Or(trouble, status.Detail)
 	return status

@@ -40,6 +40,8 @@ type worker struct {
 	// progressAt starts the hang timer, and busyAt the time that sizes the window.
 	progressAt, busyAt time.Time
 	waitingOn          string
+	// unconnected says which of its own inputs and outputs is not connected.
+	unconnected string
 
 	nextEmit, credit uint64
 	emitsToSelf      bool
@@ -148,6 +150,8 @@ func (w *worker) receive(frame proto.Frame, now time.Time) error {
 		w.onEnd()
 	case *proto.Alive:
 		w.progressAt, w.waitingOn = now, string(f.WaitingOn)
+	case *proto.Connection:
+		w.unconnected = string(f.Down)
 	case *link.Doubt:
 		w.onDoubt(f)
 	case *proto.Configure:

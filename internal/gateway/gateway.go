@@ -57,6 +57,7 @@ func (g *gateway) dial(ctx context.Context, _, address string) (net.Conn, error)
 func (g *gateway) routes() http.Handler {
 	router := mux.NewRouter()
 	router.HandleFunc("/ping", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "pong") })
+	addProbes(router, g.sup)
 
 	endpoints := g.sup.Endpoints()
 	owners := map[string][]string{}

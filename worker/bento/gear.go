@@ -40,10 +40,11 @@ type gear struct {
 	// limits has the gear's Attempts and StartTimeout, which hold for its subprocesses too.
 	limits scenario.Supervise
 	// session is nil in a dry run.
-	session  *session.Session
-	bloblang *bloblang.Environment
-	log      *engineLog
-	routes   *routes
+	session     *session.Session
+	bloblang    *bloblang.Environment
+	log         *engineLog
+	routes      *routes
+	connections *connections
 	// ports holds the deliveries for each port that a plugin in the config reads.
 	ports map[string]*queue[*job]
 
@@ -71,6 +72,7 @@ func newGear(plan *config.Plan, onError scenario.OnError, blobl *bloblang.Enviro
 		g.ports[port] = newQueue[*job]()
 	}
 	g.pipeline, g.ready = newPipeline(g), make(chan struct{})
+	g.connections = newConnections(g)
 	return g
 }
 
@@ -105,7 +107,7 @@ func (g *gear) environment() (*service.Environment, error) {
 	}
 	env.UseBloblangEnvironment(g.bloblang)
 	return env, errors.Join(g.registerHost(env), g.registerInputs(env), g.registerOutputs(env), g.registerGuards(env),
-		g.registerSubprocess(env), registerPolicy(env), g.log.registerCrash(env))
+		g.registerSubprocess(env), registerPolicy(env), g.registerExporter(env), g.log.registerCrash(env))
 }
 
 // build runs the constructors of the stream, and returns once all have succeeded.
@@ -119,13 +121,17 @@ func (g *gear) build() error {
 			return err
 		}
 	}
-	text, err := config.Render(g.plan.Stream(config.Run{Dry: g.session == nil, SourceEnded: g.sourceEnded()}))
+	root := g.plan.Stream(config.Run{Dry: g.session == nil, SourceEnded: g.sourceEnded()})
+	if g.session != nil {
+		g.plan.Observe(g.session.Config.Traced)
+	}
+	text, err := config.Render(root)
 	if err != nil {
 		return err
 	}
 	builder := env.NewStreamBuilder()
 	builder.DisableLinting() // The user's own text has been linted, where the lines mean something.
-	builder.SetLogger(slog.New(g.log))
+	builder.SetLogger(slog.New(endWatcher{Handler: g.log, connections: g.connections}))
 	builder.SetHTTPMux(g.routes)
 	if err := builder.SetYAML(text); err != nil {
 		return err
@@ -161,6 +167,7 @@ func (g *gear) start() error {
 func (g *gear) run() error {
 	s := g.session
 	source := g.input != nil || g.files != nil
+	g.connections.report()
 	s.Post(&proto.Ready{
 		Source: source && g.plan.OwnInput && !s.Config.SourceEnded, Lines: g.plan.Lines, Awaited: g.plan.Awaited,
 		Concurrency: g.plan.Concurrency, HoldMS: (g.plan.Hold + 999_999).Milliseconds(),

@@ -60,7 +60,7 @@ func (l *engineLog) WithAttrs(attrs []slog.Attr) slog.Handler {
 			with.custom = true
 		} else if attr.Key == "path" && !l.custom {
 			with.path = config.UserPath(attr.Value.String())
-		} else if l.custom || attr.Value.String() != "" {
+		} else if l.custom || (attr.Value.String() != "" && attr.Value.String() != config.Scaffolding) {
 			with.fields = append(slices.Clip(with.fields), attr)
 		}
 	}

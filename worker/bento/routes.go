@@ -181,8 +181,14 @@ func hideRefusals(w http.ResponseWriter) http.ResponseWriter {
 	})
 }
 
-// outputConnected asks the engine whether all of its outputs are connected.
+// outputConnected reports whether all of the engine's outputs are connected.
 func (r *routes) outputConnected() bool {
+	count, down := r.outputs()
+	return count > 0 && down == nil // A dynamic output with nothing posted to it has none.
+}
+
+// outputs asks the engine how many outputs it has, and for the paths of those that are not connected.
+func (r *routes) outputs() (count int, down []string) {
 	r.mu.RLock()
 	ready := r.ready
 	r.mu.RUnlock()
@@ -195,13 +201,12 @@ func (r *routes) outputConnected() bool {
 		}
 	}
 	_ = json.Unmarshal(response.Body.Bytes(), &report)
-	outputs := 0
 	for _, status := range report.Statuses {
 		if !strings.HasPrefix(status.Path, "input") {
-			if outputs++; !status.Connected {
-				return false
+			if count++; !status.Connected {
+				down = append(down, status.Path)
 			}
 		}
 	}
-	return outputs > 0 // A dynamic output with nothing posted to it has none.
+	return count, down
 }

@@ -78,6 +78,8 @@ type Plan struct {
 	// DirectPort or DirectFile is set where the output needs no engine.
 	DirectPort, DirectFile string
 
+	observed
+
 	root *yaml.Node
 	all  components
 	dry  bool

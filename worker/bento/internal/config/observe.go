@@ -1,0 +1,116 @@
+package config
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Observer is the metrics exporter and the tracer that a worker must register.
+const Observer = "gearbox_observer"
+
+// Scaffolding is the label of the components that the rewritten stream has and the user's config has not.
+const Scaffolding = "gearbox_scaffolding"
+
+// observed is what a plan knows for metrics and readiness. Observe sets it.
+type observed struct {
+	// FirstInputs is the fewest inputs that connect when the engine's input starts.
+	FirstInputs int
+	// wrapped maps the paths of components that Stream has wrapped to the user's, outer ones first.
+	wrapped [][2]string
+}
+
+// Observe has the result of Stream report to the Observer.
+func (p *Plan) Observe(traced bool) {
+	set(p.root, "metrics", object(Observer, object()))
+	if traced {
+		set(p.root, "tracer", object(Observer, object()))
+	}
+	p.FirstInputs = firstInputs(componentAt(Get(p.root, "input", Host, "input"), ""))
+	labelScaffolding(p.root)
+	inside := map[string]string{"sequence": "inputs.0", "processors": "1", "broker": "outputs.0"}
+	for _, c := range slices.Concat(p.all.inputs, p.all.outputs, p.all.processors) {
+		now := componentAt(c.node, "")
+		if now.kind == c.kind || inside[now.kind] == "" {
+			continue
+		}
+		p.wrapped = append(p.wrapped, [2]string{c.path + "." + now.kind + "." + inside[now.kind], c.path})
+		inner, label := find(now.fields, "", inside[now.kind])[0].node, Text(c.node, "label")
+		if now.kind == "processors" {
+			// Both count each message, and a resource is known by the outer one's label.
+			set(inner, "label", scalar(Scaffolding))
+		} else if label != "" {
+			set(inner, "label", scalar(label))
+		}
+	}
+	if retry := Get(p.root, "output", "retry"); retry != nil && retry.Line == 0 {
+		p.wrapped = slices.Insert(p.wrapped, 0, [2]string{"output.retry.output", "output"})
+	}
+}
+
+// labelScaffolding knows our components by their keys, which no line of text gave.
+func labelScaffolding(node *yaml.Node) {
+	for i, element := range node.Content {
+		isKey := node.Kind == yaml.MappingNode && i%2 == 0
+		if isKey && element.Line == 0 && node.Content[i+1].Kind == yaml.MappingNode &&
+			slices.Contains([]string{Host, Guard, Merge, Policy, Ended, "drop"}, element.Value) {
+			set(node, "label", scalar(Scaffolding))
+		}
+		labelScaffolding(element)
+	}
+}
+
+func firstInputs(c component) (count int) {
+	children, isWrapper := c.children(inputChildren)
+	switch {
+	case slices.Contains([]string{"", "http_server", "inproc", "resource", "dynamic"}, c.kind):
+		return 0
+	case !isWrapper:
+		return 1
+	case c.kind == "sequence":
+		children = children[:min(1, len(children))]
+	}
+	for _, next := range children {
+		count += firstInputs(next)
+	}
+	return count
+}
+
+// WrittenPath is UserPath, without the wrappers that Stream has put round components.
+func (p *Plan) WrittenPath(path string) string {
+	path = UserPath(path)
+	for _, pair := range p.wrapped {
+		if rest, ok := strings.CutPrefix(path+".", pair[0]+"."); ok {
+			path = strings.TrimSuffix(pair[1]+"."+rest, ".")
+		}
+	}
+	return path
+}
+
+// Place is where a component stands in the user's config.
+type Place struct{ Path, Label string }
+
+// PlaceOf returns the place of the input or the output.
+func (p *Plan) PlaceOf(section string) Place {
+	return placeAmong(slices.Concat(p.all.inputs, p.all.outputs), section)
+}
+
+// ProcessorPlaces returns the places of InputProcessors and then PipelineProcessors.
+func (p *Plan) ProcessorPlaces() (places []Place) {
+	for i := range p.InputProcessors {
+		places = append(places, placeAmong(p.all.processors, "input.processors."+strconv.Itoa(i)))
+	}
+	for i := range p.PipelineProcessors {
+		places = append(places, placeAmong(p.all.processors, "pipeline.processors."+strconv.Itoa(i)))
+	}
+	return places
+}
+
+func placeAmong(components []component, path string) Place {
+	if i := slices.IndexFunc(components, func(c component) bool { return c.path == path }); i >= 0 {
+		return Place{Path: path, Label: Text(components[i].node, "label")}
+	}
+	return Place{Path: path}
+}
