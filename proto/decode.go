@@ -117,15 +117,17 @@ func parseItems(fields raw, defaultPort string) (Emit, error) {
 	port, meta := defaultPort, map[string]string(nil)
 	for i := range items {
 		item := &items[i]
-		if rest.major() == majorMap {
+		if rest.major() != majorMap {
+			item.Body, rest, err = rest.cutBody()
+		} else if body, itsPort, itsMeta, after, ok := rest.cutUsualItem(); ok {
+			item.Body, port, meta, rest = body, cmp.Or(itsPort, defaultPort), itsMeta, after
+		} else {
 			var long longForm
 			if rest, err = decMode.UnmarshalFirst(rest, &long); err != nil {
 				return Emit{}, err
 			}
 			port, meta, item.Again, item.Failure = cmp.Or(long.Port, defaultPort), long.Meta, long.Again, long.Failure
 			item.Body, _, err = long.Body.cutBody()
-		} else {
-			item.Body, rest, err = rest.cutBody()
 		}
 		if err != nil {
 			return Emit{}, err

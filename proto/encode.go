@@ -15,13 +15,14 @@ import (
 
 // CBOR major types, and the simple values that the batch frames use.
 const (
-	majorUint  = 0 << 5
-	majorBytes = 2 << 5
-	majorText  = 3 << 5
-	majorArray = 4 << 5
-	majorMap   = 5 << 5
-	cborTrue   = 0xf5
-	cborNull   = 0xf6
+	majorUint     = 0 << 5
+	majorNegative = 1 << 5
+	majorBytes    = 2 << 5
+	majorText     = 3 << 5
+	majorArray    = 4 << 5
+	majorMap      = 5 << 5
+	cborTrue      = 0xf5
+	cborNull      = 0xf6
 )
 
 var encMode = must(cbor.EncOptions{
@@ -159,7 +160,7 @@ func appendOutput(dst []byte, o *Output, framePort string) []byte {
 }
 
 func appendMeta(dst []byte, meta map[string]string) []byte {
-	return appendValue(appendText(dst, "meta"), textMeta(meta))
+	return appendTextMap(appendText(dst, "meta"), textMeta(meta))
 }
 
 // SameMeta reports whether two messages have equal metadata. It is at once true

@@ -57,9 +57,12 @@ var envelopeMode = must(cbor.EncOptions{Time: cbor.TimeRFC3339Nano, TimeTag: cbo
 // anyKeysMode is for the rare data with maps inside it whose keys are not text.
 var anyKeysMode = decModeFor[map[any]any]()
 
-// ParseEnvelope decodes an envelope from the bus.
+// ParseEnvelope decodes an envelope from the bus. Its Raw may share data's memory.
 func ParseEnvelope(data []byte) (*Envelope, error) {
-	var e *Envelope
+	e := parseUsualEnvelope(data)
+	if e != nil {
+		return e, nil
+	}
 	err := decMode.Unmarshal(data, &e)
 	if err != nil {
 		e = nil
@@ -81,10 +84,10 @@ func (e *Envelope) Marshal() ([]byte, error) {
 	if wire.Meta = textMeta(wire.Meta); wire.Meta == nil {
 		wire.Meta = map[string]string{}
 	}
-	if wire.Data == nil {
-		wire.Data = map[string]any{}
+	if len(wire.Data) == 0 {
+		return wire.appendUsual(make([]byte, 0, wire.usualSize())), nil
 	}
-	return envelopeMode.Marshal(&wire)
+	return envelopeMode.Marshal(wire)
 }
 
 // Message unwraps e. The body is Data as JSON if that is not empty, else Raw.
@@ -98,7 +101,7 @@ func (e *Envelope) Message() (Message, error) {
 	}
 	m.origin = &origin{envelope: e, body: m.Body}
 
-	var fields []string
+	fields := make([]string, 0, 6)
 	if e.Trace != "" {
 		fields = append(fields, MetaTraceID, e.Trace)
 	}
@@ -106,11 +109,7 @@ func (e *Envelope) Message() (Message, error) {
 		fields = append(fields, MetaRefID, e.RefID.String())
 	}
 	if len(e.Path) > 0 {
-		hops := make([]hopJSON, len(e.Path))
-		for i, hop := range e.Path {
-			hops[i] = hopJSON{uuid.UUID(hop.Gear), uuid.UUID(hop.Port), hop.Time}
-		}
-		fields = append(fields, MetaPath, string(must(json.Marshal(hops))))
+		fields = append(fields, MetaPath, pathJSON(e.Path))
 	}
 	if len(fields) > 0 {
 		m = m.WithMeta(fields...)

@@ -1,0 +1,187 @@
+package proto
+
+import (
+	"cmp"
+	"encoding/hex"
+	"math"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+)
+
+// Every message on a guaranteed wire has an envelope and metadata of its own, and
+// reflection over them cost as much as storing it. The usual shapes are laid out
+// here by hand. Any other goes to the CBOR library, which also words all errors.
+
+// appendUsual lays out an envelope that has no data, and whose text is all UTF-8.
+func (e *Envelope) appendUsual(dst []byte) []byte {
+	dst = appendBytes(appendText(append(dst, majorMap|10), "id"), e.ID[:])
+	dst = appendBytes(appendText(dst, "ref_id"), e.RefID[:])
+	dst = appendBytes(appendText(dst, "src_id"), e.SrcID[:])
+	dst = appendText(appendText(dst, "trace"), e.Trace)
+	dst = appendTextMap(appendText(dst, "meta"), e.Meta)
+	dst = append(appendText(dst, "data"), majorMap)
+	dst = appendHead(appendText(dst, "flags"), majorUint, e.Flags)
+	if dst = appendText(dst, "raw"); e.Raw == nil {
+		dst = append(dst, cborNull)
+	} else {
+		dst = appendBytes(dst, e.Raw)
+	}
+	if dst = appendText(dst, "path"); e.Path == nil {
+		dst = append(dst, cborNull)
+	} else {
+		dst = appendHead(dst, majorArray, uint64(len(e.Path)))
+	}
+	for i := range e.Path {
+		hop := &e.Path[i]
+		dst = appendBytes(appendText(append(dst, majorMap|3), "g"), hop.Gear[:])
+		dst = appendBytes(appendText(dst, "p"), hop.Port[:])
+		dst = appendInt(appendText(dst, "t"), hop.Time)
+	}
+	return appendInt(appendText(dst, "ts"), e.TS)
+}
+
+// usualSize is room enough for appendUsual.
+func (e *Envelope) usualSize() int {
+	const fixed, perHop, perEntry = 144, 50, 10
+	body := Message{Body: e.Raw, Meta: e.Meta}
+	return fixed + len(e.Trace) + body.Size() + perEntry*len(e.Meta) + perHop*len(e.Path)
+}
+
+func appendInt(dst []byte, n int64) []byte {
+	if n < 0 {
+		return appendHead(dst, majorNegative, uint64(^n))
+	}
+	return appendHead(dst, majorUint, uint64(n))
+}
+
+// appendTextMap writes the keys in CBOR's deterministic order.
+func appendTextMap(dst []byte, entries map[string]string) []byte {
+	keys := make([]string, 0, 16)
+	for key := range entries {
+		keys = append(keys, key)
+	}
+	slices.SortFunc(keys, func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) })
+	dst = appendHead(dst, majorMap, uint64(len(keys)))
+	for _, key := range keys {
+		dst = appendText(appendText(dst, key), entries[key])
+	}
+	return dst
+}
+
+// parseUsualEnvelope reads what appendUsual writes. It returns nil for anything else.
+func parseUsualEnvelope(data []byte) *Envelope {
+	c := cursor{rest: data}
+	c.expect(c.head(majorMap) == 10)
+	e := &Envelope{ID: c.key("id").uuid(), RefID: c.key("ref_id").uuid(), SrcID: c.key("src_id").uuid()}
+	e.Trace, e.Meta = c.key("trace").text(), c.key("meta").textMap()
+	c.expect(c.key("data").head(majorMap) == 0)
+	e.Data, e.Flags, e.Raw = map[string]any{}, c.key("flags").head(majorUint), c.key("raw").span(majorBytes)
+	hops := c.key("path").head(majorArray)
+	if c.expect(hops <= MaxHops); c.lost {
+		return nil
+	}
+	e.Path = make([]Hop, hops)
+	for i := range e.Path {
+		c.expect(c.head(majorMap) == 3)
+		e.Path[i] = Hop{Gear: c.key("g").uuid(), Port: c.key("p").uuid(), Time: c.key("t").time()}
+	}
+	if e.TS = c.key("ts").time(); c.lost || len(c.rest) > 0 {
+		return nil
+	}
+	return e
+}
+
+// cutUsualItem reads the map form of an item that has a body, a port, metadata and no more.
+func (r raw) cutUsualItem() (body []byte, port string, meta map[string]string, rest raw, ok bool) {
+	c := cursor{rest: r}
+	c.expect(c.head(majorMap) == 3)
+	body, port, meta = c.key("body").span(majorBytes), c.key("port").text(), c.key("meta").textMap()
+	return body, port, meta, c.rest, !c.lost
+}
+
+// cursor reads CBOR that may be anything. Once that is not as expected, it is lost, and reads zeros.
+type cursor struct {
+	rest raw
+	lost bool
+}
+
+func (c *cursor) expect(holds bool) { c.lost = c.lost || !holds }
+
+func (c *cursor) head(major byte) uint64 {
+	if c.expect(len(c.rest) > 0 && c.rest.major() == major); c.lost {
+		return 0
+	}
+	info := c.rest[0] & 0x1f
+	if c.expect(info < 24 || info < 28 && len(c.rest) > 1<<(info-24)); c.lost {
+		return 0
+	}
+	n, rest, _ := c.rest.cutHead()
+	c.rest = rest
+	return n
+}
+
+func (c *cursor) span(major byte) (span []byte) {
+	n := c.head(major)
+	if c.expect(n <= uint64(len(c.rest))); !c.lost {
+		span, c.rest = c.rest[:n:n], c.rest[n:]
+	}
+	return span
+}
+
+func (c *cursor) key(name string) *cursor {
+	c.expect(string(c.span(majorText)) == name)
+	return c
+}
+
+func (c *cursor) text() string {
+	text := c.span(majorText)
+	c.expect(utf8.Valid(text))
+	return string(text)
+}
+
+func (c *cursor) uuid() (id UUID) {
+	span := c.span(majorBytes)
+	c.expect(len(span) == len(id))
+	copy(id[:], span)
+	return id
+}
+
+func (c *cursor) time() int64 {
+	n := c.head(majorUint)
+	c.expect(n <= math.MaxInt64)
+	return int64(n)
+}
+
+func (c *cursor) textMap() map[string]string {
+	const most = 256
+	n := c.head(majorMap)
+	if c.expect(n <= most); c.lost {
+		return nil
+	}
+	entries := make(map[string]string, n)
+	for ; n > 0 && !c.lost; n-- {
+		key := c.text()
+		entries[key] = c.text()
+	}
+	return entries
+}
+
+// pathJSON returns hops as they stand in MetaPath.
+func pathJSON(hops []Hop) string {
+	text := make([]byte, 0, 256)
+	for i := range hops {
+		text = append(text, "[,"[min(i, 1)])
+		text = hops[i].Gear.appendDashed(append(text, `{"GearID":"`...))
+		text = hops[i].Port.appendDashed(append(text, `","PortID":"`...))
+		text = append(strconv.AppendInt(append(text, `","TSNano":`...), hops[i].Time, 10), '}')
+	}
+	return string(append(text, ']'))
+}
+
+func (u UUID) appendDashed(dst []byte) []byte {
+	for _, part := range [...][]byte{u[:4], u[4:6], u[6:8], u[8:10]} {
+		dst = append(hex.AppendEncode(dst, part), '-')
+	}
+	return hex.AppendEncode(dst, u[10:])
+}
