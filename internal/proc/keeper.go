@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -75,7 +77,9 @@ func (k *Keeper) Start(spec Spec) (*Process, error) {
 		ExtraFiles:  spec.ExtraFiles,
 		SysProcAttr: childAttributes(),
 	}
-	cmd.Env = append(cmd.Environ(), spec.Env...)
+	// A child that could reach the service manager would be taken for the service.
+	inherited := slices.DeleteFunc(cmd.Environ(), func(v string) bool { return strings.HasPrefix(v, "NOTIFY_SOCKET=") })
+	cmd.Env = append(inherited, spec.Env...)
 	if err := k.spawn(cmd); err != nil {
 		closeAll(ours[:]...)
 		return nil, explain(spec, err)
