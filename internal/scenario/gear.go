@@ -16,6 +16,11 @@ import (
 // MaxReplicas is the most workers that one gear may have.
 const MaxReplicas = 256
 
+const (
+	maxInFlight = 1_000_000
+	maxAttempts = 1000
+)
+
 var (
 	gearKeys      = []string{"name", "type", "deploy", "config", "supervise", "ports"}
 	superviseKeys = []string{
@@ -149,11 +154,11 @@ func (l *loader) supervise(n *yaml.Node, t Type) Supervise {
 	s := Supervise{
 		Replicas:     l.count(at("replicas"), 1, MaxReplicas),
 		Order:        choice(l, at("order"), OrderKeep, OrderKeep, OrderAny),
-		MaxInFlight:  l.count(at("max_in_flight"), 0, 1_000_000),
+		MaxInFlight:  l.count(at("max_in_flight"), 0, maxInFlight),
 		Timeout:      l.duration(at("timeout"), 30*time.Second),
 		StartTimeout: l.duration(at("start_timeout"), 2*time.Minute),
 		RetryFor:     l.duration(at("retry_for"), 5*time.Minute),
-		Attempts:     l.count(at("attempts"), 3, 1000),
+		Attempts:     l.count(at("attempts"), 3, maxAttempts),
 		OnError:      choice(l, at("on_error"), "", DeadLetter, Retry, Reject, Pass, Drop),
 		Restart:      choice(l, at("restart"), RestartOnFailure, RestartOnFailure, RestartAlways, RestartNever),
 		Env:          l.env(at("env")),

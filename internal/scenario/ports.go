@@ -17,6 +17,8 @@ const (
 	outputs direction = "outputs"
 )
 
+var portKeys = []string{"inputs", "outputs", "events"}
+
 type port struct {
 	direction direction
 	name      string
@@ -68,7 +70,7 @@ func (l *loader) ports(g *wiredGear, places ...setting) {
 		return
 	}
 	g.exported = nil
-	l.refuseUnknown(declared.Node, declared.path, []string{"inputs", "outputs", "events"}, nowhere)
+	l.refuseUnknown(declared.Node, declared.path, portKeys, nowhere)
 	for _, d := range []direction{inputs, outputs} {
 		s := field(declared.Node, declared.path, string(d))
 		g.PortsDeclared = g.PortsDeclared || !absent(s.Node)

@@ -9,6 +9,11 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+var (
+	rackKeys = []string{"name", "group", "match", "labels"}
+	wireKeys = []string{"from", "to", "lane"}
+)
+
 // topology reads the racks, gears and wires, and checks what they say of each other.
 type topology struct {
 	*loader
@@ -42,7 +47,7 @@ func (t *topology) readRacks(racks setting) {
 		if !t.item(n, "a rack", "{name: edge}") {
 			continue
 		}
-		t.refuseTypos(n, []string{"name", "group", "match", "labels"}, nowhere)
+		t.refuseTypos(n, rackKeys, nowhere)
 		if name := t.name(setting{value(n, "name"), "a rack's name"}); name != "" {
 			if t.s.rackLabels[name] != nil {
 				t.fail(n, fmt.Sprintf("duplicate rack %q", name), "remove or rename one")
@@ -113,7 +118,7 @@ func (t *topology) readWires(wires setting) {
 		if !t.item(n, "a wire", "{from: a.out, to: b.in}") {
 			continue
 		}
-		t.refuseTypos(n, []string{"from", "to", "lane"}, nowhere)
+		t.refuseTypos(n, wireKeys, nowhere)
 		from, fromOK := t.endpoint(n, "from", outputs)
 		to, toOK := t.endpoint(n, "to", inputs)
 		w := Wire{From: from, To: to, Lane: choice(t.loader, field(n, "", "lane"), "", Hot, Guaranteed), Line: n.Line}
