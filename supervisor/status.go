@@ -58,6 +58,8 @@ type GearStatus struct {
 	Rack  string `json:"rack,omitempty"`
 	State State  `json:"state"`
 	PIDs  []int  `json:"pids"`
+	// Ports are those that can be tapped.
+	Ports []string `json:"ports,omitempty"`
 	Counts
 	// InFlight counts what its workers hold, and what it has emitted that is not yet settled.
 	InFlight int `json:"in_flight"`
@@ -128,7 +130,7 @@ func (g *gear) status(now time.Time) GearStatus {
 	status := GearStatus{
 		Name: g.name, Type: string(g.plan.Type), Rack: g.sup.options.Rack, PIDs: []int{}, Counts: g.counts,
 		Queued: g.inbox.parcels.Len() + len(g.replay), Deaths: slices.Clone(g.deaths), StartSeconds: g.startTime.Seconds(),
-		Rate: g.rate(now),
+		Rate: g.rate(now), Ports: g.portNames(),
 	}
 	for _, w := range g.workers {
 		if !w.dead {

@@ -31,6 +31,15 @@ func (g *gear) routesOf(port string) []route {
 	return nil
 }
 
+// portNames returns the ports that the gear has declared or wired.
+func (g *gear) portNames() []string {
+	names := slices.Concat(g.plan.Inputs, g.plan.Outputs)
+	if g.routesOf(proto.PortError) != nil && !slices.Contains(names, proto.PortError) {
+		names = append(names, proto.PortError)
+	}
+	return names
+}
+
 // connect adds a route from one of the gear's ports.
 func (g *gear) connect(port string, to route) {
 	salt := fnv.New64a()

@@ -41,7 +41,7 @@ func gearCommands() (commands []*cobra.Command) {
 		{control.Stop, "Stop a gear once it has answered what it holds; its messages wait", "stopped"},
 		{control.Restart, "Replace a gear's workers once they have answered what they hold", "restarted"},
 	} {
-		cmd := &cobra.Command{Use: string(c.verb) + " GEAR", Short: c.short, Args: cobra.ExactArgs(1)}
+		cmd := &cobra.Command{Use: string(c.verb) + " GEAR", Short: c.short, Args: cobra.ExactArgs(1), ValidArgsFunction: completeGears}
 		commands = append(commands, withClient(cmd, func(ctx context.Context, client *control.Client, args []string) error {
 			if err := client.Command(ctx, c.verb, args[0]); err != nil {
 				return err
@@ -59,7 +59,8 @@ func reloadCommand() *cobra.Command {
 		Short: "Read the scenario again, and replace only what changed",
 		Long: "Reload checks the scenario file first. If it is bad, or a new worker does not come up, the old\n" +
 			"scenario runs on. No message is lost. SIGHUP does the same.",
-		Args: cobra.NoArgs,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	return withClient(cmd, func(ctx context.Context, client *control.Client, _ []string) error {
 		changes, err := client.Reload(ctx)
@@ -85,7 +86,10 @@ func describeChanges(changes supervisor.Changes) string {
 
 func logsCommand() *cobra.Command {
 	var follow bool
-	cmd := &cobra.Command{Use: "logs [GEAR]", Short: "Print the recent log of the supervisor, or of one gear", Args: cobra.MaximumNArgs(1)}
+	cmd := &cobra.Command{
+		Use: "logs [GEAR]", Short: "Print the recent log of the supervisor, or of one gear",
+		Args: cobra.MaximumNArgs(1), ValidArgsFunction: completeGears,
+	}
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on printing new lines")
 	return withClient(cmd, func(ctx context.Context, client *control.Client, args []string) error {
 		var out io.Writer = os.Stdout
@@ -102,10 +106,11 @@ func logsCommand() *cobra.Command {
 func tapCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "tap GEAR.PORT",
-		Short: "Print the messages that pass a port",
-		Long:  "Tap prints one message a line. It never slows the wire: what it cannot keep up with is skipped,\nand counted on stderr.",
-		Args:  cobra.ExactArgs(1),
+		Use:               "tap GEAR.PORT",
+		Short:             "Print the messages that pass a port",
+		Long:              "Tap prints one message a line. It never slows the wire: what it cannot keep up with is skipped,\nand counted on stderr.",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: completePorts,
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print each message as JSON, with its id and metadata")
 	return withClient(cmd, func(ctx context.Context, client *control.Client, args []string) error {

@@ -87,7 +87,12 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 		return err
 	}
 	node := control.Node{Supervisor: sup, Log: &f.logBook}
-	node.ReloadFile = func() (supervisor.Changes, error) { return f.reload(sup, path, options.Log) }
+	manager := &notifier{log: options.Log}
+	defer manager.follow(sup)()
+	node.ReloadFile = func() (supervisor.Changes, error) {
+		defer manager.reloading()()
+		return f.reload(sup, path, options.Log)
+	}
 	defer shutDown(control.Serve(socket, node))
 	listener, err := f.listen(sup, options.Log)
 	if err != nil {

@@ -1,78 +1,168 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
-	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
-	"github.com/gearbox-project/gearbox/internal/printable"
+	"github.com/gearbox-project/gearbox/internal/control"
+	"github.com/gearbox-project/gearbox/internal/statusview"
 	"github.com/gearbox-project/gearbox/supervisor"
 )
 
+const (
+	// readyPeriod is how often those who wait for readiness look.
+	readyPeriod = 50 * time.Millisecond
+	// statusPatience keeps a supervisor that is frozen from freezing its status too.
+	statusPatience = 30 * time.Second
+)
+
+type statusFlags struct {
+	stateDir, gear string
+	server         supervisor.NATS
+	json, watch    bool
+	wait           time.Duration
+}
+
 func statusCommand() *cobra.Command {
-	var stateDir string
-	var asJSON bool
-	var server supervisor.NATS
+	var f statusFlags
 	cmd := &cobra.Command{
 		Use:   "status [GEAR]",
 		Short: "Show what the gears of a running scenario are doing",
-		Args:  cobra.MaximumNArgs(1),
+		Long: "Status shows a line for each gear, and exits 3 if one is unhealthy. With a gear's name it\n" +
+			"adds that gear's recent deaths, their stderr, and the stacks of a worker that hung.",
+		Example:           "  gearbox status --watch\n  gearbox status score\n  gearbox status --wait 30s",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: completeGears,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			status, err := fetchStatus(cmd.Context(), stateDir, server)
-			if err != nil {
-				return err
-			}
-			if len(args) == 1 {
-				status.Gears = slices.DeleteFunc(status.Gears, func(g supervisor.GearStatus) bool { return g.Name != args[0] })
-				if len(status.Gears) == 0 {
-					return fmt.Errorf("%w: %q\nhint: gearbox status lists them", supervisor.ErrNoSuchGear, args[0])
-				}
-			}
-			if asJSON {
-				err = json.NewEncoder(os.Stdout).Encode(status)
-			} else {
-				err = printStatus(status)
-			}
-			if err == nil && !status.Healthy() {
-				return exitCode(exitFailed)
-			}
-			return err
+			f.gear = strings.Join(args, "")
+			return f.run(cmd.Context())
 		},
 	}
-	addFindFlag(cmd.Flags(), &stateDir)
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
-	addNATSFlags(cmd.Flags(), &server, "ask every supervisor on the NATS server at `URL`")
+	addFindFlag(cmd.Flags(), &f.stateDir)
+	cmd.Flags().BoolVar(&f.json, "json", false, "print JSON")
+	cmd.Flags().BoolVarP(&f.watch, "watch", "w", false, "show it again every second; with --json, as JSON lines")
+	cmd.Flags().DurationVar(&f.wait, "wait", 0, "first wait this long for the supervisor to appear and its gears to be ready")
+	addNATSFlags(cmd.Flags(), &f.server, "ask every supervisor on the NATS server at `URL`")
 	return cmd
 }
 
-func fetchStatus(ctx context.Context, stateDir string, server supervisor.NATS) (supervisor.Status, error) {
-	if server.URL != "" {
-		return statusOverNATS(ctx, server)
+func (f *statusFlags) run(ctx context.Context) error {
+	if f.wait < 0 {
+		return usagef("--wait cannot be negative")
 	}
-	client, err := connect(stateDir)
+	unready := f.awaitReady(ctx)
+	status, err := f.fetch(ctx, (*control.Client).Inspect)
 	if err != nil {
-		return supervisor.Status{}, err
+		return err
 	}
-	return client.Status(ctx)
+	if f.watch && unready == nil {
+		return f.follow(ctx, status)
+	}
+	if err := f.print(status); err != nil {
+		return err
+	}
+	if unready != nil {
+		fmt.Fprintf(os.Stderr, "gearbox: not ready after %s: %s\n", f.wait, strings.Join(unready, ", "))
+	}
+	if unready != nil || !status.Healthy() {
+		return exitCode(exitFailed)
+	}
+	return nil
 }
 
-func printStatus(status supervisor.Status) error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "GEAR\tTYPE\tSTATE\tPIDS\tRESTARTS\tIN\tOUT\tFAILED\tIN FLIGHT")
-	for _, g := range status.Gears {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%d\t%d\t%d\t%d\n", g.Name, g.Type, g.State,
-			strings.Trim(fmt.Sprint(g.PIDs), "[]"), g.Restarts, g.In, g.Out, g.Failed, g.InFlight)
-	}
-	for _, g := range status.Gears {
-		if g.Detail != "" {
-			fmt.Fprintf(table, "%s: %s\n", g.Name, printable.Line(g.Detail))
+// awaitReady returns the gears that were still not ready at the end of --wait. It leaves errors to the next fetch.
+func (f *statusFlags) awaitReady(ctx context.Context) (unready []string) {
+	for deadline := time.Now().Add(f.wait); f.wait > 0; time.Sleep(readyPeriod) {
+		status, err := f.fetch(ctx, (*control.Client).Status)
+		unready = nil
+		for _, g := range status.Gears {
+			if !g.Ready {
+				unready = append(unready, g.Name)
+			}
+		}
+		// Over NATS, the gear's rack may be yet to start.
+		absent := errors.Is(err, control.ErrNotRunning) || (err != nil && f.server.URL != "")
+		if (unready == nil && !absent) || time.Now().After(deadline) {
+			break
 		}
 	}
-	return table.Flush()
+	return unready
+}
+
+// fetch returns the status, or of it what concerns the gear that was named.
+func (f *statusFlags) fetch(ctx context.Context, ask func(*control.Client, context.Context) (supervisor.Status, error)) (status supervisor.Status, err error) {
+	ctx, cancel := context.WithTimeout(ctx, statusPatience)
+	defer cancel()
+	var dir string
+	if f.server.URL != "" {
+		status, err = statusOverNATS(ctx, f.server)
+	} else if dir, err = findRunning(f.stateDir); err == nil {
+		f.stateDir = dir // A watch stays with its supervisor, whichever others start.
+		status, err = ask(control.NewClient(dir), ctx)
+	}
+	if err != nil || f.gear == "" {
+		return status, err
+	}
+	if status.Gears = slices.DeleteFunc(status.Gears, func(g supervisor.GearStatus) bool { return g.Name != f.gear }); len(status.Gears) == 0 {
+		return status, fmt.Errorf("%w: %q\nhint: gearbox status lists them", supervisor.ErrNoSuchGear, f.gear)
+	}
+	status.Wires = slices.DeleteFunc(status.Wires, func(w supervisor.WireStatus) bool { return gearOf(w.From) != f.gear && gearOf(w.To) != f.gear })
+	return status, nil
+}
+
+// gearOf takes the gear out of gear.port or rack.gear.port.
+func gearOf(endpoint string) string {
+	names := strings.Split(endpoint, ".")
+	return names[max(0, len(names)-2)]
+}
+
+func (f *statusFlags) view() statusview.View {
+	width, _, _ := term.GetSize(int(os.Stdout.Fd()))
+	columns, _ := strconv.Atoi(os.Getenv("COLUMNS"))
+	return statusview.View{
+		Width: cmp.Or(max(0, width), max(0, columns), 80), Now: time.Now(), Detailed: f.gear != "",
+		Colour: isSmartTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "",
+	}
+}
+
+func isSmartTerminal(f *os.File) bool { return isTerminal(f) && os.Getenv("TERM") != "dumb" }
+
+func (f *statusFlags) print(status supervisor.Status) error {
+	if f.json {
+		return json.NewEncoder(os.Stdout).Encode(status)
+	}
+	_, err := fmt.Print(f.view().Render(status))
+	return err
+}
+
+// follow is --watch. Where there is no screen to fill, it prints one status after another until the run ends.
+func (f *statusFlags) follow(ctx context.Context, status supervisor.Status) (err error) {
+	next := func() (supervisor.Status, error) { return f.fetch(ctx, (*control.Client).Inspect) }
+	if !f.json && isSmartTerminal(os.Stdout) {
+		return f.view().Watch(ctx, status, next)
+	}
+	for err == nil {
+		if err := f.print(status); err != nil {
+			return err
+		}
+		time.Sleep(statusview.Period)
+		if status, err = next(); err == nil && !f.json {
+			_, err = fmt.Println()
+		}
+	}
+	if errors.Is(err, control.ErrNotRunning) {
+		return nil
+	}
+	return err
 }
