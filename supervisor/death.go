@@ -101,10 +101,8 @@ func (w *worker) died(death link.Death) {
 		return
 	}
 
-	// These are how a shell, or stdbuf, says that it could not run the program.
-	if code := death.Exit.Code; w.cause == nil && (code == 126 || code == 127) && !death.Read && w.nextEmit == 0 && !g.everWorked {
-		why = &cause{unfit: true, stillborn: true, text: fmt.Sprintf("%s could not be run (%s): %s\nhint: check its #! line, and that it runs in a shell",
-			w.plan.Command.Name, death.Exit, strings.Join(death.Stderr, "; "))}
+	if err := link.CannotRun(w.plan.Command.Name, death); err != nil && w.cause == nil && w.nextEmit == 0 && !g.everWorked {
+		why = &cause{unfit: true, stillborn: true, text: err.Error()}
 	}
 	g.everWorked = g.everWorked || w.answered || w.nextEmit > 0
 
