@@ -8,9 +8,6 @@ import (
 	"github.com/gearbox-project/gearbox/internal/proc"
 )
 
-// longComplaint is how long after a line on stderr the answer may still come, where there is cause to expect one.
-const longComplaint = time.Second
-
 // hear takes a line of a subprocess's stderr. What it says before it has begun to read the request is no reply.
 func (p *pairing) hear(line string) {
 	if int64(p.child.UnreadInput()) != p.burstSize.Load() {
@@ -27,11 +24,12 @@ func (w *wait) lookAtComplaint(age, quiet time.Duration) error {
 	back := w.consumed() && (activity == proc.ReadingInput || w.child.AwaitsInput())
 	// It may have been kept off the CPU; and its last words about loading may reach us after its first read.
 	mayAnswer := !back && (activity == proc.Computing || w.sentBefore == 0)
-	if w.hasOutput() || (mayAnswer && age < longComplaint) {
+	if w.child.PendingOutput() > 0 || (mayAnswer && age < starved) {
 		return nil
 	}
 	// If it is still at work, its answer may yet come, and would land on the next message.
-	w.spent, w.wary = !back, activity != proc.ReadingInput || !w.watch.SingleThreaded()
+	w.spent = !back || w.hasOutput()
+	w.wary = activity != proc.ReadingInput || !w.watch.SingleThreaded()
 	return failedReply{reason: w.complaint.take(), at: "stderr"}
 }
 

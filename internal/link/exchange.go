@@ -16,6 +16,8 @@ const (
 	// silence is how long stdout must stay quiet to show that no banner came
 	// first, or that a line on stderr was the reply.
 	silence = 50 * time.Millisecond
+	// starved is how long a busy machine may keep a command from what it was about to print.
+	starved = time.Second
 	// stalled is how long a command must owe a reply before we ask whether it is waiting for us.
 	stalled = 400 * time.Millisecond
 	// blankPatience is how long a command that we cannot see into gets to answer a blank line.
@@ -175,7 +177,7 @@ func (w *wait) look() error {
 		return w.lookAtComplaint(age, quiet)
 	}
 	quiet := time.Since(w.heardAt)
-	if w.blank {
+	if w.blank && len(w.replies.Buffered()) == 0 {
 		return w.lookAtBlank(quiet)
 	}
 	if quiet > stalled && time.Since(w.askedAt) > stalled {
@@ -202,7 +204,10 @@ func (w *wait) withheld() error {
 	return errWithheld
 }
 
-func (w *wait) waitsForUs() bool { return w.consumed() && w.child.BlockedOnInput() && !w.hasOutput() }
+// waitsForUs holds after half a reply too, which is how a full buffer comes out.
+func (w *wait) waitsForUs() bool {
+	return w.consumed() && w.child.BlockedOnInput() && w.child.PendingOutput() == 0
+}
 
 var errBlankIgnored = failedReply{reason: "the command gave no reply to a blank line", at: "a blank line"}
 
@@ -279,6 +284,8 @@ func (w *wait) awaitReturn() bool {
 		case activity == proc.ReadingInput:
 			w.returnsToRead = w.watch.SingleThreaded()
 			return w.returnsToRead
+		case activity == proc.Computing && (w.returnsToRead || w.sentBefore == 0):
+			patience = starved
 		case w.returnsToRead:
 			patience = silence
 		case activity == proc.Computing:
