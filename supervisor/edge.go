@@ -30,7 +30,7 @@ func (in *inlet) admit(ctx context.Context, port string, messages []proto.Messag
 	s, g, now := in.sup, in.gear, time.Now()
 	for i := range messages {
 		if g.inbox.room() == 0 {
-			if err := s.await(ctx, in.room, func() bool { return g.inbox.room() > 0 }); err != nil {
+			if err := s.await(ctx, in.room, func() bool { return !s.halted && g.inbox.room() > 0 }); err != nil {
 				return i, err
 			}
 			now = time.Now()
