@@ -126,7 +126,7 @@ func (g *Gear) Start(ctx context.Context) error {
 	s := g.sup
 	s.Lock()
 	defer s.Unlock()
-	err := s.await(ctx, s.overall, func() bool { return g.inlet.gear.everReady })
+	err := s.await(ctx, s.overall, func() bool { return g.inlet.gear.everReady && !s.halted })
 	if errors.Is(err, ErrStopped) {
 		return cmp.Or(s.err, err)
 	}

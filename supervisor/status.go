@@ -153,7 +153,7 @@ func (g *gear) state(now time.Time) (state State, detail string) {
 		return Failed, ""
 	case g.finished:
 		return Finished, ""
-	case g.stopped && !g.hasProcess():
+	case (g.stopped || g.sup.halted) && !g.hasProcess():
 		return Stopped, ""
 	}
 	var waitingOn string

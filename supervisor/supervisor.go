@@ -254,8 +254,14 @@ func (s *Supervisor) Stop() { s.stop("stopped") }
 func (s *Supervisor) stop(why string) {
 	s.Lock()
 	defer s.Unlock()
-	s.halt(fmt.Errorf("%s, with %d messages unsettled", why, s.unsettled))
+	s.halt(stopError(fmt.Sprintf("%s, with %d messages unsettled", why, s.unsettled)))
 }
+
+// stopError is ErrStopped in words of its own.
+type stopError string
+
+func (e stopError) Error() string { return string(e) }
+func (stopError) Unwrap() error   { return ErrStopped }
 
 // halt ends everything now. The first error stands.
 func (s *Supervisor) halt(err error) {
