@@ -76,6 +76,8 @@ type Gear struct {
 	// submitting counts the calls that have messages still to admit. Guarded by the ledger's lock.
 	submitting int
 	closing    bool
+	// calls counts the accepted calls to Submit whose done has not yet returned.
+	calls sync.WaitGroup
 
 	start, stop sync.Once
 	ended       chan struct{}
@@ -96,6 +98,9 @@ func NewGear(config GearConfig, options Options, emit EmitFunc) (*Gear, error) {
 			if run = append(run, parcels[i].Message); i+1 < len(parcels) && parcels[i+1].port == parcels[i].port {
 				continue
 			}
+			if s.life.Err() != nil {
+				return ErrStopped
+			}
 			if err := emit(parcels[i].port, run); err != nil {
 				s.refuse(parcels[i+1-len(run):i+1], err)
 			}
@@ -105,7 +110,9 @@ func NewGear(config GearConfig, options Options, emit EmitFunc) (*Gear, error) {
 		return nil
 	})
 	for _, port := range g.plan.Outputs {
-		g.connect(port, route{inbox: &host.inbox, port: port})
+		if emit != nil {
+			g.connect(port, route{inbox: &host.inbox, port: port})
+		}
 	}
 	s.stdout = s.newStdout(codec.Lines)
 	s.connectStdout(g)
@@ -138,6 +145,7 @@ func (g *Gear) launch() {
 		go func() {
 			defer close(g.ended)
 			g.err = g.sup.Run(context.Background())
+			g.calls.Wait()
 		}()
 	})
 }
@@ -182,7 +190,16 @@ func (g *Gear) Submit(ctx context.Context, port string, messages []proto.Message
 	admitted, err := 0, ErrStopped
 	if !slices.Contains(g.ports, port) {
 		err = fmt.Errorf("gear %q has no input port %q", g.inlet.gear.name, port)
+	} else if ctx.Err() != nil {
+		err = ctx.Err()
 	} else if !g.closing && !s.draining && !s.halted {
+		if done != nil {
+			g.calls.Add(1)
+			batch.done = func(errs []error) {
+				defer g.calls.Done()
+				done(errs)
+			}
+		}
 		g.submitting++
 		admitted, err = g.inlet.admit(ctx, port, messages, receipts)
 		if g.submitting--; g.closing && g.submitting == 0 {
