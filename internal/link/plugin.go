@@ -186,7 +186,8 @@ func (c *pluginConn) Close() {
 	c.relaying.Wait()
 }
 
-var handshakeLine = regexp.MustCompile(`\d+\|(\d+)\|unix\|.*`)
+// handshakeLine may follow text that the plugin printed with no line break.
+var handshakeLine = regexp.MustCompile(fmt.Sprintf(`(.*?)(%d\|(\d+)\|unix\|.*)`, plugin.CoreProtocolVersion))
 
 func (c *pluginConn) Start(context.Context) (err error) {
 	if c.child, err = c.start(c.env...); err != nil {
@@ -204,11 +205,13 @@ func (c *pluginConn) Start(context.Context) (err error) {
 			if err != nil {
 				return
 			}
-			if match := handshakeLine.FindStringSubmatch(string(line)); match != nil && c.version == "" {
-				c.version = match[1]
-				fmt.Fprintln(forward, match[0])
-			} else {
-				c.child.Stderr.Log(string(line))
+			text := string(line)
+			if match := handshakeLine.FindStringSubmatch(text); match != nil && c.version == "" {
+				text, c.version = match[1], match[3]
+				fmt.Fprintln(forward, match[2])
+			}
+			if text != "" {
+				c.child.Stderr.Log(text)
 			}
 		}
 	})
