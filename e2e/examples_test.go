@@ -23,8 +23,11 @@ type example struct {
 
 // examples has an entry only for the folders that need one.
 var examples = map[string]example{
-	"enrich": {endless: true},
-	"router": {unordered: true},
+	"go-worker":     {needs: []string{"go"}},
+	"plugin":        {needs: []string{"go"}, test: pluginExample},
+	"python-scorer": {test: pythonScorerExample},
+	"enrich":        {endless: true},
+	"router":        {unordered: true},
 }
 
 func TestExamples(t *testing.T) {
