@@ -187,6 +187,8 @@ type Fault struct {
 	// Fatal says that the worker cannot work at all. Otherwise some input was
 	// passed over, and the run counts as having failed messages.
 	Fatal bool `cbor:"fatal,omitempty"`
+	// Hung says instead that it is stuck on work that it was not delivered, and is to be replaced.
+	Hung bool `cbor:"hung,omitempty"`
 }
 
 // Metrics carries a worker's own measurements.
