@@ -36,6 +36,16 @@ func GroupUsage(pgids []int) map[int]Usage {
 	return usage
 }
 
+// IsSuspended reports whether a signal has stopped the process. A debugger's stop does not count.
+func IsSuspended(pid int) bool {
+	p, err := procfs.NewProc(pid)
+	if err != nil {
+		return false
+	}
+	stat, err := p.Stat()
+	return err == nil && stat.State == "T"
+}
+
 // families lists each group's members and their descendants, since a member's
 // child, such as one of timeout(1), may have a group of its own.
 func families(groups ...int) map[int][]procfs.ProcStat {
