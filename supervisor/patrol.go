@@ -1,12 +1,17 @@
 package supervisor
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/gearbox-project/gearbox/internal/proc"
 )
 
-const patrolPeriod = 50 * time.Millisecond
+const (
+	patrolPeriod = 50 * time.Millisecond
+	// A source that has been silent for this many rounds is looked at in /proc.
+	silentRounds = 10
+)
 
 // patrol enforces the limits that no event announces: time and memory.
 func (s *Supervisor) patrol() {
@@ -23,7 +28,7 @@ func (s *Supervisor) patrol() {
 		// If we were suspended, the workers' answers may be sitting unread.
 		overslept := now.Sub(last) > time.Second
 		last = now
-		var limited []*worker
+		var limited, silent []*worker
 		for _, g := range s.gears {
 			if g.takeNotes(now); g.gone {
 				g.turnAway()
@@ -36,6 +41,9 @@ func (s *Supervisor) patrol() {
 				if w.plan.Supervise.Memory > 0 || s.options.Memory > 0 {
 					limited = append(limited, w)
 				}
+				if round%silentRounds == 0 && w.isSilentSource(now) {
+					silent = append(silent, w)
+				}
 			}
 		}
 		s.Unlock()
@@ -45,6 +53,29 @@ func (s *Supervisor) patrol() {
 		if s.store != nil && (round+1)%int(cpuPeriod/patrolPeriod) == 0 {
 			s.measure()
 		}
+		for _, w := range silent {
+			w.checkSuspended(now)
+		}
+	}
+}
+
+func (w *worker) isSilentSource(now time.Time) bool {
+	return w.ready != nil && w.reading() && now.Sub(w.emittedAt) > silentRounds*patrolPeriod
+}
+
+// checkSuspended kills a source that a signal has kept stopped for the timeout.
+// It owes no answer, so nothing else would tell it from one that waits for input.
+func (w *worker) checkSuspended(now time.Time) {
+	suspended := proc.IsSuspended(w.link.PID())
+	w.gear.sup.Lock()
+	defer w.gear.sup.Unlock()
+	switch limit := w.plan.Supervise.Timeout; {
+	case !suspended || w.dead:
+		w.suspendedAt = time.Time{}
+	case w.suspendedAt.IsZero() || w.emittedAt.After(w.suspendedAt):
+		w.suspendedAt = now
+	case now.Sub(w.suspendedAt) > limit:
+		w.kill(&cause{kind: KindHung, text: fmt.Sprintf("stopped by a signal for longer than timeout (%s)", limit)})
 	}
 }
 

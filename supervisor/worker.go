@@ -45,6 +45,8 @@ type worker struct {
 
 	nextEmit, credit uint64
 	emitsToSelf      bool
+	// suspendedAt is when a source that has not emitted since was first seen stopped by a signal.
+	emittedAt, suspendedAt time.Time
 	// emitting counts its unsettled emits, and relaying those of them that went downstream.
 	emitting, relaying int
 	settle             proto.Settle
@@ -173,12 +175,15 @@ func (w *worker) onHello(hello *proto.Hello) error {
 }
 
 func (w *worker) onFault(fault *proto.Fault) {
-	if fault.Fatal {
+	switch {
+	case fault.Fatal:
 		w.kill(&cause{unfit: true, text: string(fault.Text)})
-		return
+	case fault.Hung:
+		w.kill(&cause{kind: KindHung, text: fmt.Sprintf("%s (%s)", fault.Text, w.plan.Supervise.Timeout)})
+	default:
+		w.gear.sup.failed++
+		w.gear.log.Error().Msg(string(fault.Text))
 	}
-	w.gear.sup.failed++
-	w.gear.log.Error().Msg(string(fault.Text))
 }
 
 func (w *worker) onDoubt(doubt *link.Doubt) {
@@ -299,7 +304,7 @@ func (w *worker) onEmit(emit *proto.Emit, now time.Time) error {
 		g.sup.release(r)
 	}
 	w.nextEmit += uint64(len(emit.Items))
-	g.movedAt = now
+	w.emittedAt, g.movedAt = now, now
 	g.wake.Broadcast()
 	return nil
 }

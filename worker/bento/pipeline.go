@@ -25,6 +25,16 @@ type pass struct {
 	results   []service.MessageBatch
 	err       error
 	processed chan struct{}
+	// enteredAt is set while it is in the processors.
+	enteredAt atomic.Pointer[time.Time]
+}
+
+// inProcessors returns how long the pass has been there, or 0 if it is elsewhere.
+func (p *pass) inProcessors() time.Duration {
+	if entered := p.enteredAt.Load(); entered != nil {
+		return time.Since(*entered)
+	}
+	return 0
 }
 
 // processingError is a processor's refusal of a whole batch.
@@ -104,7 +114,9 @@ func (p *pipeline) each(handle func(*pass)) {
 
 func (p *pass) process() {
 	if p.batch != nil {
+		p.enteredAt.Store(new(time.Now()))
 		p.results, p.err = p.chain.run(p.batch)
+		p.enteredAt.Store(nil)
 	}
 	if p.keep != nil && p.err == nil {
 		keepResults(p.keep, p.results)

@@ -18,7 +18,8 @@ var errRefused = errors.New("the message failed")
 
 // A reading is one batch from the gear's own input, until the supervisor has what came of it.
 type reading struct {
-	job *job
+	job  *job
+	pass *pass
 	// tickets are those of the job, and of any deliveries that the input batched with it.
 	tickets  []*ticket
 	ack      service.AckFunc
@@ -43,15 +44,20 @@ func (g *gear) readInput() {
 		ahead = 128 << 10
 	}
 	inOrder := make(chan *reading, ahead)
+	unhung, hang := context.WithCancel(context.Background())
+	defer hang()
 	var unacked sync.WaitGroup
 	unacked.Go(func() {
 		for r := range inOrder {
-			<-r.finished
+			if !r.isFinished() && !g.finishesInTime(r) {
+				hang()
+				g.giveUp(r, inOrder)
+			}
 			g.emitReading(r, &unacked)
 		}
 	})
-	for {
-		batch, ack, err := g.input.ReadBatch(context.Background())
+	for g.awaitBlame(); unhung.Err() == nil; {
+		batch, ack, err := g.input.ReadBatch(unhung)
 		if err != nil {
 			break
 		}
@@ -59,8 +65,9 @@ func (g *gear) readInput() {
 		for _, msg := range batch {
 			r.tickets = append(r.tickets, ticketsOf(msg)...)
 		}
+		r.pass = &pass{chain: g.ownChain, batch: batch, done: r.finish, keep: g.toKeep(r.tickets)}
 		inOrder <- r
-		g.pipeline.submit(&pass{chain: g.ownChain, batch: batch, done: r.finish, keep: g.toKeep(r.tickets)})
+		g.pipeline.submit(r.pass)
 	}
 	close(inOrder)
 	unacked.Wait()
@@ -157,10 +164,15 @@ func (j *job) items() (items []proto.Item) {
 	return items
 }
 
-// failedItem hands over a failed input. One that is over the limit is cut to just past it, which is enough to be refused.
+// failedItem hands over a failed input.
 func (g *gear) failedItem(input proto.Message, failure *proto.Failure) proto.Item {
+	return proto.Item{Message: g.cutToLimit(input), Port: proto.PortError, Failure: failure}
+}
+
+// cutToLimit cuts an input that is over the limit to just past it, which is enough to be refused.
+func (g *gear) cutToLimit(input proto.Message) proto.Message {
 	input.Body = input.Body[:min(len(input.Body), g.maxMessage()+1)]
-	return proto.Item{Message: input, Port: proto.PortError, Failure: failure}
+	return input
 }
 
 func (g *gear) emitReading(r *reading, unacked *sync.WaitGroup) {
