@@ -31,7 +31,7 @@ type letters struct {
 	queue   []posting
 	// trouble is why the last write failed, until one succeeds.
 	trouble string
-	// replaying holds the ids of the letters that are in the scenario right now.
+	// replaying holds the ids of the letters that a replay has claimed.
 	replaying map[string]bool
 }
 

@@ -51,7 +51,6 @@ func (l *replayedLetter) settled(r *receipt) {
 	case errors.Is(r.refusal, ErrStopped): // It is still marked as queued, for the next run.
 	case l.rewritten:
 		rp.counts.FailedAgain++
-		delete(rp.sup.letters.replaying, l.id)
 	case r.refusal != nil:
 		rp.counts.FailedAgain++
 		rp.kept = append(rp.kept, l.id)
@@ -75,17 +74,36 @@ func (s *Supervisor) Replay(ctx context.Context, ids []string, perSecond float64
 	}
 	defer s.beginChore()()
 	s.Unlock()
-	if len(ids) == 0 {
-		return Replayed{}, nil
-	}
-	if err := s.letters.store.SetQueued(ctx, ids, true); err != nil {
+	mine, release := s.letters.claim(ids)
+	defer release()
+	if err := s.letters.store.SetQueued(ctx, mine, true); err != nil {
 		return Replayed{}, err
 	}
-	counts, err := s.replay(ctx, deadletter.Filter{IDs: ids}, perSecond)
+	counts, err := s.replay(ctx, mine, perSecond)
 	if ctx.Err() != nil {
-		err = errors.Join(err, s.letters.store.SetQueued(s.life, ids, false))
+		err = errors.Join(err, s.letters.store.SetQueued(s.life, mine, false))
 	}
+	counts.Skipped += len(ids) - len(mine)
 	return counts, err
+}
+
+// claim returns those of ids that no other replay has, and keeps them from any until release.
+// A replay reads ahead, so without that it could send a letter that another has since settled.
+func (l *letters) claim(ids []string) (mine []string, release func()) {
+	l.sup.Lock()
+	defer l.sup.Unlock()
+	for _, id := range ids {
+		if !l.replaying[id] {
+			l.replaying[id], mine = true, append(mine, id)
+		}
+	}
+	return mine, func() {
+		l.sup.Lock()
+		defer l.sup.Unlock()
+		for _, id := range mine {
+			delete(l.replaying, id)
+		}
+	}
 }
 
 // beginChore keeps the run from ending until the returned function, which takes the lock itself, is called.
@@ -101,7 +119,17 @@ func (s *Supervisor) beginChore() (end func()) {
 
 // replayQueued replays the letters that were queued while nothing ran.
 func (s *Supervisor) replayQueued() {
-	counts, err := s.replay(s.life, deadletter.Filter{Queued: true}, 0)
+	var queued []string
+	var counts Replayed
+	err := s.letters.store.List(s.life, deadletter.Filter{Queued: true}, false, func(letter deadletter.Letter) error {
+		queued = append(queued, letter.ID)
+		return nil
+	})
+	if err == nil {
+		mine, release := s.letters.claim(queued)
+		defer release()
+		counts, err = s.replay(s.life, mine, 0)
+	}
 	if err != nil && s.life.Err() == nil && !errors.Is(err, errReplayCut) {
 		s.options.Log.Error().Err(err).Msg("cannot read the dead letters")
 	} else if counts != (Replayed{}) {
@@ -110,22 +138,22 @@ func (s *Supervisor) replayQueued() {
 	}
 }
 
-func (s *Supervisor) replay(ctx context.Context, filter deadletter.Filter, perSecond float64) (Replayed, error) {
+func (s *Supervisor) replay(ctx context.Context, ids []string, perSecond float64) (Replayed, error) {
+	if len(ids) == 0 {
+		return Replayed{}, nil // As a filter, no ids would mean all.
+	}
 	rp := &replay{sup: s, changed: sync.NewCond(&s.ledger), inlets: map[*gear]*inlet{}}
 	limiter := rate.NewLimiter(rate.Inf, 1)
 	if perSecond > 0 {
 		limiter.SetLimit(rate.Limit(perSecond))
 	}
-	recorded := time.Now()
-	err := s.letters.store.List(ctx, filter, true, func(letter deadletter.Letter) error {
+	over, recorded := make(chan struct{}), make(chan error)
+	go func() { recorded <- rp.recordUntil(over) }()
+	err := s.letters.store.List(ctx, deadletter.Filter{IDs: ids}, true, func(letter deadletter.Letter) error {
 		if err := limiter.Wait(ctx); err != nil {
 			return err
 		}
-		if err := rp.send(ctx, &letter); err != nil || time.Since(recorded) < time.Second {
-			return err
-		}
-		recorded = time.Now()
-		return rp.record()
+		return rp.send(ctx, &letter)
 	})
 	s.Lock()
 	for _, in := range rp.inlets {
@@ -134,7 +162,8 @@ func (s *Supervisor) replay(ctx context.Context, filter deadletter.Filter, perSe
 	err = errors.Join(err, s.await(s.life, rp.changed, func() bool { return rp.open == 0 }))
 	counts := rp.counts
 	s.Unlock()
-	return counts, errors.Join(err, rp.record())
+	close(over)
+	return counts, errors.Join(err, <-recorded)
 }
 
 func (rp *replay) send(ctx context.Context, letter *deadletter.Letter) error {
@@ -142,8 +171,9 @@ func (rp *replay) send(ctx context.Context, letter *deadletter.Letter) error {
 	s.Lock()
 	defer s.Unlock()
 	i := slices.IndexFunc(s.gears, func(g *gear) bool { return g.name == letter.Gear && !g.leaving })
-	if i < 0 || s.letters.replaying[letter.ID] {
+	if i < 0 {
 		rp.counts.Skipped++
+		rp.kept = append(rp.kept, letter.ID)
 		return nil
 	}
 	g, message := s.gears[i], messageOf(letter)
@@ -162,7 +192,6 @@ func (rp *replay) send(ctx context.Context, letter *deadletter.Letter) error {
 		return errReplayCut
 	}
 	rp.open++
-	s.letters.replaying[letter.ID] = true
 	if letter.Unwired {
 		s.open(&receipts[0])
 		g.route(letter.Port, parcel{Message: message, receipt: &receipts[0], size: message.Size()})
@@ -186,12 +215,26 @@ func messageOf(letter *deadletter.Letter) proto.Message {
 	return m
 }
 
+// recordPeriod is how long a settled letter may stay in the store, and so what a killed supervisor replays twice.
+const recordPeriod = 200 * time.Millisecond
+
+// recordUntil stores outcomes as they come. What it cannot store at once, it tries again until over.
+func (rp *replay) recordUntil(over <-chan struct{}) error {
+	for {
+		select {
+		case <-over:
+			return rp.record()
+		case <-time.After(recordPeriod):
+			_ = rp.record()
+		}
+	}
+}
+
 // record stores the outcomes so far.
 func (rp *replay) record() error {
 	s := rp.sup
 	s.Lock()
 	done, kept := rp.done, rp.kept
-	rp.done, rp.kept = nil, nil
 	s.Unlock()
 	// Even as the supervisor halts: a letter that stays would be delivered twice.
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
@@ -203,10 +246,10 @@ func (rp *replay) record() error {
 	if len(kept) > 0 {
 		err = errors.Join(err, s.letters.store.SetQueued(ctx, kept, false))
 	}
-	s.Lock()
-	defer s.Unlock()
-	for _, id := range slices.Concat(done, kept) {
-		delete(s.letters.replaying, id)
+	if err == nil {
+		s.Lock()
+		rp.done, rp.kept = rp.done[len(done):], rp.kept[len(kept):]
+		s.Unlock()
 	}
 	return err
 }
