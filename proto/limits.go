@@ -18,6 +18,8 @@ const (
 	maxFrameOutputs = 2 * MaxItems
 	// MaxNesting is the deepest that CBOR items may nest.
 	MaxNesting = 32
+	// MaxSeries bounds the series that a supervisor keeps of one gear's own metrics.
+	MaxSeries = 2000
 	// BatchBytes is the size at which a sender closes a frame and starts the next.
 	BatchBytes = 128 << 10
 	// EmitBytes bounds a worker's unsettled emits; one message always fits.

@@ -50,6 +50,7 @@ type gear struct {
 
 	posted       postedLetters
 	counts       Counts
+	meters       meters
 	failedInARow int
 	refusedBy    string
 	movedAt      time.Time
@@ -64,7 +65,7 @@ func (s *Supervisor) newGear(plan *gearPlan) *gear {
 	g.log = s.options.Log.With().Str("gear", g.name).Logger()
 	g.noisyLog = g.log.Sample(&zerolog.BurstSampler{Burst: 20, Period: time.Second})
 	g.inbox = inbox{name: "gear " + g.name, capacity: minInbox, arrived: g.wake}
-	g.room = g.wake
+	g.room, g.meters = g.wake, newMeters(g.name)
 	g.kept = map[string][]byte{}
 	return g
 }

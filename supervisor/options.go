@@ -49,6 +49,8 @@ type Options struct {
 	MaxMessage int
 	// Memory bounds the resident bytes of all gears together, by replacing the largest. Default: no limit.
 	Memory int64
+	// NoMetrics turns the collection of metrics off, in the workers too.
+	NoMetrics bool
 	// DrainTimeout is how long a drain may take before what is left is given up. Default: 25 s.
 	DrainTimeout time.Duration
 }

@@ -138,6 +138,9 @@ func (g *gear) takeFresh(w *worker, room int) []*task {
 			tap.offer(t.port, &t.parcel)
 		}
 	}
+	if g.sup.tracer != nil {
+		g.beginSpans(tasks)
+	}
 	g.held += n
 	g.counts.In += uint64(n)
 	g.inbox.shrunk()
@@ -221,6 +224,9 @@ func (t *task) answerSize() int {
 // release sends a task's outputs on their way, all in one step, and lets go of it.
 func (g *gear) release(t *task) {
 	failure := g.judge(t)
+	if g.sup.tracer != nil {
+		g.endSpan(t, failure)
+	}
 	if failure == nil || (failure.Kind == KindFailed && g.policy(t.receipt) != scenario.Reject) {
 		g.forward(t)
 	}

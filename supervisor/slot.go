@@ -79,6 +79,7 @@ func (s *slot) runWorker() {
 	w := &worker{gear: g, slot: s, plan: s.plan, startedAt: time.Now()}
 	configure := s.plan.configure
 	configure.Kept, configure.SourceEnded, configure.Restarted = maps.Clone(g.kept), !g.sourceOpen && !s.standby, g.everReady
+	configure.NoMetrics, configure.Traced = sup.options.NoMetrics, sup.tracer != nil
 	if s.everFilled {
 		g.counts.Restarts++
 	}
@@ -173,6 +174,7 @@ func (w *worker) read() error {
 		if err != nil {
 			return err
 		}
+		g.record(frame)
 		sup.Lock()
 		// What a worker said before we killed it still counts, unless it never had traffic.
 		if w.cause == nil || (w.ready != nil && !w.slot.standby) {

@@ -50,6 +50,7 @@ type Supervisor struct {
 	reloading  sync.Mutex
 
 	ledger
+	exporters
 	gears   []*gear
 	stdin   *stdin
 	stdout  *outlet
@@ -170,6 +171,7 @@ func (s *Supervisor) start() {
 	if s.halted {
 		return
 	}
+	s.startExporters()
 	for _, g := range s.gears {
 		g.addSlots(g.plan, false)
 	}
@@ -324,6 +326,7 @@ func (s *Supervisor) Close() error {
 	s.Lock()
 	s.abandon()
 	s.Unlock()
+	s.closeExporters()
 	err := s.keeper.Close()
 	if s.lane != nil {
 		s.lane.close()

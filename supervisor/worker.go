@@ -256,6 +256,7 @@ func (w *worker) onResult(result *proto.Result, now time.Time) error {
 	if w.firstID != firstID {
 		w.progressAt = now
 	}
+	g.meters.processing.Observe(len(result.Answers), now.Sub(w.busyAt))
 	w.window.Observe(len(result.Answers), now.Sub(w.busyAt))
 	w.answered, w.waitingOn, w.busyAt, g.movedAt = true, "", now, now
 	g.fitInbox()
@@ -323,7 +324,9 @@ func (w *worker) accept(item *proto.Item, p parcel) {
 		g.inbox.put(p)
 		return
 	}
-	w.relaying++
+	if w.relaying++; g.sup.tracer != nil {
+		w.traceEmit(item, &p)
+	}
 	if item.Failure != nil {
 		g.fail(p, g.failureFrom(item.Failure))
 		return

@@ -62,6 +62,7 @@ type supervisorFlags struct {
 	maxMessage   size
 	drainTimeout time.Duration
 	logLevel     level
+	noMetrics    bool
 	logBook      control.LogBook
 }
 
@@ -80,6 +81,7 @@ func (f *supervisorFlags) add(flags *pflag.FlagSet, logLevel zerolog.Level) {
 	addSetFlag(flags, &f.set)
 	flags.Var(&f.maxMessage, "max-message", "the largest message, at most 32MiB")
 	flags.DurationVar(&f.drainTimeout, "drain-timeout", supervisor.DefaultDrainTimeout, "how long a drain may take after SIGINT or SIGTERM")
+	flags.BoolVar(&f.noMetrics, "no-metrics", false, "collect no metrics, in the workers either")
 	flags.Var(&f.logLevel, "log-level", "debug, info, warn, error or off")
 }
 
@@ -92,7 +94,7 @@ func (f *supervisorFlags) options(engine *supervisor.Engine) (supervisor.Options
 	}
 	return supervisor.Options{
 		Engine: engine, Log: newLogger(f.logLevel.Level, &f.logBook), LogLevel: f.logLevel.Level,
-		MaxMessage: int(f.maxMessage), DrainTimeout: f.drainTimeout,
+		MaxMessage: int(f.maxMessage), DrainTimeout: f.drainTimeout, NoMetrics: f.noMetrics,
 	}, nil
 }
 

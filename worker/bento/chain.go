@@ -72,12 +72,13 @@ func (c *chain) run(batch service.MessageBatch) ([]service.MessageBatch, error) 
 // shortcut takes one message through a pure chain, with quicker JSON than the
 // engine's, appending what it encodes to *buf. It declines whatever is out of
 // the ordinary, failures included, so that only the engine ever decides those.
-func (c *chain) shortcut(item *proto.Item, port string, buf *[]byte) (out proto.Output, kept, ok bool) {
+// If a mapping deletes the message, left counts that one and those after it.
+func (c *chain) shortcut(item *proto.Item, port string, buf *[]byte) (out proto.Output, left int, ok bool) {
 	if _, failed := item.Meta[proto.MetaError]; failed {
-		return out, false, false
+		return out, 0, false
 	}
 	if len(c.mappings) == 0 {
-		return proto.Output{Port: port, Unchanged: true}, true, true
+		return proto.Output{Port: port, Unchanged: true}, 0, true
 	}
 	msg := service.NewMessage(item.Body)
 	var document any
@@ -92,7 +93,7 @@ func (c *chain) shortcut(item *proto.Item, port string, buf *[]byte) (out proto.
 		setMeta(msg, item, who)
 	}
 	mutated := false
-	for _, m := range c.mappings {
+	for i, m := range c.mappings {
 		var err error
 		if mutated = mutated || m.mutates; m.mutates {
 			msg, err = msg.BloblangMutate(m.executor)
@@ -100,7 +101,7 @@ func (c *chain) shortcut(item *proto.Item, port string, buf *[]byte) (out proto.
 			msg, err = msg.BloblangQuery(m.executor)
 		}
 		if err != nil || msg == nil {
-			return out, false, err == nil
+			return out, len(c.mappings) - i, err == nil
 		}
 	}
 
@@ -109,13 +110,13 @@ func (c *chain) shortcut(item *proto.Item, port string, buf *[]byte) (out proto.
 		out = outputWithBody(port, body, &item.Message)
 	} else if !mutated && sameValue(result, document) {
 		if list, isList := document.([]any); isList && len(list) == 0 {
-			return out, false, false // All empty arrays have one address.
+			return out, 0, false // All empty arrays have one address.
 		}
 		out = proto.Output{Port: port, Unchanged: true} // No mapping set the root, so the bytes stand as they came.
 	} else {
 		start := len(*buf)
 		if *buf, ok = fastjson.Append(*buf, result); !ok {
-			return out, false, false
+			return out, 0, false
 		}
 		out = proto.Output{Port: port, Body: (*buf)[start:]}
 	}
@@ -124,7 +125,7 @@ func (c *chain) shortcut(item *proto.Item, port string, buf *[]byte) (out proto.
 			out.Meta = meta
 		}
 	}
-	return out, true, true
+	return out, 0, true
 }
 
 // sameValue reports whether result is the very object or array that document

@@ -46,11 +46,12 @@ func check(spec *scenario.Gear) (engine.Traits, scenario.Problems) {
 		return engine.Traits{}, c.problems
 	}
 	c.checkPlan(plan)
+	metrics := c.checkTelemetry()
 	if len(c.problems.Errors()) == 0 {
 		c.dryRun(g)
 	}
 	plan.Settings = map[string]any{
-		settingConfig: text, settingOnError: string(spec.Supervise.OnError),
+		settingConfig: text, settingMetrics: metrics, settingOnError: string(spec.Supervise.OnError),
 		settingAttempts: spec.Supervise.Attempts, settingStartTimeout: spec.Supervise.StartTimeout.Milliseconds(),
 	}
 	plan.HTTPAddress, plan.LogLevel = config.HTTPAddress(spec.Bento), config.LogLevel(spec.Bento)
@@ -116,14 +117,18 @@ func (c *checker) lintMappings() (found bool) {
 	return found
 }
 
-func (c *checker) checkPlan(plan *config.Plan) {
-	for _, problem := range plan.Problems {
+func (c *checker) reportAll(root *yaml.Node, problems []config.Problem) {
+	for _, problem := range problems {
 		say := c.report
 		if problem.Warning {
 			say = c.warn
 		}
-		say(config.LineOf(c.root, problem.Path), problem.Text, problem.Hint)
+		say(config.LineOf(root, problem.Path), problem.Text, problem.Hint)
 	}
+}
+
+func (c *checker) checkPlan(plan *config.Plan) {
+	c.reportAll(c.root, plan.Problems)
 	if c.spec.Supervise.Replicas > 1 && plan.InMemory != "" {
 		c.problems = append(c.problems, c.spec.Problem("supervise.replicas",
 			fmt.Sprintf("the gear has %s, which replicas would not share", plan.InMemory), "use pipeline.threads instead"))

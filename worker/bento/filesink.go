@@ -22,12 +22,14 @@ type fileSink struct {
 	session *session.Session
 	file    *os.File
 	buf     []byte
+	// sent counts the lines that it has written.
+	sent *series
 	// start is the size that the file had before this gear wrote to it, or -1 until that is known.
 	start int64
 }
 
-func newFileSink(path string, s *session.Session) *fileSink {
-	sink := &fileSink{path: filepath.Clean(path), session: s, start: -1}
+func newFileSink(path string, s *session.Session, sent *series) *fileSink {
+	sink := &fileSink{path: filepath.Clean(path), session: s, sent: sent, start: -1}
 	if start, err := strconv.ParseInt(string(s.Config.Kept[keptSinkStart+sink.path]), 10, 64); err == nil {
 		sink.start = start
 	}
@@ -58,6 +60,7 @@ func (f *fileSink) write(answers []proto.Answer) {
 	}
 	if err == nil {
 		f.session.Count(0, lines)
+		f.sent.Incr(int64(lines))
 	}
 }
 

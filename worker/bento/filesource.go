@@ -107,6 +107,8 @@ func (g *gear) emitFile(ctx context.Context, at cursor) bool {
 		}
 		if port != proto.PortSelf {
 			s.Count(len(items), 0)
+			g.standIns.received.Incr(int64(len(items)))
+			g.standIns.sent.Incr(int64(len(items)))
 		}
 		at.Offset, at.Count, at.Incomplete = file.offset(), file.count, file.incomplete || refused.Load()
 		_ = s.Emit(context.Background(), items, map[string][]byte{keptCursor: mustJSON(at)}, func(some bool) {

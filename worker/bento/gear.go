@@ -16,6 +16,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/internal/scenario"
+	"github.com/gearbox-project/gearbox/internal/telemetry"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
@@ -54,6 +55,11 @@ type gear struct {
 	resources           *service.Resources
 	input               *service.OwnedInput
 	files               *fileReader
+
+	// metrics is nil in a dry run, and tracer unless spans are sent.
+	metrics  *exporter
+	standIns standIns
+	tracer   *telemetry.Tracer
 
 	pipeline *pipeline
 	inline   *inline
@@ -107,7 +113,7 @@ func (g *gear) environment() (*service.Environment, error) {
 	}
 	env.UseBloblangEnvironment(g.bloblang)
 	return env, errors.Join(g.registerHost(env), g.registerInputs(env), g.registerOutputs(env), g.registerGuards(env),
-		g.registerSubprocess(env), registerPolicy(env), g.registerExporter(env), g.log.registerCrash(env))
+		g.registerSubprocess(env), registerPolicy(env), g.registerObserver(env), g.log.registerCrash(env))
 }
 
 // build runs the constructors of the stream, and returns once all have succeeded.
@@ -123,7 +129,7 @@ func (g *gear) build() error {
 	}
 	root := g.plan.Stream(config.Run{Dry: g.session == nil, SourceEnded: g.sourceEnded()})
 	if g.session != nil {
-		g.plan.Observe(g.session.Config.Traced)
+		g.plan.Observe(g.tracer != nil)
 	}
 	text, err := config.Render(root)
 	if err != nil {
@@ -154,10 +160,13 @@ func (g *gear) build() error {
 
 // start does all of the set-up that can fail.
 func (g *gear) start() error {
+	if err := g.startObserving(); err != nil {
+		return err
+	}
 	if err := g.build(); err != nil {
 		return errors.New(explain(err))
 	}
-	if g.servesInline() {
+	if g.standIns = g.newStandIns(); g.servesInline() {
 		g.inline = newInline(g)
 	}
 	return g.routes.listen(g.plan, g.maxMessage())
@@ -199,6 +208,7 @@ func (g *gear) run() error {
 	case err := <-g.stopped:
 		g.routes.shutDown()
 		s.Flush()
+		g.stopObserving()
 		if s.Working.Err() == nil {
 			return fmt.Errorf("the gear's output closed by itself: %w", errors.Join(err, service.ErrNotConnected))
 		}
@@ -208,6 +218,7 @@ func (g *gear) run() error {
 
 // deliver takes a batch from the supervisor.
 func (g *gear) deliver(batch *proto.Deliver) {
+	g.standIns.received.Incr(int64(len(batch.Items)))
 	if g.inline != nil {
 		g.inline.deliver(batch)
 		return

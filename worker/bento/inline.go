@@ -36,7 +36,7 @@ func (g *gear) servesInline() bool {
 func newInline(g *gear) *inline {
 	in := &inline{gear: g, port: g.plan.DirectPort}
 	if g.plan.DirectFile != "" {
-		in.sink = newFileSink(g.plan.DirectFile, g.session)
+		in.sink = newFileSink(g.plan.DirectFile, g.session, g.standIns.sent)
 	} else if g.ownChain.pure && len(g.ownChain.mappings) > 0 {
 		in.lanes = make(chan *proto.Deliver)
 		for range runtime.GOMAXPROCS(0) {
@@ -66,16 +66,21 @@ func (in *inline) answer(batch *proto.Deliver, memory *session.Scratch) {
 	if in.sink != nil {
 		replies.Before = in.sink.write
 	}
+	counts, sent := in.gear.standIns.newTally(), 0
 	for i := range batch.Items {
 		item := &batch.Items[i]
-		answer := in.process(item, memory)
+		answer := in.process(item, memory, counts)
 		if in.sink != nil {
 			spellOut(answer.Outputs, item)
+		} else {
+			sent += len(answer.Outputs)
 		}
 		if replies.Add(&item.Message, answer) {
 			memory.Reset()
 		}
 	}
+	in.gear.standIns.addTally(counts)
+	in.gear.standIns.sent.Incr(int64(sent))
 	replies.Flush()
 	memory.Reset()
 }
@@ -88,15 +93,15 @@ func spellOut(outputs []proto.Output, input *proto.Item) {
 	}
 }
 
-func (in *inline) process(item *proto.Item, memory *session.Scratch) proto.Answer {
+func (in *inline) process(item *proto.Item, memory *session.Scratch, counts tally) proto.Answer {
 	g, first := in.gear, len(memory.Outputs)
 	if g.omits(item) {
 		return proto.Answer{}
 	}
 	chain := g.chainFor(item.Port)
-	if chain.pure {
-		if out, kept, ok := chain.shortcut(item, in.port, &memory.Bodies); ok {
-			if kept {
+	if chain.pure && !g.isSampled(item) {
+		if out, left, ok := chain.shortcut(item, in.port, &memory.Bodies); ok {
+			if counts.note(chain, left); left == 0 {
 				memory.Outputs = append(memory.Outputs, out)
 			}
 			return proto.Answer{Outputs: memory.Outputs[first:]}
@@ -105,7 +110,7 @@ func (in *inline) process(item *proto.Item, memory *session.Scratch) proto.Answe
 
 	msg, who := service.NewMessage(item.Body), identityOf(&item.Message)
 	setMeta(msg, item, who)
-	batches, err := chain.run(service.MessageBatch{msg})
+	batches, err := chain.run(service.MessageBatch{g.inSpan(msg, item.Meta)})
 	if err != nil {
 		return g.noted(proto.Answer{Failure: &proto.Failure{Reason: proto.Text(err.Error())}})
 	}

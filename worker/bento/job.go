@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/gearbox-project/gearbox/proto"
 )
@@ -50,6 +51,8 @@ type ticket struct {
 	processed []service.MessageBatch
 	// emitted counts its outputs that stood alone.
 	emitted atomic.Int64
+	// span is set for a traced message of the gear's own input.
+	span trace.Span
 }
 
 type (
@@ -59,6 +62,7 @@ type (
 )
 
 func (t *ticket) attach(msg *service.Message) *service.Message {
+	msg = t.job.gear.inSpan(msg, t.input.Meta)
 	return msg.WithContext(context.WithValue(msg.Context(), ticketKey{}, t))
 }
 

@@ -134,6 +134,7 @@ func (p *pipeline) output(next *pass) {
 		for _, batch := range next.results {
 			batch = g.guard(context.Background(), batch, config.GuardEarly, "")
 			err = errors.Join(err, g.writePort(context.Background(), batch, port))
+			g.standIns.sent.Incr(int64(len(batch)))
 		}
 		next.done(err)
 		return

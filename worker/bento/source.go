@@ -88,6 +88,9 @@ func (g *gear) admit(batch service.MessageBatch) *job {
 			msg.MetaSetMut(proto.MetaTraceID, traceID)
 			t.input.Meta = map[string]string{proto.MetaTraceID: traceID}
 		}
+		if g.tracer != nil {
+			g.beginSpan(t)
+		}
 		t.who = identityOf(&t.input)
 		t.who.stamp(msg)
 		batch[i], j.tickets = t.attach(msg.Copy()), append(j.tickets, t)
@@ -119,7 +122,9 @@ func (r *reading) finish(nack error) {
 	}
 	j.mu.Lock()
 	j.conclude(nack)
-	r.items = j.items()
+	if r.items = j.items(); j.gear.tracer != nil {
+		j.endSpans()
+	}
 	j.mu.Unlock()
 	if len(j.tickets) == 0 || len(r.items) == 0 {
 		// Nothing goes on a wire, so there is no order to wait for.

@@ -1,0 +1,18 @@
+package bento
+
+import "github.com/gearbox-project/gearbox/worker/bento/internal/config"
+
+// checkTelemetry reports on the metrics and tracer sections, which the engine never sees. It returns the first as text.
+func (c *checker) checkTelemetry() string {
+	user := c.spec.Bento
+	metrics, problems := config.CheckTelemetry(user)
+	if _, err := c.bloblang.Parse(metrics.Mapping); metrics.Mapping != "" && err != nil {
+		problems = append(problems, config.Problem{Path: "metrics.mapping", Text: "bad Bloblang: " + err.Error()})
+	}
+	text, err := config.RenderMetrics(user)
+	if err != nil {
+		problems = append(problems, config.Problem{Path: "metrics", Text: err.Error()})
+	}
+	c.reportAll(user, problems)
+	return text
+}
