@@ -162,16 +162,16 @@ func parseResult(fields raw) (*Result, error) {
 	port := cmp.Or(wire.Port, PortOut)
 	answers := make([]Answer, n)
 	singles := make([]Output, n) // One allocation serves every answer with one output.
-	total := 0
+	total, shared := 0, sharedMeta{}
 	for i := range answers {
 		switch a := &answers[i]; rest.major() {
 		case majorArray:
-			a.Outputs, rest, err = rest.cutOutputs(port, singles[i:i:i+1])
+			a.Outputs, rest, err = rest.cutOutputs(port, singles[i:i:i+1], shared)
 		case majorMap:
 			rest, err = rest.cutFailure(port, a)
 		default:
 			a.Outputs = singles[i : i+1 : i+1]
-			rest, err = rest.cutOutput(port, &singles[i])
+			rest, err = rest.cutOutput(port, &singles[i], shared)
 		}
 		if err != nil {
 			return nil, err
@@ -241,12 +241,12 @@ func (r raw) cutFailure(framePort string, a *Answer) (rest raw, err error) {
 		return nil, errors.New("an answer that is a map must hold a failure; put outputs in an array")
 	}
 	if long.Outputs != nil {
-		a.Outputs, _, err = long.Outputs.cutOutputs(framePort, nil)
+		a.Outputs, _, err = long.Outputs.cutOutputs(framePort, nil, sharedMeta{})
 	}
 	return rest, err
 }
 
-func (r raw) cutOutputs(framePort string, room []Output) (outputs []Output, rest raw, err error) {
+func (r raw) cutOutputs(framePort string, room []Output, shared sharedMeta) (outputs []Output, rest raw, err error) {
 	n, rest, err := r.openArray("outputs")
 	if n <= cap(room) {
 		outputs = room[:n]
@@ -254,12 +254,12 @@ func (r raw) cutOutputs(framePort string, room []Output) (outputs []Output, rest
 		outputs = make([]Output, n)
 	}
 	for i := 0; i < n && err == nil; i++ {
-		rest, err = rest.cutOutput(framePort, &outputs[i])
+		rest, err = rest.cutOutput(framePort, &outputs[i], shared)
 	}
 	return outputs, rest, err
 }
 
-func (r raw) cutOutput(framePort string, o *Output) (rest raw, err error) {
+func (r raw) cutOutput(framePort string, o *Output, shared sharedMeta) (rest raw, err error) {
 	o.Port = framePort
 	switch {
 	case r[0] == cborNull:
@@ -268,6 +268,9 @@ func (r raw) cutOutput(framePort string, o *Output) (rest raw, err error) {
 	case r.major() != majorMap:
 		o.Body, rest, err = r.cutBody()
 		return rest, err
+	}
+	if rest, ok := r.cutUsualOutput(o, shared); ok {
+		return rest, nil
 	}
 	var long longForm
 	if rest, err = decMode.UnmarshalFirst(r, &long); err != nil {

@@ -185,3 +185,38 @@ func (u UUID) appendDashed(dst []byte) []byte {
 	}
 	return hex.AppendEncode(dst, u[10:])
 }
+
+// sharedMeta holds the metadata that one frame's outputs have had, by its
+// bytes. A gear that sets a key mostly sets one of a few values.
+type sharedMeta map[string]map[string]string
+
+// cutUsualOutput reads the map form of an output that has metadata, and perhaps a body and a port before it.
+func (r raw) cutUsualOutput(o *Output, shared sharedMeta) (rest raw, ok bool) {
+	c, out := cursor{rest: r}, Output{Port: o.Port, Unchanged: true}
+	fields := c.head(majorMap)
+	key := c.span(majorText)
+	if string(key) == "body" {
+		out.Body, out.Unchanged, key, fields = c.span(majorBytes), false, c.span(majorText), fields-1
+	}
+	if string(key) == "port" {
+		out.Port, key, fields = cmp.Or(c.text(), o.Port), c.span(majorText), fields-1
+	}
+	c.expect(string(key) == "meta" && fields == 1)
+	meta := c
+	for n := 2 * c.head(majorMap); n > 0 && !c.lost; n-- {
+		c.span(majorText)
+	}
+	if c.lost {
+		return nil, false
+	}
+	text := meta.rest[:len(meta.rest)-len(c.rest)]
+	if out.Meta = shared[string(text)]; out.Meta == nil {
+		if out.Meta = meta.textMap(); meta.lost {
+			return nil, false
+		} else if len(shared) < 32 {
+			shared[string(text)] = out.Meta
+		}
+	}
+	*o = out
+	return c.rest, true
+}

@@ -1,5 +1,7 @@
 package proto
 
+import "maps"
+
 // inherited is the metadata that an output keeps even if its gear replaces the rest.
 var inherited = [...]string{MetaTraceID, MetaTraceParent, MetaRefID, MetaPath}
 
@@ -24,7 +26,7 @@ func NewLineage(input Message, gear string, count int) Lineage {
 	return l
 }
 
-// Message returns the index-th output as a message. It takes over out.Meta.
+// Message returns the index-th output as a message.
 func (l *Lineage) Message(index int, out *Output) Message {
 	m := l.base
 	if !out.Unchanged {
@@ -38,8 +40,8 @@ func (l *Lineage) Message(index int, out *Output) Message {
 	}
 	m.Meta = out.Meta
 	for _, key := range inherited {
-		if value, ok := l.base.Meta[key]; ok && (m.Meta[key] == "" || m.Meta[key] == l.oldMeta[key]) {
-			m.Meta[key] = value
+		if value, ok := l.base.Meta[key]; ok && m.Meta[key] != value && (m.Meta[key] == "" || m.Meta[key] == l.oldMeta[key]) {
+			m = m.WithMeta(key, value)
 		}
 	}
 	assigned := m.ID
@@ -47,16 +49,16 @@ func (l *Lineage) Message(index int, out *Output) Message {
 	if m.ID == l.oldID {
 		m.ID = assigned // The gear only handed back the ID that it was shown.
 	} else if m.ID != assigned && m.Meta[MetaTraceID] == "" {
-		m.Meta[MetaTraceID] = l.base.TraceID() // A new ID must not start a new trace.
+		m = m.WithMeta(MetaTraceID, l.base.TraceID()) // A new ID must not start a new trace.
 	}
 	return m
 }
 
-// AdoptID moves a UUID in m's MetaID entry, if there is one, to m.ID. It changes m.Meta in place.
+// AdoptID moves a UUID in m's MetaID entry, if there is one, to m.ID.
 func (m *Message) AdoptID() {
 	if text, ok := m.Meta[MetaID]; ok {
 		if id, err := ParseUUID(text); err == nil && !id.IsZero() {
-			m.ID = id
+			m.ID, m.Meta = id, maps.Clone(m.Meta)
 			delete(m.Meta, MetaID)
 		}
 	}
