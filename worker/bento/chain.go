@@ -23,22 +23,17 @@ type chain struct {
 	// machinery, and no result can tell.
 	mappings []mapping
 	pure     bool
-	// What the mappings look at. The shortcut leaves out what they cannot see.
-	readsMeta, readsDocument, readsBytes bool
+	sight    sight
 }
 
 type mapping struct {
+	text     string
 	executor *bloblang.Executor
 	mutates  bool
 }
 
-var (
-	// impure is what counts, remembers or sleeps, and what hides code from these patterns.
-	impure        = regexp.MustCompile(`\b(count|counter|random_int|import|from|from_all|bloblang|tracing_\w+)\s*[("]`)
-	readsMeta     = regexp.MustCompile(`@|\b(meta|metadata|root_meta)\b`)
-	readsBytes    = regexp.MustCompile(`\bcontent\s*\(`)
-	readsDocument = regexp.MustCompile(`\b(this|json)\b`)
-)
+// impure is what counts, remembers or sleeps, and what hides code from a look at the text.
+var impure = regexp.MustCompile(`\b(count|counter|random_int|import|from|from_all|bloblang|tracing_\w+)\s*[("]`)
 
 func newChain(processors []*service.OwnedProcessor, configs []config.Processor, env *bloblang.Environment) *chain {
 	c := &chain{processors: processors, pure: true}
@@ -48,20 +43,15 @@ func newChain(processors []*service.OwnedProcessor, configs []config.Processor, 
 		if processor.Mapping == "" || err != nil || impure.MatchString(code) || callsPlugin(code) {
 			return &chain{processors: processors}
 		}
-		c.mappings = append(c.mappings, mapping{executor: executor, mutates: processor.Mutates})
-		c.readsMeta = c.readsMeta || readsMeta.MatchString(code)
-		c.readsBytes = c.readsBytes || readsBytes.MatchString(code)
-		c.readsDocument = c.readsDocument || processor.Mutates || readsDocument.MatchString(code)
+		c.mappings = append(c.mappings, mapping{text: processor.Mapping, executor: executor, mutates: processor.Mutates})
 	}
+	c.sight = sightOf(c.mappings)
 	return c
 }
 
 func (c *chain) then(next *chain) *chain {
-	return &chain{
-		processors: slices.Concat(c.processors, next.processors), mappings: slices.Concat(c.mappings, next.mappings),
-		pure: c.pure && next.pure, readsMeta: c.readsMeta || next.readsMeta,
-		readsDocument: c.readsDocument || next.readsDocument, readsBytes: c.readsBytes || next.readsBytes,
-	}
+	mappings := slices.Concat(c.mappings, next.mappings)
+	return &chain{processors: slices.Concat(c.processors, next.processors), mappings: mappings, pure: c.pure && next.pure, sight: sightOf(mappings)}
 }
 
 // run is the engine's own way through the chain.
@@ -82,15 +72,14 @@ func (c *chain) shortcut(item *proto.Item, port string, buf *[]byte) (out proto.
 	}
 	msg := service.NewMessage(item.Body)
 	var document any
-	if c.readsDocument && !c.readsBytes {
-		if document = fastjson.Decode(item.Body); document != nil {
+	if c.sight.document && !c.sight.bytes {
+		if document = fastjson.Decode(item.Body, c.sight.seesField); document != nil {
 			msg.SetStructuredMut(document)
 		}
 	}
 	var who identity
-	if c.readsMeta {
-		who = identityOf(&item.Message)
-		setMeta(msg, item, who)
+	if c.sight.meta {
+		who = c.sight.showMeta(msg, item)
 	}
 	mutated := false
 	for i, m := range c.mappings {
@@ -120,10 +109,8 @@ func (c *chain) shortcut(item *proto.Item, port string, buf *[]byte) (out proto.
 		}
 		out = proto.Output{Port: port, Body: (*buf)[start:]}
 	}
-	if c.readsMeta {
-		if meta := metaOf(msg, who, item.Meta); !proto.SameMeta(meta, item.Meta) {
-			out.Meta = meta
-		}
+	if c.sight.meta {
+		out.Meta = c.sight.metaAfter(msg, item, who)
 	}
 	return out, 0, true
 }

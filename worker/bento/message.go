@@ -33,9 +33,12 @@ func (who identity) stamp(msg *service.Message) {
 	}
 }
 
+// isOwn reports whether a delivery is one that the gear's own input read.
+func isOwn(item *proto.Item) bool { return item.Port == proto.PortSelf || item.Port == proto.PortStdin }
+
 // setMeta gives msg the metadata of a delivery.
 func setMeta(msg *service.Message, item *proto.Item, who identity) {
-	own := item.Port == proto.PortSelf || item.Port == proto.PortStdin
+	own := isOwn(item)
 	copyMeta(msg, item.Meta, own)
 	who.stamp(msg)
 	if !own {
@@ -48,18 +51,22 @@ func setMeta(msg *service.Message, item *proto.Item, who identity) {
 	}
 }
 
-// copyMeta sets meta on msg. What a file input gives as numbers travels as
-// text, and with fromFile becomes numbers again.
 func copyMeta(msg *service.Message, meta map[string]string, fromFile bool) {
 	for key, value := range meta {
-		if fromFile && (key == "mod_time_unix" || key == "csv_row") {
-			if n, err := strconv.ParseInt(value, 10, 64); err == nil {
-				msg.MetaSetMut(key, n)
-				continue
-			}
-		}
-		msg.MetaSetMut(key, value)
+		copyEntry(msg, key, value, fromFile)
 	}
+}
+
+// copyEntry sets one key on msg. What a file input gives as numbers travels as
+// text, and with fromFile becomes numbers again.
+func copyEntry(msg *service.Message, key, value string, fromFile bool) {
+	if fromFile && (key == "mod_time_unix" || key == "csv_row") {
+		if n, err := strconv.ParseInt(value, 10, 64); err == nil {
+			msg.MetaSetMut(key, n)
+			return
+		}
+	}
+	msg.MetaSetMut(key, value)
 }
 
 // metaOf returns msg's metadata as it goes on a wire: without what only restates who it is.

@@ -45,6 +45,16 @@ func SplitStatements(mapping string) string {
 	return editCode(mapping, func(code string) string { return strings.ReplaceAll(code, ";", "\n") })
 }
 
+// endComment adds the line break without which the engine refuses a comment after the last statement.
+func endComment(mapping string) string {
+	if spans := notCode.FindAllStringIndex(mapping, -1); spans != nil {
+		if last := spans[len(spans)-1]; last[1] == len(mapping) && mapping[last[0]] == '#' {
+			return mapping + "\n"
+		}
+	}
+	return mapping
+}
+
 // Unsplit takes a line and a column, from 1, of what SplitStatements made of a
 // mapping, and returns them for the mapping itself.
 func Unsplit(mapping string, line, column int) (int, int) {

@@ -146,7 +146,7 @@ func Tidy(user *yaml.Node) *yaml.Node {
 			remove(root, key)
 		}
 	}
-	EachMapping(root, func(mapping *yaml.Node) { mapping.Value = SplitStatements(mapping.Value) })
+	EachMapping(root, func(mapping *yaml.Node) { mapping.Value = endComment(SplitStatements(mapping.Value)) })
 	eachEntry(root, func(key string, value *yaml.Node) {
 		// -s input.file.paths=x, as Bento reads it.
 		if key == "paths" && value.Kind == yaml.ScalarNode && value.Line == 0 {

@@ -17,8 +17,10 @@ const maxDepth = 500
 
 // Decode returns the object or array in text, with json.Number for numbers. For
 // any other text it returns nil. The result shares text's memory, which must not change.
-func Decode(text []byte) any {
-	d := decoder{text: unsafe.String(unsafe.SliceData(text), len(text))}
+//
+// Where needed turns down a field of the outermost object, its value may be one that only Append understands.
+func Decode(text []byte, needed func(field string) bool) any {
+	d := decoder{text: unsafe.String(unsafe.SliceData(text), len(text)), needed: needed}
 	if c := d.peek(); c != '{' && c != '[' {
 		return nil
 	}
@@ -30,8 +32,9 @@ func Decode(text []byte) any {
 }
 
 type decoder struct {
-	text string
-	at   int
+	text   string
+	at     int
+	needed func(field string) bool
 }
 
 // peek skips white space and returns the next byte, or 0 at the end.
@@ -98,7 +101,14 @@ func (d *decoder) object(depth int) (any, bool) {
 		if !ok || !d.skip(':') {
 			return nil, false
 		}
-		value, ok := d.value(depth)
+		var value any
+		if c := d.peek(); depth == 1 && (c == '{' || c == '[') && !d.needed(key) {
+			start := d.at
+			ok = d.pass(depth)
+			value = opaque(d.text[start:d.at])
+		} else {
+			value, ok = d.value(depth)
+		}
 		if more = d.skip(','); !ok || (!more && !d.skip('}')) {
 			return nil, false
 		}

@@ -11,7 +11,7 @@ import (
 )
 
 // Append appends value as encoding/json writes it with HTML escaping off. Where
-// that would fail, it returns dst as it was and false.
+// that would fail, or the value is very deep, it returns dst as it was and false.
 func Append(dst []byte, value any) ([]byte, bool) {
 	if out, ok := appendValue(dst, value, 0); ok {
 		return out, true
@@ -28,13 +28,19 @@ func appendValue(dst []byte, value any, depth int) ([]byte, bool) {
 			return append(dst, v...), true
 		}
 	case map[string]any:
-		if v != nil && depth < maxDepth {
+		if depth >= maxDepth {
+			return dst, false
+		} else if v != nil {
 			return appendObject(dst, v, depth+1)
 		}
 	case []any:
-		if v != nil && depth < maxDepth {
+		if depth >= maxDepth {
+			return dst, false
+		} else if v != nil {
 			return appendArray(dst, v, depth+1)
 		}
+	case opaque:
+		return (&decoder{text: string(v)}).rewrite(dst), true
 	case bool:
 		return strconv.AppendBool(dst, v), true
 	case nil:

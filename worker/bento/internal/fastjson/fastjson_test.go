@@ -10,6 +10,8 @@ import (
 	"time"
 )
 
+func all(string) bool { return true }
+
 func standardDecode(text []byte) any {
 	var value any
 	decoder := json.NewDecoder(bytes.NewReader(text))
@@ -39,12 +41,13 @@ func assertEncodesAsStandard(t *testing.T, value any) {
 func FuzzDecode(f *testing.F) {
 	for _, seed := range []string{
 		`{}`, `[]`, ` [1, -0.5e+3, true, false, null] `, `{"a":{"b":["c"]},"a":2}`, `{"long plain key here":"é\n\u00e9\ud83d\ude00\ud800"}`,
+		`{"k": { "b" : [1 , true,{"\u0061":1,"a":"\/"}], "a":null , "b":{} }, "l":[ ]}`, `{"k":{"a":1,}}`, `{"k":[1}}`,
 		`[01]`, `[1.]`, `[-]`, `[1,]`, `{"a":1,}`, `{"a" 1}`, `[] []`, `"text"`, "[\"\xff\"]", "[\"tab\there\"]", `["\`, `[tru]`, "[]\x00", "",
 	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
-		got, want := Decode(text), standardDecode(text)
+		got, want := Decode(text, all), standardDecode(text)
 		if got == nil && bytes.Count(text, []byte("["))+bytes.Count(text, []byte("{")) > maxDepth {
 			return
 		}
@@ -52,6 +55,10 @@ func FuzzDecode(f *testing.F) {
 			t.Fatalf("Decode(%q) = %#v; encoding/json gives %#v", text, got, want)
 		}
 		assertEncodesAsStandard(t, want)
+		whole, _ := Append(nil, want)
+		if lazy, _ := Append(nil, Decode(text, func(string) bool { return false })); !bytes.Equal(lazy, whole) {
+			t.Fatalf("%q left as text comes out as %s, not %s", text, lazy, whole)
+		}
 	})
 }
 
@@ -71,7 +78,7 @@ func FuzzAppend(f *testing.F) {
 }
 
 func TestDecodeDeclinesDeepNesting(t *testing.T) {
-	if Decode([]byte(strings.Repeat("[", 1e6)+strings.Repeat("]", 1e6))) != nil {
+	if Decode([]byte(strings.Repeat("[", 1e6)+strings.Repeat("]", 1e6)), all) != nil {
 		t.Fatal("a million levels were decoded")
 	}
 }
