@@ -7,6 +7,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -58,6 +59,8 @@ func call[Value any](ctx context.Context, c *Client, name string, request any, r
 	response, err := c.http.Do(post)
 	if errors.Is(err, ErrNotRunning) {
 		return fmt.Errorf("%w on %s", ErrNotRunning, c.dir)
+	} else if errors.Is(err, io.EOF) {
+		return fmt.Errorf("%w on %s any more", ErrNotRunning, c.dir)
 	} else if err != nil {
 		return fmt.Errorf("cannot reach the supervisor on %s: %w", c.dir, errors.Unwrap(err))
 	}
