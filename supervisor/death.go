@@ -129,7 +129,7 @@ func (w *worker) died(death link.Death) {
 // there is no doubt. It returns the tasks that are left to replay.
 func (w *worker) blame(held []*task, kind Kind, death Death) (left []*task, probing, convicted bool) {
 	for _, t := range held {
-		t.trouble.suspect = true
+		t.trouble.suspect, t.trouble.diedAlone = true, t == w.probe
 	}
 	firstAndOnly := len(held) == 1 && !w.answered
 	if !firstAndOnly {
@@ -142,7 +142,18 @@ func (w *worker) blame(held []*task, kind Kind, death Death) (left []*task, prob
 	t.trouble.verdict = &Failure{Gear: g.name, Kind: kind, Exit: death.Exit, Stderr: death.Stderr,
 		Reason: fmt.Sprintf("%s on each of %d attempts: %s", whatItDid[kind], t.trouble.attempts, death.Summary())}
 	g.complete(t, proto.Answer{})
+	g.acquitTheRest()
 	return nil, true, true
+}
+
+// acquitTheRest goes back to batches once a culprit is found. The next in
+// line stays a suspect, as poison often comes in runs.
+func (g *gear) acquitTheRest() {
+	for i, t := range g.replay {
+		if i > 0 && !t.trouble.diedAlone {
+			t.trouble.suspect = false
+		}
+	}
 }
 
 var whatItDid = map[Kind]string{
@@ -214,6 +225,7 @@ func (g *gear) turnAway() {
 		g.releaseAnswered()
 	}
 	g.replay = nil
+	g.inbox.capacity = 2 * pace.MaxWindow // It is emptied only once in each patrol.
 	for g.inbox.parcels.Len() > 0 && !g.overflows() {
 		p := g.inbox.take()
 		g.fail(p, failure)

@@ -37,8 +37,10 @@ type task struct {
 // trouble is the history of a task that did not go through at once.
 type trouble struct {
 	// suspect: it is delivered alone, to learn whether it was the cause.
-	suspect  bool
-	attempts int
+	suspect bool
+	// diedAlone: a worker has died that was given it as a suspect.
+	diedAlone bool
+	attempts  int
 	// refusedAt is when a worker first asked for it to be retried.
 	refusedAt time.Time
 	// verdict replaces the answer's failure where the supervisor itself gave up.
@@ -97,7 +99,7 @@ func (g *gear) nextDelivery(w *worker, now time.Time) *proto.Deliver {
 func (g *gear) takeReplays(w *worker, room int) []*task {
 	n := 0
 	if g.replay[0].isSuspect() {
-		if w.count > 0 {
+		if w.count > 0 || (g.replay[0].trouble.diedAlone && !w.isFresh() && g.expectsFreshWorker()) {
 			return nil
 		}
 		n, w.probe = 1, g.replay[0]
@@ -110,6 +112,16 @@ func (g *gear) takeReplays(w *worker, room int) []*task {
 	clear(g.replay[:n])
 	g.replay = g.replay[n:]
 	return tasks
+}
+
+// expectsFreshWorker reports whether a replica has, or is about to have, a worker that has been given
+// nothing. A likely culprit waits for that one: it could kill the others by turns, and never be charged.
+func (g *gear) expectsFreshWorker() bool {
+	now := time.Now()
+	return slices.ContainsFunc(g.slots, func(s *slot) bool {
+		used := func(w *worker) bool { return w.slot == s && !w.isFresh() }
+		return !s.standby && !s.removed && !now.Before(s.startAt) && !slices.ContainsFunc(g.workers, used)
+	})
 }
 
 func (g *gear) takeFresh(w *worker, room int) []*task {

@@ -64,6 +64,7 @@ type worker struct {
 
 func (w *worker) holds() bool    { return w.ready != nil && w.ready.HoldMS > 0 }
 func (w *worker) retiring() bool { return !w.retireBy.IsZero() }
+func (w *worker) isFresh() bool  { return w.count == 0 && !w.answered }
 func (w *worker) reading() bool  { return w.ready.Source && !w.ended }
 
 // hasEndedWell reports whether the worker is a source that has exited because it was done.
