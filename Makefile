@@ -1,5 +1,6 @@
 PREFIX ?= $(HOME)/.local
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 GOLANGCI_LINT ?= $(shell command -v golangci-lint || echo "$$(go env GOPATH)/bin/golangci-lint")
 
 # The binary is static, and the tests share its build cache.
@@ -9,7 +10,7 @@ PYTHON_FILES = $(shell git ls-files '*.py' 2>/dev/null)
 PYTHON_TESTS = $(foreach file,$(PYTHON_FILES),$(if $(filter test_%.py %_test.py conftest.py,$(notdir $(file)))$(findstring /testdata/,/$(file))$(findstring /tests/,/$(file)),$(file)))
 PYTHON_SOURCES = $(filter-out $(PYTHON_TESTS),$(PYTHON_FILES))
 
-.PHONY: build run test lint lint-go lint-python bench chaos install
+.PHONY: build run test lint lint-go lint-python bench chaos install dist check-dist
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/gearbox ./cmd/gearbox
@@ -31,7 +32,8 @@ lint-go:
 lint-python:
 	$(if $(PYTHON_FILES),ruff check $(PYTHON_FILES))
 	$(if $(PYTHON_FILES),ruff format --check $(PYTHON_FILES))
-	$(if $(PYTHON_SOURCES),mypy --strict $(PYTHON_SOURCES))
+	@# One at a time, since each is a program of its own and two may share a name.
+	for file in $(PYTHON_SOURCES); do MYPYPATH=sdk/python mypy --strict --no-error-summary $$file || exit 1; done
 
 bench: build
 	go run ./bench $(BENCH)
@@ -42,3 +44,9 @@ chaos: build
 install: build
 	install -d "$(DESTDIR)$(PREFIX)/bin"
 	install -m 755 bin/gearbox "$(DESTDIR)$(PREFIX)/bin/gearbox"
+
+dist:
+	scripts/dist $(VERSION) $(PLATFORMS)
+
+check-dist:
+	scripts/check-dist

@@ -59,7 +59,7 @@ func Main(engine *supervisor.Engine, version string) int {
 	}
 	root.AddCommand(runCommand(engine), checkCommand(engine), pipeCommand(engine), statusCommand(), dlqCommand())
 	root.AddCommand(append(gearCommands(), reloadCommand(), logsCommand(), tapCommand())...)
-	root.AddCommand(conformCommand(), graphCommand(), schemaCommand())
+	root.AddCommand(initCommand(), conformCommand(), graphCommand(), schemaCommand())
 
 	cmd, err := root.ExecuteContextC(context.Background())
 	var silent exitCode
