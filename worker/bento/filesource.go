@@ -1,11 +1,14 @@
 package bento
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io"
+	"os"
 	"slices"
 	"sync/atomic"
 
@@ -15,6 +18,7 @@ import (
 
 // What a file source has the supervisor keep for its next worker.
 const (
+	keptInput  = "file_input"
 	keptPaths  = "file_paths"
 	keptCursor = "file_cursor"
 )
@@ -57,10 +61,13 @@ func (o *openFile) continues(at cursor) bool {
 func (g *gear) emitFiles() {
 	s, f := g.session, g.files
 	var at cursor
-	if json.Unmarshal(s.Config.Kept[keptPaths], &f.paths) == nil {
-		_ = json.Unmarshal(s.Config.Kept[keptCursor], &at) // There is none until a record has been accepted.
+	if input := g.fileInputIdentity(); bytes.Equal(input, s.Config.Kept[keptInput]) {
+		// An earlier worker wrote these, and before it wrote keptInput.
+		_, _ = json.Unmarshal(s.Config.Kept[keptPaths], &f.paths), json.Unmarshal(s.Config.Kept[keptCursor], &at)
 	} else {
+		s.Keep(keptCursor, mustJSON(at))
 		s.Keep(keptPaths, mustJSON(slices.Concat(f.paths, []string{})))
+		s.Keep(keptInput, input)
 	}
 	for ; at.Index < len(f.paths) && s.Reading.Err() == nil; at = (cursor{Index: at.Index + 1}) {
 		if g.emitFile(s.Reading, at) {
@@ -68,6 +75,14 @@ func (g *gear) emitFiles() {
 		}
 	}
 	s.Post(&proto.End{})
+}
+
+// fileInputIdentity is all of the config that a cursor depends on. A reload that changes it starts afresh.
+func (g *gear) fileInputIdentity() []byte {
+	var fields struct{ Paths, Scanner, Codec any }
+	_ = g.plan.FileFields.Decode(&fields) // The engine has read them already.
+	dir, _ := os.Getwd()
+	return fmt.Appendf(nil, "%q %#v", dir, fields)
 }
 
 // emitFile reports whether it is done with the file.
