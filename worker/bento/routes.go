@@ -31,6 +31,7 @@ type routes struct {
 	constructed chan struct{}
 
 	servers []*http.Server
+	door    door
 
 	mu       sync.RWMutex
 	ready    http.HandlerFunc
@@ -135,6 +136,7 @@ func listenOn(server config.Server) (net.Listener, error) {
 func (r *routes) serve(listener net.Listener, handler http.Handler) {
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	r.servers = append(r.servers, server)
+	r.door.admit(server, listener)
 	go func() { _ = server.Serve(listener) }()
 }
 

@@ -36,7 +36,12 @@ func (g *gear) readInput() {
 		context.AfterFunc(s.Reading, func() { s.Post(&proto.End{}) })
 		g.endIfAllPartsHave(0)
 	}
-	context.AfterFunc(stop, func() { _ = g.input.Close(context.Background()) })
+	context.AfterFunc(stop, func() {
+		if !g.plan.ServesOutput() {
+			g.routes.door.close()
+		}
+		_ = g.input.Close(context.Background())
+	})
 
 	// No more is read ahead than it takes to keep the gear busy, so that a drain is short.
 	ahead := 2 * max(g.plan.Concurrency, 16)

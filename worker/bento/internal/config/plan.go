@@ -87,6 +87,9 @@ type Plan struct {
 	ownOutputs map[string]bool
 }
 
+// ServesOutput reports whether callers fetch the gear's output over HTTP.
+func (p *Plan) ServesOutput() bool { return hasKind(p.all.outputs, "http_server") }
+
 // Processor is what the worker needs to know of a processor to run it quicker.
 type Processor struct {
 	// Mapping is its Bloblang, if that is all there is to it.
