@@ -1,9 +1,11 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -30,7 +32,10 @@ func (s *Supervisor) StopGear(ctx context.Context, name string) error {
 	}
 	g.stopped = true
 	g.retireAll()
-	return s.await(ctx, s.overall, func() bool { return !g.hasProcess() || !g.stopped })
+	if err := s.await(ctx, s.overall, func() bool { return !g.hasProcess() || !g.stopped }); err != nil || g.stopped {
+		return err
+	}
+	return overtaken(name, "started")
 }
 
 // StartGear starts a gear that is stopped or in back-off, and returns when it is ready.
@@ -63,15 +68,28 @@ func (s *Supervisor) bringUp(ctx context.Context, name string, replace bool) err
 	g.inbox.shrunk()
 	s.overall.Broadcast()
 
-	asked := time.Now()
-	diedSince := func() bool { return len(g.deaths) > 0 && g.deaths[len(g.deaths)-1].Time.After(asked) }
-	if err := s.await(ctx, s.overall, func() bool { return g.isUp() || g.stopped || g.finished || diedSince() }); err != nil {
-		return err
-	}
-	if !g.isUp() && diedSince() {
-		return fmt.Errorf("gear %q did not come up: %s", name, g.deaths[len(g.deaths)-1].Summary())
+	for asked := time.Now(); !g.isUp() && !g.finished; s.pause(probationPeriod) {
+		n := len(g.deaths)
+		switch {
+		case s.halted:
+			return ErrStopped
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case g.stopped:
+			return overtaken(name, "stopped")
+		case n > 0 && g.deaths[n-1].Time.After(asked):
+			return fmt.Errorf("gear %q did not come up: %s", name, g.deaths[n-1].withStderr())
+		}
 	}
 	return nil
+}
+
+func overtaken(gear, by string) error {
+	return fmt.Errorf("gear %q was %s by another command meanwhile", gear, by)
+}
+
+func (d Death) withStderr() string {
+	return strings.Join(append([]string{d.Summary()}, d.Stderr...), "\n")
 }
 
 func (g *gear) retireAll() {
@@ -83,11 +101,11 @@ func (g *gear) retireAll() {
 	g.wake.Broadcast()
 }
 
-// isUp reports whether every replica has a worker that takes messages.
+// isUp reports whether every replica has a worker that takes messages. It may let go of the lock meanwhile.
 func (g *gear) isUp() bool {
 	up := 0
-	for _, w := range g.workers {
-		if w.ready != nil && !w.retiring() && !w.dead && w.cause == nil && !w.slot.standby {
+	for _, w := range slices.Clone(g.workers) {
+		if !w.retiring() && !w.slot.standby && w.hasComeUp() {
 			up++
 		}
 	}
@@ -100,6 +118,8 @@ type tap struct {
 	messages chan proto.Message
 	bytes    atomic.Int64
 	missed   atomic.Uint64
+	// removed is closed when a reload has taken the gear away.
+	removed chan struct{}
 }
 
 func (t *tap) offer(port string, p *parcel) {
@@ -114,15 +134,20 @@ func (t *tap) offer(port string, p *parcel) {
 	}
 }
 
+// noSuchPort counts as ErrNoSuchGear, and says what it is in its own words.
+type noSuchPort struct{ error }
+
+func (noSuchPort) Is(target error) bool { return target == ErrNoSuchGear }
+
 // Tap calls see with each message that passes one of a gear's ports, until ctx
 // or the run ends or see fails. It never slows the wire: missed counts the
 // messages before this one that see was too slow for.
 func (s *Supervisor) Tap(ctx context.Context, gearName, port string, see func(m proto.Message, missed uint64) error) error {
-	t := &tap{port: port, messages: make(chan proto.Message, 4096)}
+	t := &tap{port: port, messages: make(chan proto.Message, 4096), removed: make(chan struct{})}
 	s.Lock()
 	g, err := s.find(gearName)
-	if err == nil && g.routesOf(port) == nil && !slices.Contains(g.plan.Inputs, port) && !slices.Contains(g.plan.Outputs, port) {
-		err = fmt.Errorf("%w: %q has no port %q\nhint: its ports are %v", ErrNoSuchGear, gearName, port, slices.Concat(g.plan.Inputs, g.plan.Outputs))
+	if err == nil && !slices.Contains(g.portNames(), port) {
+		err = noSuchPort{fmt.Errorf("gear %q has no port %q\nhint: its ports are: %s", gearName, port, cmp.Or(strings.Join(g.portNames(), ", "), "none"))}
 	}
 	if err != nil {
 		s.Unlock()
@@ -142,6 +167,10 @@ func (s *Supervisor) Tap(ctx context.Context, gearName, port string, see func(m 
 			err = see(m, t.missed.Swap(0))
 		case <-ctx.Done():
 			return ctx.Err()
+		case <-t.removed:
+			if len(t.messages) == 0 {
+				return fmt.Errorf("%w any more: a reload removed %q", ErrNoSuchGear, gearName)
+			}
 		case <-s.life.Done():
 			if len(t.messages) == 0 {
 				return nil

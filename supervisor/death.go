@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -169,7 +168,7 @@ func (w *worker) replace(why *cause, death Death, life pace.Life) {
 	problem := fmt.Errorf("gear %q: %s", g.name, death.Summary())
 	switch {
 	case w.slot.standby || w.slot.removed:
-		w.slot.removed, w.slot.failure = true, strings.Join(append([]string{death.Summary()}, death.Stderr...), "\n")
+		w.slot.removed, w.slot.failure = true, death.withStderr()
 	case why.unfit && (!g.everReady || why.stillborn || sup.piped):
 		sup.halt(problem)
 	case why.kind == KindSurplus && sup.piped && !g.everWorked && g.failedInARow >= pace.ConvictionStreak:
@@ -219,6 +218,9 @@ func (g *gear) turnAway() {
 		return
 	}
 	failure := &Failure{Gear: g.name, Kind: KindGearGone, Reason: "the gear had died, and its restart is never"}
+	if g.leaving {
+		failure.Reason = "a reload removed the gear, and it had not dealt with the message by the drain timeout"
+	}
 	for _, t := range g.replay {
 		t.troubled().verdict = failure
 		g.complete(t, proto.Answer{})

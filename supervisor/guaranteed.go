@@ -32,6 +32,9 @@ type lane struct {
 	rewired      *sync.Cond
 	cycleFeeders map[string][]string
 	heldBack     map[*gear]bool
+	// audiences are those of the scenario as it is now. forgetting counts the wires that are being cleared away.
+	audiences  map[string]bus.Audience
+	forgetting int
 }
 
 // fetcher brings one guaranteed wire's messages to its gear.
@@ -46,6 +49,11 @@ type fetcher struct {
 	// held counts its unsettled messages. leaving is set once its wire has left the scenario.
 	held    int
 	leaving bool
+	// excluded: what its port puts out now is not for it. handovers counts those that it still waits for.
+	excluded  bool
+	handovers int
+	// behind is what a hot wire that has taken its place may not deliver yet.
+	behind inbox
 }
 
 // fetched is the origin of one message from the bus.
@@ -93,6 +101,7 @@ func (l *lane) close() {
 }
 
 func (l *lane) rewire(w wiring, gears map[string]*gear) {
+	inUse := maps.Clone(l.storers)
 	for from, subject := range w.stored {
 		g := gears[from.Gear]
 		if l.storers[subject] == nil {
@@ -111,21 +120,22 @@ func (l *lane) rewire(w wiring, gears map[string]*gear) {
 		if i < 0 {
 			i = len(l.fetchers)
 			l.fetchers = append(l.fetchers, &fetcher{inlet: l.sup.newInlet(g), reader: l.bus.NewReader(wire.subject, wire.consumer)})
+			l.fetchers[i].excluded = wire.local && inUse[wire.subject] != nil
 		}
 		l.fetchers[i].fetchedWire, l.fetchers[i].leaving = wire, false
 	}
-	// A wire that has left is read to its end, if it has one. Until then its messages must not be tidied away.
-	audiences := maps.Clone(w.audiences)
 	for _, f := range l.fetchers {
-		if f.leaving && f.local {
-			audience := audiences[f.subject]
-			audience.Consumers = append(slices.Clip(audience.Consumers), f.consumer)
-			audiences[f.subject] = audience
-		} else if f.leaving {
-			f.stop()
+		if !f.leaving && f.behind.parcels.Len() > 0 {
+			f.makeWay()
+		} else if f.leaving && !f.local {
+			f.stop() // It has no end to be read to.
 		}
 	}
-	l.bus.SetAudiences(audiences)
+	for _, subject := range w.stored {
+		l.storers[subject].planHandover()
+	}
+	l.audiences = w.audiences
+	l.publishAudiences()
 	l.cycleFeeders = w.cycleFeeders
 	l.rewired.Broadcast()
 	if l.sup.started {
@@ -136,7 +146,7 @@ func (l *lane) rewire(w wiring, gears map[string]*gear) {
 func (l *lane) startFetchers() {
 	s := l.sup
 	for _, f := range l.fetchers {
-		if f.stopReading != nil || f.stopped {
+		if f.stopReading != nil || f.stopped || f.handovers > 0 {
 			continue
 		}
 		var reading, acking context.Context
@@ -253,7 +263,7 @@ func (l *lane) reviewCycles() {
 func (l *lane) mayHaveEnded() (wires []*fetcher) {
 	atRest := l.isAtRest()
 	for _, f := range l.fetchers {
-		if f.local && !f.finished && !f.stopped && f.held == 0 && (atRest || l.isCutOff(f)) {
+		if f.local && !f.finished && !f.stopped && f.held+f.handovers == 0 && (atRest || l.isCutOff(f)) {
 			wires = append(wires, f)
 		}
 	}
@@ -262,7 +272,9 @@ func (l *lane) mayHaveEnded() (wires []*fetcher) {
 
 func (l *lane) isCutOff(f *fetcher) bool {
 	storer := l.storers[f.subject]
-	return (f.leaving || storer.from.finished) && storer.outlet.parcels.Len() == 0 && len(storer.outlet.writing) == 0
+	// A gear that a reload has removed keeps its routes until it is empty.
+	fed := len(storer.outlet.feeders) > 0 && !storer.from.finished
+	return f.excluded || (!fed && storer.outlet.parcels.Len() == 0 && len(storer.outlet.writing) == 0)
 }
 
 // isAtRest reports whether only the local guaranteed wires could still bring
@@ -284,7 +296,7 @@ func (l *lane) end(candidates []*fetcher, empty map[*fetcher]bool, moves uint64)
 	allEmpty := !slices.ContainsFunc(candidates, func(f *fetcher) bool { return !empty[f] })
 	atRest := allEmpty && moves == l.moves && l.isAtRest()
 	for _, f := range candidates {
-		if empty[f] && f.held == 0 && (atRest || (l.isCutOff(f) && l.storers[f.subject].lastMove <= moves)) {
+		if empty[f] && f.held+f.handovers == 0 && (atRest || f.excluded || (l.isCutOff(f) && l.storers[f.subject].lastMove <= moves)) {
 			f.emptied = true
 			f.close()
 		}
@@ -296,9 +308,11 @@ func (l *lane) end(candidates []*fetcher, empty map[*fetcher]bool, moves uint64)
 		if f.stop(); f.stopAcking != nil {
 			f.stopAcking()
 		}
+		f.makeWay()
 		if f.remove(); f.emptied && !l.sup.halted {
-			l.sup.goroutines.Go(func() { _ = f.reader.Forget(l.sup.life) })
+			l.forget(f)
 		}
+		l.sup.overall.Broadcast()
 		return true
 	})
 }

@@ -85,7 +85,7 @@ type workerMeters struct {
 
 // takeNotes is called on each round of the patrol.
 func (g *gear) takeNotes(now time.Time) {
-	g.inRate.note(g.counts.In, now)
+	g.inRate.note(g.dealtWith(), now)
 	g.outRate.note(g.counts.Out, now)
 	for _, w := range g.workers {
 		w.meters.deliveries.note(w.firstID+uint64(w.tasks.Len()), w.firstID, now)
@@ -97,8 +97,11 @@ func (g *gear) rate(now time.Time) float64 {
 	if g.counts.In == 0 {
 		return g.outRate.perSecond(g.counts.Out, now) // A command that is a source takes nothing in.
 	}
-	return g.inRate.perSecond(g.counts.In, now)
+	return g.inRate.perSecond(g.dealtWith(), now)
 }
+
+// dealtWith leaves out what the gear has only begun on, so that one which is stuck has no rate.
+func (g *gear) dealtWith() uint64 { return g.counts.In - uint64(g.held) }
 
 func (w *worker) settledEmits() uint64 { return w.nextEmit - uint64(w.emitting) }
 

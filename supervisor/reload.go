@@ -5,14 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 )
-
-// A plain command cannot say that it is ready. It has come up if it lives this long.
-const commandProbation = 300 * time.Millisecond
 
 // Changes names the gears that a reload touched.
 type Changes struct {
@@ -21,12 +19,14 @@ type Changes struct {
 	Removed  []string `json:"removed"`
 }
 
-// A swap gives one gear, new or old, a new plan.
+// A swap gives one gear, new or old, a new plan, or none if it is to leave.
 type swap struct {
 	gear *gear
 	plan *gearPlan
 	// added is set for a gear that the old scenario lacks.
 	added bool
+	// inTheWay is set if its old workers must be gone before some new one starts.
+	inTheWay bool
 	// standby is its new slots, and vacated is set once its old ones have been given up.
 	standby []*slot
 	vacated bool
@@ -53,7 +53,7 @@ func (s *Supervisor) Reload(next *Scenario) (Changes, error) {
 	} else if s.lane == nil && len(p.audiences) > 0 {
 		return Changes{}, errNoBus
 	}
-	swaps, leaving, err := s.compare(p)
+	swaps, err := s.compare(p)
 	if err != nil {
 		return Changes{}, err
 	}
@@ -61,13 +61,18 @@ func (s *Supervisor) Reload(next *Scenario) (Changes, error) {
 		s.rollBack(swaps)
 		return Changes{}, fmt.Errorf("%w\nthe old scenario runs on", err)
 	}
-	s.vacate(swaps, func(*swap) bool { return true })
-	changes := s.commit(p, swaps, leaving)
+	s.vacate(swaps, func(sw *swap) bool { return sw.plan != nil })
+	for _, sw := range swaps {
+		if sw.gear.stopped {
+			s.awaitEmpty(sw.gear.removeSlots(true))
+		}
+	}
+	changes, leaving := s.commit(p, swaps)
 	s.seeOff(leaving)
 	return changes, nil
 }
 
-func (s *Supervisor) compare(p plan) (swaps []*swap, leaving []*gear, err error) {
+func (s *Supervisor) compare(p plan) (swaps []*swap, err error) {
 	old := map[string]*gear{}
 	for _, g := range s.gears {
 		old[g.name] = g
@@ -81,7 +86,11 @@ func (s *Supervisor) compare(p plan) (swaps []*swap, leaving []*gear, err error)
 			continue
 		}
 		if before != gp.traits.Stdin || before == engine.StdinRaw {
-			return nil, nil, Problems{gp.Problem("config.bento.input", "a reload cannot change how stdin is read", "start a new run")}
+			return nil, Problems{gp.Problem("config.bento.input", "a reload cannot change how stdin is read", "start a new run")}
+		}
+		if g != nil && gp.isProgramSource() && !g.plan.isProgramSource() {
+			return nil, Problems{gp.Problem("type", "a reload cannot make this gear a program with no input: the messages that wait for it would be stuck",
+				"give the new gear another name; the old one then finishes its work and leaves")}
 		}
 		if g == nil {
 			swaps = append(swaps, &swap{gear: s.newGear(gp), plan: gp, added: true, vacated: true})
@@ -91,12 +100,12 @@ func (s *Supervisor) compare(p plan) (swaps []*swap, leaving []*gear, err error)
 	}
 	for _, g := range s.gears {
 		if old[g.name] != nil && g.plan.traits.Stdin != engine.NoStdin {
-			return nil, nil, fmt.Errorf("gear %q reads stdin, so a reload cannot remove it\nhint: start a new run", g.name)
+			return nil, fmt.Errorf("gear %q reads stdin, so a reload cannot remove it\nhint: start a new run", g.name)
 		} else if old[g.name] != nil {
-			leaving = append(leaving, g)
+			swaps = append(swaps, &swap{gear: g})
 		}
 	}
-	return swaps, leaving, nil
+	return swaps, nil
 }
 
 // isExclusive reports whether two workers of the gear would get in each other's way.
@@ -104,41 +113,64 @@ func (p *gearPlan) isExclusive() bool {
 	return p.traits.OwnInput || len(p.traits.Endpoints) > 0 || len(p.traits.Addresses) > 0
 }
 
+// isProgramSource reports whether the gear is a source that takes no deliveries at all.
+func (p *gearPlan) isProgramSource() bool { return p.Type != scenario.Bento && p.traits.OwnInput }
+
+// sharesPort reports whether two gears listen on one port, whatever they call the host.
+func (p *gearPlan) sharesPort(other *gearPlan) bool {
+	port := func(address string) string { return address[strings.LastIndex(address, ":")+1:] }
+	return slices.ContainsFunc(p.traits.Addresses, func(ours string) bool {
+		return slices.ContainsFunc(other.traits.Addresses, func(theirs string) bool { return port(ours) == port(theirs) })
+	})
+}
+
+// mustWait reports whether the swap's new workers cannot start until old ones have gone, and marks those.
+func (sw *swap) mustWait(swaps []*swap) (waits bool) {
+	for _, other := range swaps {
+		if !other.added && ((other == sw && sw.gear.plan.isExclusive()) || sw.plan.sharesPort(other.gear.plan)) {
+			other.inTheWay, waits = true, true
+		}
+	}
+	return waits
+}
+
 // bringUpStandby starts the new workers beside the old, wherever that can be done, and gives them no traffic.
 func (s *Supervisor) bringUpStandby(swaps []*swap) error {
-	mustWait := func(sw *swap) bool { return !sw.added && sw.gear.plan.isExclusive() }
+	var early, late []*swap
 	for _, sw := range swaps {
 		if sw.added {
 			s.gears = append(s.gears, sw.gear)
 		}
-	}
-	for _, late := range []bool{false, true} {
-		if late {
-			s.vacate(swaps, mustWait)
-		}
-		for _, sw := range swaps {
-			if mustWait(sw) == late {
-				sw.standby = sw.gear.addSlots(sw.plan, true)
-			}
-		}
-		for _, sw := range swaps {
-			if err := s.awaitStandby(sw); err != nil {
-				return fmt.Errorf("gear %q did not come up: %w", sw.gear.name, err)
-			}
+		switch {
+		case sw.plan == nil || sw.gear.stopped:
+		case sw.mustWait(swaps):
+			late = append(late, sw)
+		default:
+			early = append(early, sw)
 		}
 	}
-	return nil
+	if err := s.startStandby(early, swaps); err != nil {
+		return err
+	}
+	s.vacate(swaps, func(sw *swap) bool { return sw.inTheWay })
+	return s.startStandby(late, swaps)
 }
 
-func (s *Supervisor) awaitStandby(sw *swap) error {
-	for _, slot := range sw.standby {
-		for !slot.hasComeUp() {
-			if slot.removed {
-				return errors.New(slot.failure)
-			} else if s.halted || s.draining {
-				return ErrStopped
+// startStandby starts the workers of some swaps, and waits until those of all have come up.
+func (s *Supervisor) startStandby(some, all []*swap) error {
+	for _, sw := range some {
+		sw.standby = sw.gear.addSlots(sw.plan, true)
+	}
+	for _, sw := range all {
+		for _, slot := range sw.standby {
+			for !slot.hasComeUp() {
+				if s.halted || s.draining {
+					return ErrStopped
+				} else if slot.removed {
+					return fmt.Errorf("gear %q did not come up: %s", sw.gear.name, slot.failure)
+				}
+				s.pause(probationPeriod)
 			}
-			s.pause(time.Millisecond)
 		}
 	}
 	return nil
@@ -146,15 +178,7 @@ func (s *Supervisor) awaitStandby(sw *swap) error {
 
 func (s *slot) hasComeUp() bool {
 	i := slices.IndexFunc(s.gear.workers, func(w *worker) bool { return w.slot == s })
-	if i < 0 {
-		return false
-	}
-	w := s.gear.workers[i]
-	if w.dead {
-		return w.hasEndedWell() // A source may be done before we have even let it speak.
-	}
-	plain := s.plan.Type == scenario.Exec || s.plan.Type == scenario.Subprocess
-	return w.ready != nil && w.cause == nil && (!plain || time.Since(w.startedAt) > commandProbation)
+	return i >= 0 && s.gear.workers[i].hasComeUp()
 }
 
 // vacate ends the old workers of the chosen swaps, once they have answered what they hold.
@@ -203,46 +227,59 @@ func (s *Supervisor) rollBack(swaps []*swap) {
 	}
 }
 
-func (s *Supervisor) commit(p plan, swaps []*swap, leaving []*gear) (changes Changes) {
+// promote gives the gear's traffic to its new workers.
+func (sw *swap) promote() {
+	g := sw.gear
+	g.plan, g.retryAt, g.retryRounds, g.failedInARow = sw.plan, time.Time{}, 0, 0
+	missing := sw.plan.Supervise.Replicas
+	for _, slot := range sw.standby {
+		// One may have died while the old workers were finishing.
+		if !slot.removed {
+			slot.standby = false
+			missing--
+		}
+	}
+	g.sourceOpen = missing == sw.plan.Supervise.Replicas ||
+		slices.ContainsFunc(g.workers, func(w *worker) bool { return w.ready == nil || w.ready.Source })
+	for range missing {
+		g.addSlot(sw.plan, false)
+	}
+	if g.stopped {
+		g.retireAll()
+	}
+}
+
+func (s *Supervisor) commit(p plan, swaps []*swap) (changes Changes, leaving []*gear) {
 	for _, sw := range swaps {
 		g := sw.gear
-		g.plan, g.swapping, g.retryAt, g.failedInARow = sw.plan, false, time.Time{}, 0
-		for _, slot := range sw.standby {
-			slot.standby = false
-		}
-		g.sourceOpen = slices.ContainsFunc(g.workers, func(w *worker) bool { return w.ready == nil || w.ready.Source })
-		for _, slot := range sw.standby {
-			if slot.removed && !s.halted { // It died while the old workers were finishing.
-				g.addSlot(sw.plan, false)
-				g.sourceOpen = true
+		switch g.swapping = false; {
+		case sw.plan == nil:
+			if g.leaving, g.stopped = true, false; sw.vacated {
+				g.addSlots(g.plan, false) // They stay empty unless it has messages left, and open no input.
 			}
-		}
-		if g.stopped {
-			g.retireAll()
-		}
-		if sw.added {
+			g.inbox.shrunk() // A replay that waits for room there has to give up.
+			changes.Removed, leaving = append(changes.Removed, g.name), append(leaving, g)
+		case sw.added:
+			sw.promote()
 			changes.Added = append(changes.Added, g.name)
-		} else {
+		default:
+			sw.promote()
 			changes.Replaced = append(changes.Replaced, g.name)
 		}
 	}
-	for _, g := range leaving {
-		g.leaving, g.stopped = true, false
-		g.inbox.shrunk() // A replay that waits for room there has to give up.
-		changes.Removed = append(changes.Removed, g.name)
-	}
+	s.name = p.name
 	order := map[string]int{}
 	for i, gp := range p.gears {
 		order[gp.Name] = i - len(p.gears)
 	}
 	slices.SortStableFunc(s.gears, func(a, b *gear) int { return order[a.name] - order[b.name] })
 	s.rewire(p.wiring)
-	s.generation++
+	s.generation.Add(1)
 	s.overall.Broadcast()
 	for _, warning := range p.warnings {
 		s.options.Log.Warn().Msg(warning.Error())
 	}
-	return changes
+	return changes, leaving
 }
 
 // seeOff waits for removed gears to empty themselves. What one still has at the deadline is dead-lettered.
@@ -262,17 +299,21 @@ func (s *Supervisor) seeOff(leaving []*gear) {
 		g.removeSlots(false)
 		s.dropGear(g)
 	}
+	if s.lane != nil {
+		// A wire that is slower than this goes on being read; there is no need to wait for it.
+		_ = s.await(deadline, s.overall, func() bool { return !s.lane.isRewiring() })
+	}
 }
 
 func (s *Supervisor) dropGear(g *gear) {
 	g.disconnect()
+	g.leaving, g.finished = true, true
+	for _, t := range g.taps {
+		close(t.removed)
+	}
 	s.gears = slices.DeleteFunc(s.gears, func(other *gear) bool { return other == g })
-	s.generation++
+	s.generation.Add(1)
 }
 
 // Generation changes whenever the set of gears or their config does.
-func (s *Supervisor) Generation() uint64 {
-	s.Lock()
-	defer s.Unlock()
-	return s.generation
-}
+func (s *Supervisor) Generation() uint64 { return s.generation.Load() }

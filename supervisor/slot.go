@@ -177,7 +177,9 @@ func (w *worker) read() error {
 		g.record(frame)
 		sup.Lock()
 		// What a worker said before we killed it still counts, unless it never had traffic.
-		if w.cause == nil || (w.ready != nil && !w.slot.standby) {
+		// A standby is read past its ready only if it has died, and what it emitted must not get out.
+		_, emits := frame.(*proto.Emit)
+		if (w.cause == nil && (!emits || !w.slot.standby || w.ready == nil)) || (w.ready != nil && !w.slot.standby) {
 			err = w.receive(frame, time.Now())
 		}
 		// What a dead worker has left in its pipe is little, and is wanted.

@@ -65,7 +65,7 @@ type GearStatus struct {
 	InFlight int `json:"in_flight"`
 	// OldestSeconds is the age of the oldest of those.
 	OldestSeconds float64 `json:"oldest_seconds"`
-	// Rate is how many messages a second it has taken in of late; for a command that is a source, put out.
+	// Rate is how many messages a second it has dealt with of late; for a command that is a source, put out.
 	Rate float64 `json:"rate"`
 	// UptimeSeconds is the age of its youngest worker.
 	UptimeSeconds float64 `json:"uptime_seconds"`

@@ -30,7 +30,7 @@ type storer struct {
 
 func (l *lane) newStorer(subject string) *storer {
 	st := &storer{lane: l, subject: subject}
-	st.outlet = l.sup.newOutlet("the guaranteed wire "+subject, st.write)
+	st.outlet = l.sup.newOutlet("the guaranteed wire "+subject, st.writeAll)
 	return st
 }
 

@@ -16,6 +16,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -60,7 +61,7 @@ type Supervisor struct {
 	lane    *lane
 	// chores counts the replays and reloads under way, which a run waits for.
 	chores     int
-	generation uint64
+	generation atomic.Uint64
 	// waiters is every condition, other than the gears' own, that a halt must signal.
 	waiters []*sync.Cond
 	// callerSeesFailures is set where one caller feeds one gear and is told of each failure.

@@ -58,7 +58,9 @@ func (g *gear) connect(port string, to route) {
 // disconnect removes all of the gear's routes. What is already in their inboxes stays there.
 func (g *gear) disconnect() {
 	for to := range g.routes {
-		to.inbox.removeFeeder(&g.feeder)
+		if to.inbox.removeFeeder(&g.feeder); to.gear != nil {
+			to.gear.inbox.removeFeeder(&g.feeder) // The route may end behind a guaranteed wire.
+		}
 	}
 	g.ports = nil
 }
@@ -92,12 +94,17 @@ func (s *Supervisor) rewire(w wiring) {
 			s.connectStdout(g)
 		}
 	}
-	for _, wire := range w.hot {
-		to := byName[wire.To.Gear]
-		byName[wire.From.Gear].connect(wire.From.Port, route{inbox: &to.inbox, port: wire.To.Port, gear: to})
-	}
 	if s.lane != nil {
 		s.lane.rewire(w, byName)
+	}
+	for _, wire := range w.hot {
+		from, to := byName[wire.From.Gear], byName[wire.To.Gear]
+		inbox := &to.inbox
+		if s.lane != nil {
+			inbox = s.lane.inboxFor(wire, to)
+		}
+		from.connect(wire.From.Port, route{inbox: inbox, port: wire.To.Port, gear: to})
+		to.inbox.addFeeder(&from.feeder)
 	}
 	for _, g := range s.gears {
 		g.review()

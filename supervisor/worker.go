@@ -35,6 +35,8 @@ type worker struct {
 	// probe is the suspect that it holds, alone.
 	probe    *task
 	answered bool
+	// proven is set once a command or a reload has seen it come up.
+	proven bool
 	// lastSeq is the place in the gear's input of the last message that it answered.
 	lastSeq uint64
 	// progressAt starts the hang timer, and busyAt the time that sizes the window.

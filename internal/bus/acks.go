@@ -133,7 +133,7 @@ func (r *Reader) refresh(ctx context.Context, js jetstream.JetStream) (*jetstrea
 func (r *Reader) IsEmpty(ctx context.Context) (empty bool) {
 	_ = r.bus.do(ctx, func(ctx context.Context, js jetstream.JetStream) error {
 		info, err := r.refresh(ctx, js)
-		if err != nil || info.NumPending > 0 || info.NumAckPending > 0 {
+		if empty = err == nil && r.hasLeft(); empty || err != nil || info.NumPending > 0 || info.NumAckPending > 0 {
 			return err
 		}
 		// A consumer hears of a message only some time after its publisher is told that it is stored.

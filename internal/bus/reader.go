@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -56,6 +57,8 @@ type Reader struct {
 	floor   uint64
 	backlog uint64
 	trouble error
+	// gaps are what reloads have kept from this wire.
+	gaps []gap
 }
 
 // position names a message even across a stream that was deleted and made again.
@@ -162,6 +165,9 @@ func (r *Reader) attach(ctx context.Context, js jetstream.JetStream, rewind bool
 	}
 	r.mu.Lock()
 	if created := stream.CachedInfo().Created; !created.Equal(r.stream) {
+		if !r.stream.IsZero() {
+			r.gaps = slices.DeleteFunc(r.gaps, func(g gap) bool { return g.upTo != endless }) // Its sequences start over.
+		}
 		r.stream, r.floor = created, 0
 	}
 	floor := r.floor
@@ -251,6 +257,10 @@ func (r *Reader) hold(msg jetstream.Msg) *Delivery {
 
 // open decodes msg into d. What is not for a gear it settles itself, and returns false.
 func (r *Reader) open(ctx context.Context, d *Delivery, msg jetstream.Msg) bool {
+	if r.passesOver(d.at.sequence) {
+		d.Settle(false)
+		return false
+	}
 	envelope, err := proto.ParseEnvelope(msg.Data())
 	reason := reasonDecode
 	if err == nil && envelope.Flags&proto.FlagProbe != 0 {

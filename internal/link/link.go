@@ -100,6 +100,16 @@ func (w *Worker) Done() <-chan struct{} { return w.child.Done() }
 // Exit returns how the process ended. It is valid after Done.
 func (w *Worker) Exit() proc.Exit { return w.child.Exit() }
 
+// AwaitsInput reports whether it is asleep in a read of its stdin. It reads the whole process table.
+func (w *Worker) AwaitsInput() bool { return w.child.AwaitsInput() }
+
+// IsComputing reports whether its first thread is running, or ready to.
+func (w *Worker) IsComputing() bool {
+	watch := w.child.Watch()
+	defer watch.Close()
+	return watch.Activity() == proc.Computing
+}
+
 // Kill ends the process group, and does not wait.
 func (w *Worker) Kill() { w.child.Signal(syscall.SIGKILL) }
 
