@@ -11,6 +11,7 @@ import (
 	"net/http/httputil"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/gorilla/mux"
@@ -23,8 +24,24 @@ import (
 const DefaultAddress = "127.0.0.1:4195"
 
 type gateway struct {
-	sup   *supervisor.Supervisor
-	proxy *httputil.ReverseProxy
+	sup    *supervisor.Supervisor
+	proxy  *httputil.ReverseProxy
+	router atomic.Pointer[generationRouter]
+}
+
+// generationRouter has the routes of the gears as one reload left them.
+type generationRouter struct {
+	http.Handler
+	generation uint64
+}
+
+func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	router, generation := g.router.Load(), g.sup.Generation()
+	if router == nil || router.generation != generation {
+		router = &generationRouter{g.routes(), generation}
+		g.router.Store(router)
+	}
+	router.ServeHTTP(w, r)
 }
 
 // Serve answers on listener until the returned server is shut down.
@@ -43,7 +60,7 @@ func Serve(listener net.Listener, sup *supervisor.Supervisor) *http.Server {
 		Transport: &http.Transport{DialContext: g.dial, MaxIdleConnsPerHost: 256, DisableCompression: true},
 		ErrorLog:  quiet,
 	}
-	server := &http.Server{Handler: g.routes(), ReadHeaderTimeout: time.Minute, ErrorLog: quiet}
+	server := &http.Server{Handler: g, ReadHeaderTimeout: time.Minute, ErrorLog: quiet}
 	go func() { _ = server.Serve(listener) }()
 	return server
 }
