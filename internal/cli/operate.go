@@ -137,7 +137,7 @@ func tapCommand() *cobra.Command {
 }
 
 func tappedJSON(m control.Tapped) map[string]any {
-	fields := map[string]any{"flux_id": m.ID.String(), "meta": m.Meta}
+	fields := map[string]any{"flux_id": m.ID, "meta": m.Meta}
 	if utf8.Valid(m.Body) {
 		fields["payload"] = string(m.Body)
 	} else {

@@ -30,6 +30,8 @@ type runFlags struct {
 	state, keyFile, http, rack string
 	nats                       supervisor.NATS
 	memory, streamSize         size
+	// servesHTTP is set before the run starts.
+	servesHTTP bool
 }
 
 func runCommand(engine *supervisor.Engine) *cobra.Command {
@@ -98,7 +100,7 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 	if err != nil {
 		return err
 	}
-	if listener != nil {
+	if f.servesHTTP = listener != nil; f.servesHTTP {
 		defer shutDown(gateway.Serve(listener, sup))
 	}
 	go func() {
@@ -127,6 +129,10 @@ func shutDown(server *http.Server) {
 }
 
 func (f *runFlags) reload(sup *supervisor.Supervisor, path string, log zerolog.Logger) (changes supervisor.Changes, err error) {
+	// A SIGHUP may be older than the run itself.
+	for sup.Status().UptimeSeconds == 0 && sup.Context().Err() == nil {
+		time.Sleep(readyPeriod)
+	}
 	scenario, err := supervisor.Load(path, f.set...)
 	if err == nil {
 		changes, err = sup.Reload(scenario)
@@ -135,6 +141,11 @@ func (f *runFlags) reload(sup *supervisor.Supervisor, path string, log zerolog.L
 		log.Error().Msg("the reload was refused: " + err.Error())
 	} else {
 		log.Info().Msg(describeChanges(changes))
+	}
+	if !f.servesHTTP {
+		for gear := range sup.Endpoints() {
+			log.Error().Str("gear", gear).Msg("nobody can reach the gear: this run has no HTTP address\nhint: start a new run with --http")
+		}
 	}
 	return changes, err
 }

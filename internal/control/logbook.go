@@ -64,7 +64,7 @@ func (b *LogBook) read(ctx context.Context, follow bool, see func(line []byte) e
 		select {
 		case <-grown:
 		case <-ctx.Done():
-			return nil
+			follow = false // The last lines are often the ones that matter.
 		}
 	}
 }

@@ -64,7 +64,7 @@ type lettersRequest struct {
 
 // Tapped is a message that passed a tapped port, after Missed others that were skipped.
 type Tapped struct {
-	ID     proto.UUID
+	ID     string
 	Body   []byte
 	Meta   map[string]string
 	Missed uint64
@@ -100,7 +100,7 @@ func Serve(listener net.Listener, node Node) *http.Server {
 	})
 	handle(mux, "logs", node.logs)
 	handle(mux, "tap", func(ctx context.Context, r gearRequest, send func(Tapped) error) error {
-		return node.Tap(ctx, r.Gear, r.Port, func(m proto.Message, missed uint64) error { return send(Tapped{m.ID, m.Body, m.Meta, missed}) })
+		return node.Tap(ctx, r.Gear, r.Port, func(m proto.Message, missed uint64) error { return send(Tapped{m.ID.String(), m.Body, m.Meta, missed}) })
 	})
 	handle(mux, "letters/list", func(ctx context.Context, r listRequest, send func(deadletter.Letter) error) error {
 		return node.DeadLetters().List(ctx, r.Filter, r.WithPayload, send)
