@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
@@ -102,6 +103,9 @@ func (w *worker) died(death link.Death) {
 
 	if err := link.CannotRun(w.plan.Command.Name, death); err != nil && w.cause == nil && w.nextEmit == 0 && !g.everWorked {
 		why = &cause{unfit: true, stillborn: true, text: err.Error()}
+	}
+	if w.cause == nil && w.hello == nil && death.Exit.Clean() && w.plan.Type == scenario.Worker {
+		why = w.breach(errors.New("it ended without a hello"))
 	}
 	g.everWorked = g.everWorked || w.answered || w.nextEmit > 0
 

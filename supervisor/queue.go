@@ -276,7 +276,9 @@ func (g *gear) forward(t *task) {
 	for i := range outputs {
 		p := parcel{Message: lineage.Message(i, &outputs[i]), receipt: t.receipt, trail: t.trail + uint64(i)}
 		if p.size = t.size - len(t.Body) + len(p.Body); outputs[i].Meta != nil {
-			p.size = p.Size()
+			if p.size = p.Size(); p.Meta[proto.MetaError] != "" && t.Meta[proto.MetaError] == "" {
+				g.counts.Failed++ // The gear itself has passed a failed message on.
+			}
 		}
 		g.route(outputs[i].Port, p)
 	}
