@@ -365,3 +365,25 @@ func TestWhatARemovedGearCannotFinishIsDeadLettered(t *testing.T) {
 		t.Errorf("dead letters: %+v", letters)
 	}
 }
+
+func TestWhatABypassedGearStillHoldsIsNotLost(t *testing.T) {
+	r := newRig(t)
+	a := bentoTagger("a", "a")
+	l := startLive(r, piped("source>a a>print", a))
+	l.flows()
+	r.command("stop", "a").run(0)
+	held := r.await("a", "to have a queue", func(g supervisor.GearStatus) bool { return g.Queued > 0 }).Queued
+	l.change(piped("source>print", a), "replaced a")
+	r.command("start", "a").run(0)
+	close(l.stop)
+	must(t, <-l.done)
+	lines := strings.Split(strings.TrimSpace(l.run.wait(3).stdout.String()), "\n")
+	letters := r.letters()
+	if len(letters) < held {
+		t.Errorf("%d dead letters, of at least %d messages", len(letters), held)
+	}
+	for _, letter := range letters {
+		lines = append(lines, letter.Payload)
+	}
+	wantEachOnce(t, lines, l.sent.Load(), false)
+}
