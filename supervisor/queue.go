@@ -274,7 +274,7 @@ func (g *gear) forward(t *task) {
 	outputs := t.answer.Outputs
 	lineage := proto.NewLineage(t.Message, g.name, len(outputs))
 	for i := range outputs {
-		p := parcel{Message: lineage.Message(i, &outputs[i]), receipt: t.receipt, trail: t.trail + uint64(i)}
+		p := parcel{Message: lineage.Message(i, &outputs[i]), receipt: t.receipt, trail: t.trail + 1 + uint64(i)}
 		if p.size = t.size - len(t.Body) + len(p.Body); outputs[i].Meta != nil {
 			if p.size = p.Size(); p.Meta[proto.MetaError] != "" && t.Meta[proto.MetaError] == "" {
 				g.counts.Failed++ // The gear itself has passed a failed message on.
