@@ -62,6 +62,9 @@ func (o Options) withDefaults() (Options, error) {
 	o.MaxMessage = cmp.Or(o.MaxMessage, proto.DefaultMaxMessage)
 	o.DrainTimeout = cmp.Or(o.DrainTimeout, DefaultDrainTimeout)
 	o.StreamSize = cmp.Or(o.StreamSize, bus.DefaultStreamLimit)
+	if o.StreamSize < bus.LeastStreamLimit {
+		return o, fmt.Errorf("a stream must hold at least %d KiB\nhint: raise --stream-size", bus.LeastStreamLimit>>10)
+	}
 	o.Stdin = cmp.Or[io.Reader](o.Stdin, os.Stdin)
 	o.Stdout = cmp.Or[io.Writer](o.Stdout, os.Stdout)
 	return o, nil

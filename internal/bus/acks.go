@@ -84,7 +84,9 @@ func (r *Reader) sendOutcomes() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, d := range outcomes[:sent] {
-		delete(r.held, d.at)
+		if delete(r.held, d.at); !d.refused && !r.bus.IsEmbedded() && len(r.acked) < maxAcked {
+			r.acked[d.at] = struct{}{}
+		}
 	}
 	r.outcome = append(r.outcome, outcomes[sent:]...)
 }
@@ -125,6 +127,7 @@ func (r *Reader) refresh(ctx context.Context, js jetstream.JetStream) (*jetstrea
 	defer r.mu.Unlock()
 	if r.backlog = info.NumPending + uint64(info.NumAckPending); stream.Equal(r.stream) {
 		r.floor = info.AckFloor.Stream
+		maps.DeleteFunc(r.acked, func(at position, _ struct{}) bool { return at.sequence <= r.floor })
 	}
 	return info, nil
 }

@@ -79,6 +79,9 @@ type Bus struct {
 // DefaultStreamLimit is the size of the streams that a Mixer makes.
 const DefaultStreamLimit = 1 << 30
 
+// LeastStreamLimit still leaves room for a message of a few KiB.
+const LeastStreamLimit = 64 << 10
+
 func newBus(streamLimit int64, log zerolog.Logger) *Bus {
 	return &Bus{log: log, streamLimit: streamLimit, streams: map[string]jetstream.StreamConfig{}}
 }

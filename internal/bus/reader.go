@@ -24,6 +24,10 @@ const (
 	// A pull asks for at most this many messages, and by the size of recent ones about this many bytes.
 	pullCount = 1024
 	pullBytes = 4 << 20
+	// clusterPullBytes bounds a pull from a cluster, should all of its messages be as large as can be.
+	clusterPullBytes = 256 << 20
+	// maxAcked bounds what is remembered while one refused message holds the floor down.
+	maxAcked = 256 << 10
 	// heartbeat is how often a server confirms an idle pull. Two missing ones mean that it has lost it.
 	heartbeat = time.Second
 	// stopGrace lets a pull that is under way arrive. Dropped, its messages would come again late, out of order.
@@ -52,6 +56,8 @@ type Reader struct {
 	// held is every delivery that the server has not been told the fate of.
 	held    map[position]*Delivery
 	outcome []*Delivery
+	// acked is what we have acknowledged above floor. An outside server may not have heard, or may forget.
+	acked map[position]struct{}
 	// stream is when the stream that we last read was created, and floor how far all of it was settled.
 	stream  time.Time
 	floor   uint64
@@ -85,7 +91,8 @@ type Delivery struct {
 // NewReader returns a reader that has not yet asked the server for anything.
 func (b *Bus) NewReader(subject, consumer string) *Reader {
 	return &Reader{
-		bus: b, subject: subject, consumer: consumer, held: map[position]*Delivery{}, settled: make(chan struct{}, 1),
+		bus: b, subject: subject, consumer: consumer, held: map[position]*Delivery{}, acked: map[position]struct{}{},
+		settled:  make(chan struct{}, 1),
 		noisyLog: b.log.Sample(&zerolog.BurstSampler{Burst: 20, Period: time.Second}),
 	}
 }
@@ -97,9 +104,13 @@ func (d *Delivery) Key() string {
 
 // Settle acknowledges the message, or has it delivered again after a while. It does not block.
 func (d *Delivery) Settle(refused bool) {
+	d.reader.mu.Lock()
+	defer d.reader.mu.Unlock()
+	d.settle(refused)
+}
+
+func (d *Delivery) settle(refused bool) {
 	r := d.reader
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	d.refused, r.outcome = refused, append(r.outcome, d)
 	select {
 	case r.settled <- struct{}{}:
@@ -169,6 +180,7 @@ func (r *Reader) attach(ctx context.Context, js jetstream.JetStream, rewind bool
 			r.gaps = slices.DeleteFunc(r.gaps, func(g gap) bool { return g.upTo != endless }) // Its sequences start over.
 		}
 		r.stream, r.floor = created, 0
+		clear(r.acked)
 	}
 	floor := r.floor
 	r.mu.Unlock()
@@ -198,9 +210,16 @@ func (r *Reader) pull(ctx context.Context, js jetstream.JetStream, consumer jets
 		ctx, cancel = linger(ctx, stopGrace)
 		defer cancel()
 	}
-	// A message that is larger than a pull would block the wire for ever.
-	bytes := max(pullBytes, min(int(js.Conn().MaxPayload()), embedded.MaxRecord)+2*headerRoom)
-	batch, err := consumer.Fetch(count, jetstream.FetchMaxBytes(bytes), jetstream.FetchHeartbeat(heartbeat), jetstream.FetchContext(ctx))
+	largest := min(int(js.Conn().MaxPayload()), embedded.MaxRecord) + 2*headerRoom
+	options := []jetstream.FetchOpt{jetstream.FetchHeartbeat(heartbeat), jetstream.FetchContext(ctx)}
+	if js.Conn().ConnectedClusterName() == "" {
+		// A message that is larger than a pull would block the wire for ever.
+		options = append(options, jetstream.FetchMaxBytes(max(pullBytes, largest)))
+	} else {
+		// A replicated consumer ends a pull that has a byte limit before it has sent that pull's messages.
+		count = min(count, clusterPullBytes/largest)
+	}
+	batch, err := consumer.Fetch(count, options...)
 	if err != nil {
 		return 0, err
 	}
@@ -235,7 +254,7 @@ func linger(ctx context.Context, grace time.Duration) (context.Context, context.
 	}
 }
 
-// hold takes msg on, unless we hold it already.
+// hold takes msg on, unless we hold it already or are done with it.
 func (r *Reader) hold(msg jetstream.Msg) *Delivery {
 	meta, err := msg.Metadata()
 	if err != nil {
@@ -252,6 +271,10 @@ func (r *Reader) hold(msg jetstream.Msg) *Delivery {
 		return nil
 	}
 	d.stream, r.held[d.at] = r.stream, d
+	if _, acked := r.acked[d.at]; acked {
+		d.settle(false)
+		return nil
+	}
 	return d
 }
 

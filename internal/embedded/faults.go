@@ -81,7 +81,7 @@ func (s *Server) checkRecovered(in *instance) error {
 			continue
 		}
 		if _, err := os.Stat(filepath.Join(dir, server.JetStreamMetaFileKey)); err == nil {
-			return fmt.Errorf("cannot read the encrypted stream %s\nhint: give the key that it was written with", stream.Name())
+			return fmt.Errorf("cannot read the encrypted stream %s\nhint: give the key that it was written with, in --state-key-file", stream.Name())
 		}
 		return fmt.Errorf("cannot read the stream %s\nhint: restore %s from a backup, or move it away to start without it", stream.Name(), dir)
 	}
