@@ -27,6 +27,7 @@ var suites = []suite{
 	{"command", (*bench).commands},
 	{"latency", (*bench).roundTrips},
 	{"restart", (*bench).restarts},
+	{"lane", (*bench).lanes},
 }
 
 // bench is what every suite has to hand.
