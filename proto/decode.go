@@ -77,6 +77,12 @@ func parseFields(kind string, fields raw) (Frame, error) {
 		frame = new(Finish)
 	case "alive":
 		frame = new(Alive)
+	case "hold":
+		frame = new(Hold)
+	case "save":
+		frame = new(Save)
+	case "saved":
+		frame = new(Saved)
 	case "connection":
 		frame = new(Connection)
 	case "fault":

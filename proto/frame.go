@@ -50,6 +50,8 @@ type Configure struct {
 	LogLevel  string `cbor:"log_level,omitempty"`
 	// Kept is what earlier workers of this gear asked the supervisor to keep.
 	Kept map[string][]byte `cbor:"kept,omitempty"`
+	// Saved is the value of the gear's last Save, in this run or an earlier one.
+	Saved []byte `cbor:"saved,omitempty"`
 	// SourceEnded tells a source to stay closed: it has already ended, and the
 	// worker is wanted only for deliveries.
 	SourceEnded bool `cbor:"source_ended,omitempty"`
@@ -181,6 +183,22 @@ type Connection struct {
 	Down Text `cbor:"down,omitzero"`
 }
 
+// Hold raises Ready.HoldMS.
+type Hold struct {
+	HoldMS int64 `cbor:"hold_ms"`
+}
+
+// Save replaces the one value that the state directory holds for a gear with a
+// dynamic input or output. The worker sends no other until Saved has come.
+type Save struct {
+	Value []byte `cbor:"value,omitempty"`
+}
+
+// Saved answers a Save. Without an Error, the value is synced to disk.
+type Saved struct {
+	Error Text `cbor:"error,omitzero"`
+}
+
 // Fault reports trouble that belongs to no one message.
 type Fault struct {
 	Text Text `cbor:"text"`
@@ -259,6 +277,15 @@ func (*Alive) Kind() string { return "alive" }
 
 // Kind implements Frame.
 func (*Connection) Kind() string { return "connection" }
+
+// Kind implements Frame.
+func (*Hold) Kind() string { return "hold" }
+
+// Kind implements Frame.
+func (*Save) Kind() string { return "save" }
+
+// Kind implements Frame.
+func (*Saved) Kind() string { return "saved" }
 
 // Kind implements Frame.
 func (*Fault) Kind() string { return "fault" }

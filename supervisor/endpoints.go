@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/internal/state"
@@ -20,6 +21,8 @@ type Endpoint = engine.Endpoint
 // They outlive workers, so a request that comes during a restart waits.
 type gearSockets struct {
 	dir *state.Dir
+	// unserved is set where nothing leads to them.
+	unserved atomic.Bool
 
 	mu    sync.Mutex
 	files map[string]*os.File
@@ -69,6 +72,19 @@ func (s *Supervisor) Endpoints() map[string][]Endpoint {
 		}
 	}
 	return endpoints
+}
+
+// WithoutHTTP says that nothing serves Endpoints, so that a reload that has any is refused.
+func (s *Supervisor) WithoutHTTP() { s.sockets.unserved.Store(true) }
+
+func (s *gearSockets) check(p plan) error {
+	for _, g := range p.gears {
+		if len(g.traits.Endpoints) > 0 && s.unserved.Load() {
+			return Problems{g.Problem("", "the gear serves on the supervisor's HTTP address, and this run has none",
+				"start a new run, and give --http an address")}
+		}
+	}
+	return nil
 }
 
 // DialGear connects to the HTTP server behind a gear's Endpoints.

@@ -38,7 +38,8 @@ type gear struct {
 	// sourceOpen is set until the gear is known to have nothing more to emit of its own accord.
 	sourceOpen bool
 	// kept is what its workers have asked to pass on to the next.
-	kept map[string][]byte
+	kept  map[string][]byte
+	saved savedValue
 	// emitting counts the unsettled emits of all its workers, dead ones too.
 	emitting int
 	// stopped is by command. gone is for good: it died, and restart is never.

@@ -39,6 +39,9 @@ func (s *Supervisor) Reload(next *Scenario) (Changes, error) {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
 	p, err := makePlan(next, s.options)
+	if err == nil {
+		err = s.sockets.check(p)
+	}
 	if err != nil {
 		return Changes{}, err
 	}

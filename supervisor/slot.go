@@ -85,7 +85,11 @@ func (s *slot) runWorker() {
 	}
 
 	sup.Unlock()
-	process, err := sup.launch(s.plan, g.relayLog(s.plan))
+	var process *link.Worker
+	err := w.loadSaved(&configure)
+	if err == nil {
+		process, err = sup.launch(s.plan, g.relayLog(s.plan))
+	}
 	sup.Lock()
 	if err != nil {
 		w.cause = &cause{unfit: true, text: err.Error()}

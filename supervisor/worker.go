@@ -53,6 +53,8 @@ type worker struct {
 	emitting, relaying int
 	settle             proto.Settle
 	toldInherited      int
+	// saved is the answer that it is owed to a save.
+	saved *proto.Saved
 
 	// retireBy is set once it is to be stopped in good order.
 	retireBy                     time.Time
@@ -111,6 +113,9 @@ func (w *worker) nextFrames(frames []proto.Frame, now time.Time) []proto.Frame {
 			frames = append(frames, deliver)
 		}
 	}
+	if w.saved != nil {
+		frames, w.saved = append(frames, w.saved), nil
+	}
 	if settle := w.nextSettle(); settle != nil {
 		frames = append(frames, settle)
 	}
@@ -157,6 +162,10 @@ func (w *worker) receive(frame proto.Frame, now time.Time) error {
 		w.progressAt, w.waitingOn = now, string(f.WaitingOn)
 	case *proto.Connection:
 		w.unconnected = string(f.Down)
+	case *proto.Hold:
+		w.holdLonger(f)
+	case *proto.Save:
+		return w.onSave(f)
 	case *link.Doubt:
 		w.onDoubt(f)
 	case *proto.Configure:
@@ -206,14 +215,7 @@ func (w *worker) onReady(ready *proto.Ready) error {
 	}
 	g := w.gear
 	w.ready, g.everReady, g.startTime = ready, true, time.Since(w.startedAt)
-	least, most := w.plan.framesPerWindow/2*max(1, min(ready.Concurrency, pace.MaxWindow)), pace.MaxWindow
-	if w.holds() {
-		least, most = holdingWindow, holdingWindow
-	}
-	if limit := w.plan.Supervise.MaxInFlight; limit > 0 {
-		most = limit
-	}
-	w.window = pace.NewWindow(least, most)
+	w.resetWindow()
 	if !ready.Source && !w.slot.standby {
 		g.sourceOpen = false
 	}
@@ -222,6 +224,17 @@ func (w *worker) onReady(ready *proto.Ready) error {
 	g.review()
 	g.sup.overall.Broadcast()
 	return nil
+}
+
+func (w *worker) resetWindow() {
+	least, most := w.plan.framesPerWindow/2*max(1, min(w.ready.Concurrency, pace.MaxWindow)), pace.MaxWindow
+	if w.holds() {
+		least, most = holdingWindow, holdingWindow
+	}
+	if limit := w.plan.Supervise.MaxInFlight; limit > 0 {
+		most = limit
+	}
+	w.window = pace.NewWindow(least, most)
 }
 
 func (w *worker) onEnd() {

@@ -35,6 +35,9 @@ const (
 // CallerHeader carries the caller's address on a request that the supervisor forwards to a gear.
 const CallerHeader = "Gearbox-Caller"
 
+// AdmittedHeader is the supervisor's word that a request for a guarded endpoint has passed its guard.
+const AdmittedHeader = "Gearbox-Admitted"
+
 // Traits is what a gear's config implies for the supervisor.
 type Traits struct {
 	// Settings goes to the worker in its configure frame.

@@ -77,8 +77,10 @@ func (k *Keeper) Start(spec Spec) (*Process, error) {
 		ExtraFiles:  spec.ExtraFiles,
 		SysProcAttr: childAttributes(),
 	}
-	// A child that could reach the service manager would be taken for the service.
-	inherited := slices.DeleteFunc(cmd.Environ(), func(v string) bool { return strings.HasPrefix(v, "NOTIFY_SOCKET=") })
+	// A child that could reach the service manager would be taken for the service, and the token is not for gears.
+	inherited := slices.DeleteFunc(cmd.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "NOTIFY_SOCKET=") || strings.HasPrefix(v, "GEARBOX_TOKEN=")
+	})
 	cmd.Env = append(inherited, spec.Env...)
 	if err := k.spawn(cmd); err != nil {
 		closeAll(ours[:]...)

@@ -22,6 +22,7 @@ type Session struct {
 
 	conn                     *proto.Conn
 	stopReading, stopWorking context.CancelFunc
+	saved                    chan *proto.Saved
 
 	mu sync.Mutex
 	// changed is signalled when credit, the outbox or what is unsettled changes.
@@ -34,6 +35,7 @@ type Session struct {
 // Open shakes hands with the supervisor at the other end of in and out.
 func Open(in io.Reader, out io.Writer) (*Session, error) {
 	s := &Session{conn: proto.NewConn(in, out, proto.MaxFrame(proto.LargestMaxMessage))}
+	s.saved = make(chan *proto.Saved, 1)
 	s.changed = sync.NewCond(&s.mu)
 	s.queued = sync.NewCond(&s.mu)
 	s.Working, s.stopWorking = context.WithCancel(context.Background())
@@ -70,6 +72,8 @@ func (s *Session) Listen(deliver func(*proto.Deliver)) error {
 			deliver(f)
 		case *proto.Settle:
 			s.onSettle(f)
+		case *proto.Saved:
+			s.saved <- f
 		case *proto.Drain:
 			s.stopReading()
 		case *proto.Finish:
