@@ -21,12 +21,6 @@ var (
 	brackets     = regexp.MustCompile(`^\[[^\]]*\]`)
 )
 
-// onlyInBento are components and fields that Bento has added since it forked the built-in engine.
-var onlyInBento = []string{
-	"file_tail", "fsevent", "template", "xml_documents", "error_handling", "jitter", "spillover", "strategy",
-	"expected_headers", "expected_number_of_fields", "digest_auth", "transport",
-}
-
 // commonFields belong to no one component.
 var commonFields = []string{
 	"input", "buffer", "pipeline", "output", "processors", "threads", "label", "logger", "metrics", "tracer", "http",
@@ -44,15 +38,24 @@ func walkers(env *service.Environment) map[string]walker {
 
 // advise words a lint about a line of the scenario, and gives its cure.
 func (c *checker) advise(env *service.Environment, lint service.Lint, line int) (text, hint string) {
+	keys := config.KeysAround(c.root, line)
 	if match := unknownField.FindStringSubmatch(lint.What); match != nil {
-		return lint.What, suggest(match[1], fieldsOf(env, config.KeysAround(c.root, line)), "check its spelling and its indentation")
+		if match[1] == "error_handling" {
+			return lint.What, "only Bento has that; here supervise.on_error says what becomes of a failed message, on any engine"
+		} else if isBentoField(match[1], keys) {
+			return lint.What, c.onlyBento()
+		}
+		return lint.What, suggest(match[1], fieldsOf(env, keys), "check its spelling and its indentation")
+	}
+	if bentoWords.MatchString(lint.What) {
+		return lint.What, c.onlyBento()
 	}
 	match := unknownType.FindStringSubmatch(lint.What)
 	if match == nil {
 		return lint.What, "correct it; the engine's documentation lists what each field takes"
 	}
 	name := match[1]
-	sort := sortAt(config.KeysAround(c.root, line), name)
+	sort := sortAt(keys, name)
 	var known []string
 	if walk := walkers(env)[sort]; walk != nil {
 		walk(func(candidate string, _ *service.ConfigView) {
@@ -61,8 +64,14 @@ func (c *checker) advise(env *service.Environment, lint service.Lint, line int) 
 			}
 		})
 	}
-	return fmt.Sprintf("there is no %s called %q", strings.ReplaceAll(sort, "_", " "), name),
-		suggest(name, known, "the built-in engine has "+cmp.Or(strings.Join(known, ", "), "none of that name"))
+	text = fmt.Sprintf("there is no %s called %q", strings.ReplaceAll(sort, "_", " "), name)
+	if slices.Contains(bentoComponents[sort], name) {
+		return text, c.onlyBento()
+	} else if binary := c.spec.Supervise.Engine; binary != "" {
+		return text, suggest(name, known, binary+" list shows what that engine has")
+	}
+	return text, suggest(name, known, "the built-in engine has "+cmp.Or(strings.Join(known, ", "), "none of that name")+
+		"; for Bento's connectors, "+engineCure)
 }
 
 // sortAt returns the sort of the component called name, from the keys around it, innermost first.
@@ -82,9 +91,6 @@ func sortAt(keys []string, name string) string {
 
 // suggest returns a hint that names the closest of known, or otherwise.
 func suggest(name string, known []string, otherwise string) string {
-	if slices.Contains(onlyInBento, name) {
-		return "only Bento has that, and the built-in engine is Benthos; see docs/bento-gears.md"
-	}
 	if slices.Contains(known, name) {
 		return otherwise // It is spelled well, and stands in the wrong place.
 	}
@@ -131,17 +137,23 @@ func fieldsOf(env *service.Environment, keys []string) []string {
 	return fields
 }
 
-func adviseConstructor(err error) string {
+func (c *checker) adviseConstructor(err error) string {
+	if bentoWords.MatchString(err.Error()) {
+		return c.onlyBento()
+	}
 	if match := dangling.FindStringSubmatch(err.Error()); match != nil {
 		return fmt.Sprintf("add one with that label to %s_resources", strings.ReplaceAll(match[1], " ", "_"))
 	}
 	return "correct that field; the engine's documentation lists what it takes"
 }
 
-func adviseBloblang(statement string, column int) string {
+func (c *checker) adviseBloblang(complaint, statement string, column int) string {
+	if bentoWords.MatchString(complaint) {
+		return c.onlyBento()
+	}
 	characters := []rune(statement)
 	if brackets.MatchString(string(characters[min(max(column, 1)-1, len(characters)):])) {
-		return "only Bento indexes with brackets, and the built-in engine is Benthos; use .index(i) or .slice(a, b)"
+		return "only Bento indexes with brackets, and the built-in engine is Benthos; use .index(i) or .slice(a, b), or " + engineCure
 	}
 	return fmt.Sprintf("look at column %d of: %s", column, strings.TrimSpace(statement))
 }

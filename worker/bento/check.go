@@ -40,18 +40,27 @@ func check(spec *scenario.Gear) (engine.Traits, scenario.Problems) {
 		c.report(0, err.Error(), "")
 		return engine.Traits{}, c.problems
 	}
-	plan := config.New(config.Clone(c.root), config.Gear{Name: spec.Name, Inputs: spec.Inputs, Outputs: spec.Outputs})
+	plan := config.New(config.Clone(c.root), config.Gear{Name: spec.Name, Inputs: spec.Inputs, Outputs: spec.Outputs, Delegates: spec.Supervise.Engine != ""})
 	g := newGear(plan, spec.Supervise.OnError, c.bloblang, newEngineLog(io.Discard, "disabled"))
-	if c.lint(g, text); len(c.problems) > 0 {
+	var binary string
+	if plan.Delegates {
+		binary = c.lintWithBinary(g)
+	} else {
+		c.lint(g, text)
+	}
+	if len(c.problems) > 0 {
 		return engine.Traits{}, c.problems
 	}
 	c.checkPlan(plan)
 	metrics := c.checkTelemetry()
+	if plan.Delegates {
+		c.lintSkeleton(plan)
+	}
 	if len(c.problems.Errors()) == 0 {
 		c.dryRun(g)
 	}
 	plan.Settings = map[string]any{
-		settingConfig: text, settingMetrics: metrics, settingOnError: string(spec.Supervise.OnError),
+		settingConfig: text, settingEngine: binary, settingMetrics: metrics, settingOnError: string(spec.Supervise.OnError),
 		settingAttempts: spec.Supervise.Attempts, settingStartTimeout: spec.Supervise.StartTimeout.Milliseconds(),
 	}
 	plan.HTTPAddress, plan.LogLevel = config.HTTPAddress(spec.Bento), config.LogLevel(spec.Bento)
@@ -105,16 +114,20 @@ func (c *checker) lintMappings() (found bool) {
 		if _, err := c.bloblang.Deactivated().Parse(config.SplitStatements(mapping.Value)); mapping.Value == "" || !errors.As(err, &parseErr) {
 			return
 		}
-		row, column := config.Unsplit(mapping.Value, parseErr.Line, parseErr.Column)
-		line := mapping.Line
-		if mapping.Style&yaml.LiteralStyle != 0 && line > 0 {
-			line += row
-		}
-		statement := strings.Split(mapping.Value, "\n")[row-1]
-		c.report(line, "bad Bloblang: "+parseErr.Error(), adviseBloblang(statement, column))
+		line, statement, column := placeIn(mapping, parseErr.Line, parseErr.Column)
+		c.report(line, "bad Bloblang: "+parseErr.Error(), c.adviseBloblang(parseErr.Error(), statement, column))
 		found = true
 	})
 	return found
+}
+
+// placeIn takes a place in a mapping as the engine saw it, and returns the scenario's line, its text, and the column in that.
+func placeIn(mapping *yaml.Node, row, column int) (line int, statement string, _ int) {
+	row, column = config.Unsplit(mapping.Value, row, column)
+	if line = mapping.Line; mapping.Style&yaml.LiteralStyle != 0 && line > 0 {
+		line += row
+	}
+	return line, strings.Split(mapping.Value, "\n")[row-1], column
 }
 
 func (c *checker) reportAll(root *yaml.Node, problems []config.Problem) {
@@ -167,7 +180,7 @@ func (c *checker) dryRun(g *gear) {
 		}
 	}
 	if err != nil {
-		c.report(config.LineOf(c.root, pathIn(err)), explain(err), adviseConstructor(err))
+		c.report(config.LineOf(c.root, pathIn(err)), explain(err), c.adviseConstructor(err))
 	}
 }
 

@@ -82,7 +82,7 @@ func (c *connections) unconnected() string {
 			down = append(down, g.plan.WrittenPath(path))
 		}
 	}
-	if len(down) == 0 {
+	if down = append(down, g.bridge.unconnected("")...); len(down) == 0 {
 		return ""
 	}
 	return down[0] + " is not connected"

@@ -46,6 +46,8 @@ type gear struct {
 	log         *engineLog
 	routes      *routes
 	connections *connections
+	// bridge is nil unless the gear names an engine binary.
+	bridge *bridge
 	// ports holds the deliveries for each port that a plugin in the config reads.
 	ports map[string]*queue[*job]
 
@@ -78,7 +80,7 @@ func newGear(plan *config.Plan, onError scenario.OnError, blobl *bloblang.Enviro
 		g.ports[port] = newQueue[*job]()
 	}
 	g.pipeline, g.ready = newPipeline(g), make(chan struct{})
-	g.connections = newConnections(g)
+	g.connections, g.bridge = newConnections(g), newBridge(g)
 	return g
 }
 
@@ -89,7 +91,8 @@ func configuredGear(s *session.Session) (*gear, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan := config.New(root, config.Gear{Name: s.Config.Gear, Inputs: s.Config.Inputs, Outputs: s.Config.Outputs})
+	binary, _ := s.Config.Settings[settingEngine].(string)
+	plan := config.New(root, config.Gear{Name: s.Config.Gear, Inputs: s.Config.Inputs, Outputs: s.Config.Outputs, Delegates: binary != ""})
 	g := newGear(plan, scenario.OnError(onError), bloblang.GlobalEnvironment(), newEngineLog(os.Stderr, s.Config.LogLevel))
 	g.session = s
 	attempts, _ := s.Config.Settings[settingAttempts].(uint64)
@@ -113,7 +116,7 @@ func (g *gear) environment() (*service.Environment, error) {
 	}
 	env.UseBloblangEnvironment(g.bloblang)
 	return env, errors.Join(g.registerHost(env), g.registerInputs(env), g.registerOutputs(env), g.registerGuards(env),
-		g.registerSubprocess(env), registerPolicy(env), g.registerObserver(env), g.log.registerCrash(env))
+		g.registerSubprocess(env), registerPolicy(env), g.registerObserver(env), g.log.registerCrash(env), g.bridge.register(env))
 }
 
 // build runs the constructors of the stream, and returns once all have succeeded.
@@ -130,6 +133,9 @@ func (g *gear) build() error {
 	root := g.plan.Stream(config.Run{Dry: g.session == nil, SourceEnded: g.sourceEnded()})
 	if g.session != nil {
 		g.plan.Observe(g.tracer != nil)
+	}
+	if err := g.bridge.start(); err != nil {
+		return err
 	}
 	text, err := config.Render(root)
 	if err != nil {
@@ -207,6 +213,7 @@ func (g *gear) run() error {
 		return err
 	case err := <-g.stopped:
 		g.routes.shutDown()
+		g.bridge.close()
 		s.Flush()
 		g.stopObserving()
 		if s.Working.Err() == nil {

@@ -1,6 +1,7 @@
 // The tests here are of two sorts. TestGear… (gear_*_test.go) is about what a
 // user can observe of a bento gear, and holds for any engine. TestBuiltin…
-// (builtin_*_test.go) is about the built-in engine and its worker.
+// (builtin_*_test.go) is about the built-in engine and its worker. TestStock…
+// (stock_*_test.go) is about supervise.engine, and runs TestGear… again through it.
 package bento_test
 
 import (
@@ -32,7 +33,9 @@ var builtIn *supervisor.Engine
 
 func TestMain(m *testing.M) {
 	builtIn = bento.Init()
-	os.Exit(m.Run())
+	code := m.Run()
+	_ = os.RemoveAll(builtBinaries)
+	os.Exit(code)
 }
 
 // patience bounds every wait. Only a failing test takes that long.
@@ -74,6 +77,9 @@ func newRig(t *testing.T, text string) *rig {
 	var err error
 	if r.scenario, err = supervisor.Parse("test.yaml", []byte(text)); err != nil {
 		t.Fatal(err)
+	}
+	if binary := os.Getenv(secondRunEnv); binary != "" {
+		r.on(binary)
 	}
 	r.options = supervisor.Options{
 		Engine: builtIn, Log: zerolog.New(&r.log), LogLevel: zerolog.DebugLevel,

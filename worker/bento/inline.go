@@ -26,6 +26,8 @@ type inline struct {
 	lanes chan *proto.Deliver
 	// scratch is for the goroutine that reads frames.
 	scratch session.Scratch
+	// bridged is set where an engine binary runs the processors.
+	bridged *inlineBridge
 }
 
 func (g *gear) servesInline() bool {
@@ -43,6 +45,7 @@ func newInline(g *gear) *inline {
 			go in.runLane()
 		}
 	}
+	in.bridged = g.bridge.inline(in)
 	return in
 }
 
@@ -54,7 +57,9 @@ func (in *inline) runLane() {
 }
 
 func (in *inline) deliver(batch *proto.Deliver) {
-	if in.lanes != nil && len(batch.Items) > 0 && (len(batch.Items) >= parallelCount || len(batch.Items[0].Body) >= parallelBytes) {
+	if in.bridged != nil {
+		in.bridged.deliver(batch)
+	} else if in.lanes != nil && len(batch.Items) > 0 && (len(batch.Items) >= parallelCount || len(batch.Items[0].Body) >= parallelBytes) {
 		in.lanes <- batch
 	} else {
 		in.answer(batch, &in.scratch)
@@ -62,6 +67,10 @@ func (in *inline) deliver(batch *proto.Deliver) {
 }
 
 func (in *inline) answer(batch *proto.Deliver, memory *session.Scratch) {
+	in.answerWith(batch, memory, func(i int, counts tally) proto.Answer { return in.process(&batch.Items[i], memory, counts) })
+}
+
+func (in *inline) answerWith(batch *proto.Deliver, memory *session.Scratch, process func(i int, counts tally) proto.Answer) {
 	replies := in.gear.session.Replies(batch)
 	if in.sink != nil {
 		replies.Before = in.sink.write
@@ -69,7 +78,7 @@ func (in *inline) answer(batch *proto.Deliver, memory *session.Scratch) {
 	counts, sent := in.gear.standIns.newTally(), 0
 	for i := range batch.Items {
 		item := &batch.Items[i]
-		answer := in.process(item, memory, counts)
+		answer := process(i, counts)
 		if in.sink != nil {
 			spellOut(answer.Outputs, item)
 		} else {
@@ -111,6 +120,12 @@ func (in *inline) process(item *proto.Item, memory *session.Scratch, counts tall
 	msg, who := service.NewMessage(item.Body), identityOf(&item.Message)
 	setMeta(msg, item, who)
 	batches, err := chain.run(service.MessageBatch{g.inSpan(msg, item.Meta)})
+	return in.conclude(item, who, batches, err, memory)
+}
+
+// conclude makes an answer of what the processors made of item.
+func (in *inline) conclude(item *proto.Item, who identity, batches []service.MessageBatch, err error, memory *session.Scratch) proto.Answer {
+	g, first := in.gear, len(memory.Outputs)
 	if err != nil {
 		return g.noted(proto.Answer{Failure: &proto.Failure{Reason: proto.Text(err.Error())}})
 	}

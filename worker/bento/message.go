@@ -124,7 +124,9 @@ func failureOf(msg *service.Message) *proto.Failure {
 		return nil
 	}
 	failure := &proto.Failure{Reason: proto.Text(msg.GetError().Error())}
-	if result, err := msg.BloblangQuery(failurePath()); err == nil {
+	if remote, ok := errors.AsType[remoteError](msg.GetError()); ok {
+		failure.At = proto.Text(config.UserPath(remote.path))
+	} else if result, err := msg.BloblangQuery(failurePath()); err == nil {
 		path, _ := result.AsBytes()
 		failure.At = proto.Text(config.UserPath(string(path)))
 	}

@@ -108,7 +108,9 @@ func (p *pipeline) each(handle func(*pass)) {
 		if err != nil {
 			return
 		}
-		handle(next)
+		for _, next := range p.gear.bridge.gather(next, p.waiting) {
+			handle(next)
+		}
 	}
 }
 
@@ -195,7 +197,7 @@ func (p *pipeline) reportWaiting() {
 		if p.writing.Load() == 0 && !flushing {
 			continue
 		}
-		if waitingOn == "" && !g.routes.outputConnected() {
+		if waitingOn == "" && (!g.routes.outputConnected() || g.bridge.unconnected("output") != nil) {
 			waitingOn = "its output to connect"
 		}
 		if waitingOn != "" || flushing {

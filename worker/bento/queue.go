@@ -40,6 +40,16 @@ func (q *queue[T]) signal() {
 	}
 }
 
+// take returns up to n of the oldest entries, without waiting.
+func (q *queue[T]) take(n int) (entries []T) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for range min(n, q.entries.Len()) {
+		entries = append(entries, q.entries.PopFront())
+	}
+	return entries
+}
+
 // pop returns the oldest entry, or service.ErrEndOfInput once the queue is closed and empty.
 func (q *queue[T]) pop(ctx context.Context) (entry T, err error) {
 	for {

@@ -54,7 +54,7 @@ func compareWithEngine(t *rapid.T, c *chain, item *proto.Item) {
 	if !c.pure {
 		t.Fatal("the mappings do not parse, or were not taken for pure")
 	}
-	got, kept, ok := c.shortcut(item, "out", new([]byte))
+	got, left, ok := c.shortcut(item, "out", new([]byte))
 	if !ok {
 		return // The engine gets it.
 	}
@@ -71,7 +71,7 @@ func compareWithEngine(t *rapid.T, c *chain, item *proto.Item) {
 			t.Fatalf("the shortcut passed what the engine fails with %v", err)
 		}
 	}
-	if kept != (msg != nil) {
+	if kept := left == 0; kept != (msg != nil) {
 		t.Fatalf("the shortcut kept the message: %v", kept)
 	} else if !kept {
 		return

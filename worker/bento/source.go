@@ -40,6 +40,7 @@ func (g *gear) readInput() {
 		if !g.plan.ServesOutput() {
 			g.routes.door.close()
 		}
+		g.bridge.stopInputs()
 		_ = g.input.Close(context.Background())
 	})
 

@@ -80,13 +80,22 @@ var interpolation = regexp.MustCompile(`\$\{![^}]*\}`)
 // hideHostPath makes error_source_path() give what it would without the host
 // input, beneath which the pipeline's processors run.
 func hideHostPath(root *yaml.Node) {
-	const call = "error_source_path()"
+	editCalls(root, "error_source_path()", hostedPath.String(), "$1$2")
+}
+
+// editCalls has each call in a tree's Bloblang give its text with a pattern replaced.
+func editCalls(root *yaml.Node, call, pattern, replacement string) {
+	calls := regexp.MustCompile(`\b` + regexp.QuoteMeta(call))
 	hide := func(mapping string) string {
 		return editCode(mapping, func(code string) string {
-			return strings.ReplaceAll(code, call, call+".re_replace_all("+strconv.Quote(hostedPath.String())+`, "$1$2").catch(null)`)
+			return calls.ReplaceAllLiteralString(code, call+".re_replace_all("+strconv.Quote(pattern)+", "+strconv.Quote(replacement)+").catch(null)")
 		})
 	}
-	EachMapping(root, func(mapping *yaml.Node) { mapping.Value = hide(mapping.Value) })
+	EachMapping(root, func(mapping *yaml.Node) {
+		if mapping.Value != failMerged {
+			mapping.Value = hide(mapping.Value)
+		}
+	})
 	eachScalar(root, func(text *yaml.Node) { text.Value = interpolation.ReplaceAllStringFunc(text.Value, hide) })
 }
 

@@ -22,7 +22,7 @@ type Server struct {
 
 func (p *Plan) planInputs() {
 	top := componentAt(Get(p.root, "input"), "input")
-	p.File = top.kind == "file" && !readsMultipart(top.fields)
+	p.File = top.kind == "file" && !readsMultipart(top.fields) && p.scansItself(top.fields)
 	plainStdin := top.kind == "stdin" && ReadsLines(top.fields)
 	p.OmitBlankStdin = plainStdin && OmitsEmpty(top.fields)
 	p.FileFields = top.fields

@@ -21,6 +21,8 @@ import (
 type Gear struct {
 	Name            string
 	Inputs, Outputs []string
+	// Delegates is set where the gear names an engine binary.
+	Delegates bool
 }
 
 // InputPlugin returns the name of the input that reads the gear's ports.
@@ -173,6 +175,7 @@ func New(root *yaml.Node, gear Gear) *Plan {
 	p.planHolding()
 	p.planProcessors()
 	p.planOutputs()
+	p.planDelegation()
 	p.Awaited = p.Awaited && hasKind(p.all.inputs, "http_server")
 	return p
 }

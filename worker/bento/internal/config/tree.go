@@ -196,17 +196,20 @@ func SourceLine(tree *yaml.Node, rendered string, line int) int {
 		return 0
 	}
 	found := 0
-	var visit func(from, to *yaml.Node)
-	visit = func(from, to *yaml.Node) {
+	eachPair(tree, parsed, func(from, to *yaml.Node) {
 		if to.Line <= line && from.Line > 0 && from.Kind == yaml.ScalarNode {
 			found = from.Line
 		}
-		for i := 0; i < len(from.Content) && i < len(to.Content); i++ {
-			visit(from.Content[i], to.Content[i])
-		}
-	}
-	visit(tree, parsed)
+	})
 	return found
+}
+
+// eachPair visits the nodes of two trees of one shape.
+func eachPair(from, to *yaml.Node, visit func(from, to *yaml.Node)) {
+	visit(from, to)
+	for i := 0; i < len(from.Content) && i < len(to.Content); i++ {
+		eachPair(from.Content[i], to.Content[i], visit)
+	}
 }
 
 // LineOf returns the line of the node at a dotted path, or of the last node on

@@ -1,0 +1,75 @@
+package bento
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/internal/proc"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/stock"
+)
+
+// lintWithBinary has the gear's engine binary lint the whole config, and returns that binary's path.
+func (c *checker) lintWithBinary(g *gear) (path string) {
+	settings := c.spec.Supervise
+	path, err := proc.Find(settings.Engine, settings.Dir)
+	if err != nil {
+		text, hint, _ := strings.Cut(err.Error(), "\nhint: ")
+		c.problems = append(c.problems, c.spec.Problem("supervise.engine", text, hint))
+		return ""
+	}
+	var env []string
+	for name, value := range settings.Env {
+		env = append(env, name+"="+value)
+	}
+	tree := g.plan.ForLinter(c.root)
+	text, err := config.Spaced(tree)
+	var lints []stock.Lint
+	if err == nil {
+		lints, err = stock.RunLinter(path, settings.Dir, env, text, settings.StartTimeout)
+	}
+	if err != nil {
+		c.problems = append(c.problems, c.spec.Problem("supervise.engine",
+			fmt.Sprintf("%s did not lint the config: %v", path, err), "name a bento or benthos binary, or a program that calls gearbox.Main"))
+	}
+	builtIn, _ := g.environment() // It is only asked for names to suggest.
+	for _, lint := range lints {
+		scalar, inside := config.ScalarAt(tree, text, lint.Line)
+		what, hint := c.advise(builtIn, service.Lint{What: lint.Text}, scalar.Line)
+		line := scalar.Line
+		config.EachMapping(c.spec.Bento, func(mapping *yaml.Node) {
+			if line > 0 && mapping.Line == scalar.Line && mapping.Column == scalar.Column && inside <= 1+strings.Count(scalar.Value, "\n") {
+				var statement string
+				line, statement, _ = placeIn(mapping, inside, 1)
+				what, hint = "bad Bloblang: "+lint.Text, "look at: "+strings.TrimSpace(statement)
+			}
+		})
+		c.report(line, what, hint)
+	}
+	return path
+}
+
+// lintSkeleton lints what the worker keeps of a config that the binary has passed.
+func (c *checker) lintSkeleton(of *config.Plan) {
+	g := newGear(config.New(config.Clone(c.root), of.Gear), c.spec.Supervise.OnError, c.bloblang, newEngineLog(io.Discard, "disabled"))
+	env, err := g.environment()
+	root := g.plan.Stream(config.Run{Dry: true})
+	if err != nil || registerInert(env) != nil || g.bridge.start() != nil {
+		return // The dry run will say why.
+	}
+	text, _ := config.Render(root)
+	lints, _ := env.FullConfigSchema("", "").NewStreamConfigLinter().LintYAML([]byte(text))
+	const why = "the worker runs this part itself, on the built-in engine; see docs/engines.md"
+	for _, lint := range lints {
+		line := config.SourceLine(root, text, lint.Line)
+		if match := unknownField.FindStringSubmatch(lint.What); match != nil {
+			c.warn(line, fmt.Sprintf("the field %s has no effect", match[1]), why)
+		} else {
+			c.report(line, lint.What, why)
+		}
+	}
+}

@@ -1,0 +1,311 @@
+package config
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// A gear with an engine binary keeps its skeleton in the worker: ports, guards,
+// wrappers, batch policies and buffers, which have to know whose message is
+// whose. Processors, caches and connectors go to the binary.
+
+const (
+	// Remote is the input, output and processor that stands for a Part. Its value is the part's index.
+	Remote = "gearbox_remote"
+	// Ask is the Bloblang function that has a Part answer a check.
+	Ask = "gearbox_ask"
+)
+
+// Part is a piece of the stream that the binary runs.
+type Part struct {
+	// Path is the place in the stream of the component, or of the list of processors.
+	Path string
+	// Node is the input, the output, or the list.
+	Node *yaml.Node
+	// Processors describes the list, and is nil for an input or output.
+	Processors []Processor
+	// Merges: the list can turn several messages into one.
+	Merges bool
+	// InFlight is how many writes an output takes at once.
+	InFlight int
+}
+
+// Delegation is all that the binary runs.
+type Delegation struct {
+	Parts []Part
+	// Resources is a mapping of the sections of resources.
+	Resources *yaml.Node
+	// InputParts and PipelineParts index the parts that are all of those processors. Mixed: the worker runs some too.
+	InputParts, PipelineParts []int
+	Mixed                     bool
+	// Gauges names the metrics that a metric processor sets.
+	Gauges []string
+
+	plan *Plan
+}
+
+// Delegate takes the binary's share out of what Stream returned. A check
+// that the worker's own Bloblang does not parse goes with it.
+func (p *Plan) Delegate(parses func(mapping string) bool) *Delegation {
+	d := &Delegation{plan: p, Resources: object()}
+	for _, c := range p.all.processors {
+		if c.kind == "metric" && Text(c.fields, "type") == "gauge" {
+			d.Gauges = append(d.Gauges, Text(c.fields, "name"))
+		}
+	}
+	d.takeResources()
+	host, hostPath := Get(p.root, "input", Host), "input."+Host
+	d.InputParts = d.takeProcessors(Get(host, "processors"), hostPath+".processors", false)
+	d.PipelineParts = d.takeProcessors(Get(host, "pipeline", "processors"), hostPath+".pipeline.processors", false)
+	mixed := d.Mixed
+	p.InputProcessors, p.PipelineProcessors = describe(Get(host, "processors")), describe(Get(host, "pipeline", "processors"))
+	d.takeProcessors(Get(p.root, "pipeline", "processors"), "pipeline.processors", false)
+	d.takePolicy(p.all.buffer)
+
+	for _, c := range flatten(append(find(host, hostPath, "input"), find(p.root, "", "input_resources.*")...), inputChildren) {
+		if d.takeAround(c); !p.keepsInput(c) {
+			d.takeLeaf(c, 0)
+		}
+	}
+	for _, c := range flatten(append(find(p.root, "", "output"), find(p.root, "", "output_resources.*")...), outputChildren) {
+		if d.takeAround(c); !p.keepsOutput(c) {
+			d.takeOutput(c)
+		}
+	}
+	d.takeChecks(p.root, parses)
+	d.Mixed = mixed
+	return d
+}
+
+func (p *Plan) keepsInput(c component) bool {
+	_, isWrapper := c.children(inputChildren)
+	return isWrapper || (c.kind == "file" && p.scansItself(c.fields)) ||
+		slices.Contains([]string{p.InputPlugin(), "stdin", "http_server", "resource", Ended, Inert}, c.kind)
+}
+
+func (p *Plan) keepsOutput(c component) bool {
+	_, isWrapper := c.children(outputChildren)
+	// A response finds its caller only in the process that has the request.
+	return isWrapper || flag(c.fields, "propagate_response") || (c.kind == "http_server" && Text(c.fields, "address") == "") ||
+		slices.Contains([]string{p.OutputPlugin(), "stdout", "drop", "reject", "sync_response", "resource", Inert}, c.kind)
+}
+
+// scansItself reports whether the worker reads the files of an input with these fields.
+func (g Gear) scansItself(fields *yaml.Node) bool {
+	return !g.Delegates || knowsScanner(componentAt(Get(fields, "scanner"), ""))
+}
+
+func knowsScanner(c component) bool {
+	switch c.kind {
+	case "decompress", "skip_bom":
+		return knowsScanner(componentAt(Get(c.fields, "into"), ""))
+	case "csv":
+		return Get(c.fields, "expected_headers") == nil && Get(c.fields, "expected_number_of_fields") == nil
+	}
+	return slices.Contains([]string{"", "chunker", "json_array", "json_documents", "lines", "re_match", "tar", "to_the_end"}, c.kind)
+}
+
+// keepsProcessor reports whether c is, or holds, a processor that only the worker can run.
+func keepsProcessor(c component) bool {
+	return slices.ContainsFunc(flatten([]component{c}, processorChildren), func(inner component) bool {
+		return slices.Contains([]string{Guard, Respond, Policy, Inert, "sync_response", "subprocess"}, inner.kind)
+	})
+}
+
+func (d *Delegation) takeResources() {
+	root := d.plan.root
+	for _, section := range []string{"cache_resources", "rate_limit_resources", "processor_resources"} {
+		if resources := remove(root, section); resources != nil {
+			set(d.Resources, section, resources)
+		}
+	}
+	spellOutMerges(Get(d.Resources, "processor_resources"))
+	// An http_server input stays with the worker, and needs its rate limit there.
+	for _, limit := range items(d.Resources, "rate_limit_resources") {
+		if slices.ContainsFunc(d.plan.all.inputs, func(c component) bool {
+			return c.kind == "http_server" && Text(c.fields, "rate_limit") == Text(limit, "label")
+		}) {
+			set(root, "rate_limit_resources", list(append(items(root, "rate_limit_resources"), limit)...))
+		}
+	}
+}
+
+func (d *Delegation) takeAround(c component) {
+	d.takeProcessors(Get(c.node, "processors"), c.path+".processors", false)
+	d.takePolicy(c)
+}
+
+func (d *Delegation) takePolicy(c component) {
+	policy, path := c.batchPolicy()
+	d.takeProcessors(Get(policy, "processors"), path+".processors", false)
+}
+
+// takeProcessors makes a part of each run of processors between those that the
+// worker keeps, or with singly of each one. On both sides all keep their indexes.
+func (d *Delegation) takeProcessors(processors *yaml.Node, path string, singly bool) (parts []int) {
+	all := find(processors, path, "*")
+	for from := 0; from < len(all); {
+		if keepsProcessor(all[from]) {
+			d.takeWithin(all[from])
+			from, d.Mixed = from+1, true
+			continue
+		}
+		to := from + 1
+		for !singly && to < len(all) && !keepsProcessor(all[to]) {
+			to++
+		}
+		taken := list(append(noops(from), processors.Content[from:to]...)...)
+		parts = append(parts, len(d.Parts))
+		copy(processors.Content[from:to], noops(to-from))
+		processors.Content[from] = object(Remote, d.add(Part{Path: path, Node: taken, Merges: spellOutMerges(taken), Processors: describe(taken)[from:]}))
+		if !d.plan.dry {
+			set(processors.Content[from], "label", scalar(Scaffolding))
+		}
+		from = to
+	}
+	return parts
+}
+
+// takeWithin takes the processors beneath one that the worker keeps.
+func (d *Delegation) takeWithin(c component) {
+	if c.kind == Policy {
+		d.takeProcessors(Get(c.fields, Policy), c.path+"."+Policy+"."+Policy, false)
+	} else if pattern, isWrapper := processorChildren[c.kind]; isWrapper {
+		for _, inner := range find(c.fields, c.path+"."+c.kind, strings.TrimSuffix(strings.TrimSuffix(pattern, "*"), ".")) {
+			d.takeProcessors(inner.node, inner.path, c.kind == "try")
+		}
+	}
+}
+
+func noops(n int) (processors []*yaml.Node) {
+	for range n {
+		processors = append(processors, object("noop", object()))
+	}
+	return processors
+}
+
+// failMerged does a Merge's duty in Bloblang: an archive keeps the error of its first message only.
+const failMerged = `root = if batch_index() == 0 && !errored() {
+  error().from_all().filter(e -> e != null && !e.contains("` + Carried + `")).(own -> if own.length() > 0 { throw(own.index(0)) })
+}`
+
+// Carried starts the text of an error that a message had before it came to the binary.
+const Carried = "gearbox_carried:"
+
+func spellOutMerges(processors *yaml.Node) (found bool) {
+	for _, c := range flatten(find(processors, "", "*"), processorChildren) {
+		if c.kind == Merge {
+			remove(c.node, Merge)
+			set(c.node, "mapping", scalar(failMerged))
+			found = true
+		}
+	}
+	return found
+}
+
+// MarkLogs puts mark before the message of each log processor in a list.
+func MarkLogs(processors *yaml.Node, mark string) {
+	for _, c := range flatten(find(processors, "", "*"), processorChildren) {
+		if c.kind == "log" {
+			set(c.editFields(), "message", scalar(mark+Text(c.fields, "message")))
+		}
+	}
+}
+
+// Translate has error() and error_source_path() give, in the binary, what they would in the worker.
+// pathPattern matches the start of the binary's path to a processor in the list at path.
+func Translate(node *yaml.Node, pathPattern, path string) {
+	editCalls(node, "error()", `^.*?`+Carried, "")
+	editCalls(node, "error_source_path()", pathPattern, path+".")
+}
+
+func (d *Delegation) add(part Part) (index *yaml.Node) {
+	d.Parts = append(d.Parts, part)
+	return literal(strconv.Itoa(len(d.Parts) - 1))
+}
+
+func (d *Delegation) takeLeaf(c component, inFlight int) {
+	leaf := object(c.kind, c.editFields())
+	remove(c.node, "type")
+	remove(c.node, c.kind)
+	set(c.node, Remote, d.add(Part{Path: c.path, Node: leaf, InFlight: inFlight}))
+}
+
+// takeOutput leaves an output's batch policy with the worker, so that a batch crosses whole and in order.
+func (d *Delegation) takeOutput(c component) {
+	inFlight := max(1, number(c.fields, "max_in_flight"))
+	if c.kind == "http_client" && Get(c.fields, "max_in_flight") == nil {
+		inFlight = 64
+	}
+	if policy, _ := c.batchPolicy(); policy != nil && policy == Get(c.fields, "batching") {
+		remove(c.fields, "batching")
+		replace(c, "broker")
+		inner := componentAt(object(c.kind, c.fields), c.path+".broker.outputs.0")
+		set(c.node, "broker", object("batching", policy, "outputs", list(inner.node)))
+		if label := Get(c.node, "label"); label != nil && !d.plan.dry {
+			set(inner.node, "label", label)
+		}
+		written := d.plan.WrittenPath(c.path)
+		d.plan.wrapped = append(d.plan.wrapped, [2]string{written + ".broker.outputs.0", written})
+		c = inner
+	}
+	d.takeLeaf(c, inFlight)
+}
+
+// takeChecks takes those of a switch output and a read_until, which look at one message.
+func (d *Delegation) takeChecks(node *yaml.Node, parses func(string) bool) {
+	if check := Get(node, "check"); Text(check) != "" && (Get(node, "output") != nil || Get(node, "input") != nil) && !parses(check.Value) {
+		index := d.add(Part{Path: "check.processors", Node: list(object("mapping", check.Value)), Processors: []Processor{{}}})
+		check.Value = Ask + "(" + index.Value + `, content(), @, error().or(""))`
+	}
+	for _, element := range node.Content {
+		d.takeChecks(element, parses)
+	}
+}
+
+// planDelegation refuses what would answer the bridge in the place of a caller.
+func (p *Plan) planDelegation() {
+	for _, c := range p.all.processors {
+		if p.Delegates && c.kind == "sync_response" && strings.HasPrefix(c.path, "processor_resources") {
+			p.fail(c.path, "with supervise.engine, a sync_response cannot be part of a resource", "move it to pipeline.processors")
+		}
+	}
+}
+
+// ForLinter returns a tidy config with stock components in the place of the gear's plugins.
+func (g Gear) ForLinter(root *yaml.Node) *yaml.Node {
+	root = Clone(root)
+	all := survey(root)
+	for _, c := range slices.Concat(all.inputs, all.outputs) {
+		if i := keyIndex(c.node, c.kind); i >= 0 && (c.kind == g.InputPlugin() || c.kind == g.OutputPlugin()) {
+			c.node.Content[i].Value, c.node.Content[i+1] = "inproc", scalar("port")
+		}
+	}
+	return root
+}
+
+// Spaced is Render with room beneath each text for its lines. A linter adds
+// the line inside a mapping to that of its field, and the sum then tells both.
+func Spaced(node *yaml.Node) (string, error) {
+	text, err := Render(node)
+	var spaced strings.Builder
+	for line := range strings.Lines(text) {
+		spaced.WriteString(line + strings.Repeat("\n", strings.Count(line, `\n`)))
+	}
+	return spaced.String(), err
+}
+
+// ScalarAt returns the scalar of tree that a line of its Spaced text belongs to, and the line inside it, from 1.
+func ScalarAt(tree *yaml.Node, spaced string, line int) (found *yaml.Node, inside int) {
+	parsed, _ := Parse(spaced) // We wrote it.
+	found, inside = new(yaml.Node), 1
+	eachPair(tree, parsed, func(from, to *yaml.Node) {
+		if to.Line <= line && from.Line > 0 && from.Kind == yaml.ScalarNode {
+			found, inside = from, 1+line-to.Line
+		}
+	})
+	return found, inside
+}

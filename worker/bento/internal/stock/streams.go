@@ -1,0 +1,206 @@
+package stock
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+)
+
+// forever is for the engine's timeouts. The supervisor judges what is a hang.
+const forever = "87600h"
+
+// stream is one part, running.
+type stream struct {
+	engine *Engine
+	id     string
+	part   config.Part
+	// own matches the start of the engine's paths to what the user wrote.
+	own *regexp.Regexp
+}
+
+var (
+	streamID = regexp.MustCompile(`gearbox_\d+`)
+	// listPath matches the engine's path to a part's processors, up to the index.
+	listPath   = regexp.MustCompile(`^pipeline\.processors\.(?:2|1\.for_each\.0\.switch\.0\.processors\.3)\.processors\.`)
+	inputPath  = regexp.MustCompile(`^input\.sequence\.inputs\.0$`)
+	outputPath = regexp.MustCompile(`^output`)
+)
+
+func (e *Engine) newStream(part config.Part, own *regexp.Regexp) *stream {
+	s := &stream{engine: e, id: fmt.Sprint("gearbox_", e.lastID.Add(1)), part: part, own: own}
+	e.streams.Store(s.id, s)
+	return s
+}
+
+var enginePath = regexp.MustCompile(`path root\.[\w.-]*\w`)
+
+func (s *stream) create(root object) error {
+	text, err := render(root)
+	if err != nil {
+		return err
+	}
+	if err = s.engine.configure("/streams/"+s.id, text); err == nil {
+		return nil
+	}
+	return errors.New(enginePath.ReplaceAllStringFunc(err.Error(), func(at string) string {
+		path, _ := s.engine.place(s.id, strings.TrimPrefix(at, "path "))
+		return "path root." + path
+	}))
+}
+
+// Stop ends the stream once all that it has taken is acknowledged.
+func (s *stream) Stop() {
+	s.engine.call(http.MethodDelete, "/streams/"+s.id, nil)
+	s.engine.streams.Delete(s.id)
+}
+
+// ID is what Engine.Unconnected knows it by.
+func (s *stream) ID() string { return s.id }
+
+// post sends an archive through the stream. An error is the stream's refusal.
+func (s *stream) post(archive []byte) ([]byte, error) {
+	status, reply := s.engine.call(http.MethodPost, "/"+s.id+"/post", archive)
+	if status == http.StatusBadGateway {
+		return nil, errors.New(strings.TrimSpace(string(reply)))
+	} else if status != http.StatusOK {
+		s.engine.abandon(fmt.Errorf("it answered %d", status))
+	}
+	return reply, nil
+}
+
+// place turns one of the engine's paths into one of the gear's stream. It is not exact for a step of ours.
+func (e *Engine) place(id, path string) (_ string, exact bool) {
+	path = strings.TrimPrefix(path, "root.")
+	found, known := e.streams.Load(id)
+	if section, _, _ := strings.Cut(path, "."); strings.HasSuffix(section, "_resources") {
+		return path, true
+	} else if !known {
+		return "", false
+	}
+	s := found.(*stream)
+	if s.own == listPath && listPath.MatchString(path) {
+		return listPath.ReplaceAllLiteralString(path, s.part.Path+"."), true
+	}
+	return s.part.Path, s.own.MatchString(path)
+}
+
+var (
+	server    = object{"http_server": object{"path": "/post", "ws_path": "", "timeout": forever}}
+	unarchive = object{"unarchive": object{"format": "binary"}}
+	archive   = object{"archive": object{"format": "binary"}}
+)
+
+func mapping(text string) object { return object{"mapping": text} }
+
+// Stage is a list of processors.
+type Stage struct {
+	*stream
+	// Bare is set for one that is given bodies alone, by RunBare.
+	Bare bool
+}
+
+// NewStage starts a list of processors, which works on threads requests at once.
+func (e *Engine) NewStage(part config.Part, bare bool, threads int) (*Stage, error) {
+	s := &Stage{stream: e.newStream(part, listPath), Bare: bare}
+	config.Translate(part.Node, listPath.String(), part.Path)
+	config.MarkLogs(part.Node, spoken)
+	users := object{"processors": part.Node}
+	processors := []any{unarchive, mapping(numberBare), users, mapping(packBare), archive}
+	if !bare {
+		// Each batch goes through by itself. The empty part after it passes by, and so marks the end of its results.
+		batch := object{"check": "content().length() > 0", "processors": []any{unarchive, mapping(markFailed), mapping(unpack), users, mapping(pack)}}
+		processors = []any{unarchive, object{"for_each": []any{object{"switch": []any{batch}}}}, archive}
+	}
+	return s, s.create(object{
+		"input": server, "pipeline": object{"threads": threads, "processors": processors}, "output": object{"sync_response": object{}},
+	})
+}
+
+// RunBare returns what is left of n bodies, each with the index that it came of.
+func (s *Stage) RunBare(n int, body func(i int) []byte) ([]Message, error) {
+	size := 4
+	for i := range n {
+		size += 4 + len(body(i))
+	}
+	reply, err := s.post(appendArchive(make([]byte, 0, size), n, func(buf []byte, i int) []byte { return append(buf, body(i)...) }))
+	if err != nil {
+		return nil, err
+	}
+	results, err := parseBatch(reply)
+	if err != nil || slices.ContainsFunc(results, func(m Message) bool { return m.Index >= n }) {
+		s.engine.abandon(errGarbled)
+	}
+	return results, nil
+}
+
+// Run takes batches through, one after another, and returns the batches that came of each.
+func (s *Stage) Run(batches [][]Message) ([][][]Message, error) {
+	reply, err := s.post(appendArchive(nil, 2*len(batches), func(buf []byte, i int) []byte {
+		if i%2 == 1 {
+			return buf
+		}
+		return appendBatch(buf, batches[i/2])
+	}))
+	if err != nil {
+		return nil, err
+	}
+	results, err := parseResults(reply)
+	if err != nil || len(results) != len(batches) {
+		s.engine.abandon(errGarbled)
+	}
+	return results, nil
+}
+
+func parseResults(reply []byte) (results [][][]Message, err error) {
+	parts, err := splitArchive(reply)
+	var made [][]Message
+	for _, part := range parts {
+		if len(part) == 0 {
+			results, made = append(results, made), nil
+			continue
+		}
+		m, err := parseMessage(part)
+		if err != nil {
+			return nil, err
+		}
+		if m.Index == 0 || made == nil {
+			made = append(made, nil)
+		}
+		made[len(made)-1] = append(made[len(made)-1], m)
+	}
+	return results, err
+}
+
+// Place returns the path in the gear's stream of the processor that a failure names.
+func (s *stream) Place(failure *Failure) string {
+	if failure.Path == "" {
+		return s.part.Path
+	}
+	path, _ := s.engine.place(s.id, failure.Path)
+	return path
+}
+
+// Output is an output.
+type Output struct{ *stream }
+
+// NewOutput starts an output.
+func (e *Engine) NewOutput(part config.Part) (Output, error) {
+	o := Output{e.newStream(part, outputPath)}
+	part.Node = config.Clone(part.Node)
+	config.Translate(part.Node, listPath.String(), part.Path)
+	return o, o.create(object{
+		"input": server, "output": part.Node,
+		"pipeline": object{"threads": 1, "processors": []any{unarchive, mapping(markFailed), mapping(unpack)}},
+	})
+}
+
+// Write returns once the output has written batch, or with its refusal.
+func (o Output) Write(batch []Message) error {
+	_, err := o.post(appendBatch(nil, batch))
+	return err
+}

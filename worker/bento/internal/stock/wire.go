@@ -1,0 +1,192 @@
+package stock
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+)
+
+// Messages cross as the engine's "binary" archive: a count, then each part with
+// its length, all 4 bytes big-endian. A part is a line of header and the body.
+// This file has both ends of that, one in Go and one in Bloblang.
+
+// Message is a message on the bridge.
+type Message struct {
+	Body []byte
+	Meta map[string]any
+	// Failure is nil unless the message is marked as failed.
+	Failure *Failure
+	// Index, from the engine, is its place in its batch.
+	Index int
+}
+
+// Failure is the error that a message is marked with.
+type Failure struct {
+	Text string
+	// Path is that of the processor that failed, in the engine's own terms.
+	Path string
+	// Carried is set where the message has come back with the error that it went with.
+	Carried bool
+}
+
+// To the engine, the header is JSON: metadata, that which JSON would spoil, and the error.
+const (
+	header = `content().slice(1, content().index_of("\n")).parse_json(use_number: true)`
+	// A mapping that throws changes nothing else, so this is a step of its own.
+	markFailed = `root = if content().index(0) == 33 { throw("` + config.Carried + `" + ` + header + `.index(2)) }`
+	unpack     = `let header = ` + header + `
+meta = if $header.index(1) == null { $header.index(0) } else {
+  $header.index(0).assign($header.index(1).map_each(raw -> raw.value.decode("base64").string()))
+}
+root = content().slice(content().index_of("\n") + 1)`
+)
+
+// From the engine, the header's fields are apart by tabs: index, metadata, the
+// metadata that JSON would spoil, and for a failed message the error and its path.
+const (
+	failureFields = `if errored() { "\t%q\t%q".format(error(), error_source_path().or("")) } else { "" }`
+	pack          = `let json = @.format_json(no_indent: true).catch(@.map_each(m -> m.value.string()).format_json(no_indent: true))
+let spoilt = $json.contains("\\ufffd")
+let raw = @.filter(m -> m.value.type() == "bytes" || ($spoilt && m.value.type() == "string"))
+root = "%v\t%s\t%s%s\n%s".format(batch_index(), $json,
+  if $raw.length() > 0 { $raw.map_each(m -> m.value.encode("base64")).format_json(no_indent: true) } else { "" },
+  ` + failureFields + `, content())`
+	// Bare messages go with no header, and come back with the index that they went at.
+	numberBare = `meta index = batch_index()`
+	packBare   = `root = "%v\t\t%s\n%s".format(@index, ` + failureFields + `, content())`
+)
+
+// appendArchive appends an archive of n parts, each of which part appends.
+func appendArchive(buf []byte, n int, part func(buf []byte, i int) []byte) []byte {
+	buf = binary.BigEndian.AppendUint32(buf, uint32(n))
+	for i := range n {
+		start := len(buf) + 4
+		buf = part(append(buf, 0, 0, 0, 0), i)
+		binary.BigEndian.PutUint32(buf[start-4:], uint32(len(buf)-start))
+	}
+	return buf
+}
+
+func appendBatch(buf []byte, batch []Message) []byte {
+	return appendArchive(buf, len(batch), func(buf []byte, i int) []byte { return batch[i].appendTo(buf) })
+}
+
+func (m *Message) appendTo(buf []byte) []byte {
+	mark, failure := byte(' '), ""
+	if m.Failure != nil {
+		mark, failure = '!', m.Failure.Text
+	}
+	plain := make(map[string]any, len(m.Meta))
+	var raw map[string][]byte
+	for key, value := range m.Meta {
+		if text, spoilt := spoiltByJSON(value); !spoilt {
+			plain[key] = value
+		} else if raw == nil {
+			raw = map[string][]byte{key: text}
+		} else {
+			raw[key] = text
+		}
+	}
+	text, _ := json.Marshal([]any{plain, raw, failure}) // spoiltByJSON has tried each value.
+	return append(append(append(append(buf, mark), text...), '\n'), m.Body...)
+}
+
+func spoiltByJSON(value any) (text []byte, spoilt bool) {
+	switch value := value.(type) {
+	case []byte:
+		return value, true
+	case string:
+		if utf8.ValidString(value) {
+			return nil, false
+		}
+		return []byte(value), true
+	}
+	_, err := json.Marshal(value)
+	return fmt.Append(nil, value), err != nil
+}
+
+var errGarbled = errors.New("the engine sent what the bridge cannot read")
+
+// splitArchive returns the parts of an archive. No bytes at all are no parts.
+func splitArchive(archive []byte) (parts [][]byte, err error) {
+	if len(archive) == 0 {
+		return nil, nil
+	} else if len(archive) < 4 {
+		return nil, errGarbled
+	}
+	count, rest := int(binary.BigEndian.Uint32(archive)), archive[4:]
+	parts = make([][]byte, 0, min(count, len(rest)/4))
+	for len(rest) >= 4 && int(binary.BigEndian.Uint32(rest)) <= len(rest)-4 {
+		end := 4 + int(binary.BigEndian.Uint32(rest))
+		parts, rest = append(parts, rest[4:end:end]), rest[end:]
+	}
+	if len(parts) != count || len(rest) > 0 {
+		return nil, errGarbled
+	}
+	return parts, nil
+}
+
+func parseBatch(archive []byte) ([]Message, error) {
+	parts, err := splitArchive(archive)
+	batch := make([]Message, len(parts))
+	for i := 0; i < len(parts) && err == nil; i++ {
+		batch[i], err = parseMessage(parts[i])
+	}
+	return batch, err
+}
+
+func parseMessage(part []byte) (m Message, err error) {
+	line, body, whole := bytes.Cut(part, []byte("\n"))
+	var fields [5][]byte
+	for i := range fields {
+		fields[i], line, _ = bytes.Cut(line, []byte("\t"))
+	}
+	m.Body = body
+	if m.Index, err = strconv.Atoi(string(fields[0])); err == nil && len(fields[1]) > 0 {
+		m.Meta, err = parseMeta(fields[1], fields[2])
+	}
+	if err == nil && len(fields[3]) > 0 {
+		m.Failure, err = parseFailure(string(fields[3]), string(fields[4]))
+	}
+	if err != nil || !whole || m.Index < 0 {
+		return m, errGarbled // The cause could quote a payload.
+	}
+	return m, nil
+}
+
+func parseMeta(plain, spoilt []byte) (map[string]any, error) {
+	meta, raw := map[string]any{}, map[string]string{}
+	decoder := json.NewDecoder(bytes.NewReader(plain))
+	decoder.UseNumber()
+	err := decoder.Decode(&meta)
+	if len(spoilt) > 0 {
+		err = errors.Join(err, json.Unmarshal(spoilt, &raw))
+	}
+	if err != nil || meta == nil {
+		return nil, errGarbled
+	}
+	for key, encoded := range raw {
+		value, err := base64.StdEncoding.DecodeString(encoded)
+		if err != nil {
+			return nil, err
+		}
+		meta[key] = string(value)
+	}
+	return meta, nil
+}
+
+func parseFailure(quotedText, quotedPath string) (*Failure, error) {
+	text, textErr := strconv.Unquote(quotedText)
+	path, pathErr := strconv.Unquote(quotedPath)
+	// A payload may hold the words, but cannot move the error to a step of ours.
+	carried := strings.Contains(text, config.Carried) && !listPath.MatchString(path) && !strings.Contains(path, "_resources")
+	return &Failure{Text: text, Path: path, Carried: carried}, errors.Join(textErr, pathErr)
+}
