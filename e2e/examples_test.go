@@ -28,6 +28,7 @@ var examples = map[string]example{
 	"python-scorer": {test: pythonScorerExample},
 	"enrich":        {endless: true},
 	"router":        {unordered: true},
+	"two-racks":     {test: twoRacks},
 }
 
 func TestExamples(t *testing.T) {
