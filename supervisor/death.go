@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/internal/link"
 	"github.com/gearbox-project/gearbox/internal/pace"
@@ -41,34 +39,6 @@ func (w *worker) kill(why *cause) {
 	} else {
 		w.link.Kill()
 	}
-}
-
-// checkDeadlines kills the worker if it is overdue.
-func (w *worker) checkDeadlines(now time.Time) {
-	if w.unread || w.relaying > 0 {
-		w.progressAt = now // It is waiting for downstream.
-	}
-	switch quiet := now.Sub(w.progressAt); {
-	case w.cause != nil || w.dead:
-	case w.ready == nil:
-		if limit := w.plan.Supervise.StartTimeout; now.Sub(w.startedAt) > limit {
-			w.kill(&cause{kind: KindHung, text: fmt.Sprintf("not ready within start_timeout (%s)", limit)})
-		}
-	case w.sentFinish && quiet > link.Grace:
-		w.gear.log.Warn().Msg("the worker did not exit at the end of its input; sending SIGTERM, then SIGKILL")
-		w.cause = &cause{planned: true}
-		go w.link.Terminate()
-	case w.retiring() && now.After(w.retireBy):
-		w.gear.log.Warn().Int("in_flight", w.count).Msg("the worker did not finish in time; what it holds will be replayed")
-		w.kill(&cause{planned: true})
-	case w.count > 0 && quiet > w.timeout():
-		w.kill(&cause{kind: KindHung, text: fmt.Sprintf("no answer within timeout (%s)", w.timeout())})
-	}
-}
-
-func (w *worker) killForMemory(resident, limit int64, setting string) {
-	w.kill(&cause{kind: KindMemory, text: fmt.Sprintf("%s resident, over %s (%s)",
-		humanize.IBytes(uint64(resident)), setting, humanize.IBytes(uint64(limit)))})
 }
 
 // died settles a dead worker's affairs: who is to blame, what is replayed, and when the next one starts.
@@ -116,8 +86,8 @@ func (w *worker) died(death link.Death) {
 	g.deaths = append(g.deaths[max(0, len(g.deaths)-keptDeaths+1):], record)
 	life := pace.Life{
 		Length: now.Sub(w.startedAt),
-		// A source that prints a line and fails, over and over, is making none.
-		Progress: w.answered || (w.nextEmit > 0 && death.Exit.Signal != 0),
+		// A source that prints a line and dies, over and over, is making none. One that can resume is.
+		Progress: w.answered || (w.nextEmit > 0 && (w.resumable || now.Sub(w.startedAt) > time.Second)),
 		Clean:    w.cause == nil && death.Exit.Clean(),
 	}
 	if !why.unfit && !w.holds() && death.Read {
@@ -126,44 +96,6 @@ func (w *worker) died(death link.Death) {
 	g.requeue(unanswered)
 	w.replace(why, record, life)
 	g.releaseAnswered()
-}
-
-// blame marks what a dead worker held as suspect, and charges an attempt where
-// there is no doubt. It returns the tasks that are left to replay.
-func (w *worker) blame(held []*task, kind Kind, death Death) (left []*task, probing, convicted bool) {
-	for _, t := range held {
-		t.trouble.suspect, t.trouble.diedAlone = true, t == w.probe
-	}
-	firstAndOnly := len(held) == 1 && !w.answered
-	if !firstAndOnly {
-		return held, w.probe != nil, false
-	}
-	g, t := w.gear, held[0]
-	if t.trouble.attempts++; t.trouble.attempts < w.plan.Supervise.Attempts {
-		return held, true, false
-	}
-	t.trouble.verdict = &Failure{Gear: g.name, Kind: kind, Exit: death.Exit, Stderr: death.Stderr,
-		Reason: fmt.Sprintf("%s on each of %d attempts: %s", whatItDid[kind], t.trouble.attempts, death.Summary())}
-	g.complete(t, proto.Answer{})
-	g.acquitTheRest()
-	return nil, true, true
-}
-
-// acquitTheRest goes back to batches once a culprit is found. The next in
-// line stays a suspect, as poison often comes in runs.
-func (g *gear) acquitTheRest() {
-	for i, t := range g.replay {
-		if i > 0 && !t.trouble.diedAlone {
-			t.trouble.suspect = false
-		}
-	}
-}
-
-var whatItDid = map[Kind]string{
-	KindCrashed: "the worker crashed",
-	KindSurplus: "the replies did not line up",
-	KindHung:    "the worker hung",
-	KindMemory:  "the worker ran out of memory",
 }
 
 // replace decides what follows an unplanned death.

@@ -63,15 +63,15 @@ func (g *gear) tooLarge(err error) *Failure {
 	return &Failure{Gear: g.name, Kind: KindTooLarge, Reason: err.Error()}
 }
 
-// refuseOversize turns away a message that is too large to enter at all. No
-// wire or store is bound to take it, so it stays with its source; unless
-// that is the bus, which would only bring it again.
+// refuseOversize turns away a message that is too large to enter at all. A
+// caller is told so. A source would only bring it again, so there it becomes a
+// dead letter, if the store can take it.
 func (g *gear) refuseOversize(p parcel, err error) {
 	g.counts.Failed++
-	if _, stored := p.receipt.origin.(*fetched); stored {
-		g.deadLetter(p, g.tooLarge(err))
-	} else {
+	if p.receipt.awaited || g.sup.callerSeesFailures || len(p.Body) > proto.LargestMaxMessage {
 		g.reject(p, g.tooLarge(err))
+	} else {
+		g.deadLetter(p, g.tooLarge(err))
 	}
 }
 

@@ -124,7 +124,7 @@ func (g *gear) overflows() bool {
 
 // emitRoom is how many more emits w may be granted.
 func (g *gear) emitRoom(w *worker) int {
-	if g.blockedOn() != "" {
+	if g.retrying > 0 || g.blockedOn() != "" {
 		return 0
 	}
 	if w.emitsToSelf || w.nextEmit == 0 {

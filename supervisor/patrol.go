@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/dustin/go-humanize"
+	"github.com/gearbox-project/gearbox/internal/link"
 	"github.com/gearbox-project/gearbox/internal/proc"
 )
 
@@ -108,4 +110,32 @@ func (s *Supervisor) checkMemory(workers []*worker) {
 	if limit := s.options.Memory; limit > 0 && total > limit {
 		largest.killForMemory(total, limit, "--memory for all gears, of which this was the largest")
 	}
+}
+
+// checkDeadlines kills the worker if it is overdue.
+func (w *worker) checkDeadlines(now time.Time) {
+	if w.unread || w.relaying > 0 {
+		w.progressAt = now // It is waiting for downstream.
+	}
+	switch quiet := now.Sub(w.progressAt); {
+	case w.cause != nil || w.dead:
+	case w.ready == nil:
+		if limit := w.plan.Supervise.StartTimeout; now.Sub(w.startedAt) > limit {
+			w.kill(&cause{kind: KindHung, text: fmt.Sprintf("not ready within start_timeout (%s)", limit)})
+		}
+	case w.sentFinish && quiet > link.Grace:
+		w.gear.log.Warn().Msg("the worker did not exit at the end of its input; sending SIGTERM, then SIGKILL")
+		w.cause = &cause{planned: true}
+		go w.link.Terminate()
+	case w.retiring() && now.After(w.retireBy):
+		w.gear.log.Warn().Int("in_flight", w.count).Msg("the worker did not finish in time; what it holds will be replayed")
+		w.kill(&cause{planned: true})
+	case w.count > 0 && quiet > w.timeout():
+		w.kill(&cause{kind: KindHung, text: fmt.Sprintf("no answer within timeout (%s)", w.timeout())})
+	}
+}
+
+func (w *worker) killForMemory(resident, limit int64, setting string) {
+	w.kill(&cause{kind: KindMemory, text: fmt.Sprintf("%s resident, over %s (%s)",
+		humanize.IBytes(uint64(resident)), setting, humanize.IBytes(uint64(limit)))})
 }

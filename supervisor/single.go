@@ -46,8 +46,7 @@ func newSingle(config GearConfig, options Options) (*Supervisor, error) {
 		}
 	}
 	gear := *parsed
-	unwiredProgram := gear.Type != scenario.Bento && len(gear.Inputs)+len(gear.Outputs) == 0
-	if !gear.PortsDeclared && (config.parsed == nil || unwiredProgram) {
+	if !gear.PortsDeclared && len(gear.Inputs)+len(gear.Outputs) == 0 {
 		gear.Inputs, gear.Outputs = []string{proto.PortIn}, []string{proto.PortOut}
 	}
 	gp, problems := planGear(&gear, options)

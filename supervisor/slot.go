@@ -120,6 +120,7 @@ func (w *worker) converse(configure *proto.Configure) link.Death {
 	go func() {
 		defer close(gone)
 		<-w.link.Done()
+		w.link.AbortSend()
 		sup.Lock()
 		defer sup.Unlock()
 		w.dead, w.exitedClean = true, w.link.Exit().Clean()
@@ -180,10 +181,7 @@ func (w *worker) read() error {
 		}
 		g.record(frame)
 		sup.Lock()
-		// What a worker said before we killed it still counts, unless it never had traffic.
-		// A standby is read past its ready only if it has died, and what it emitted must not get out.
-		_, emits := frame.(*proto.Emit)
-		if (w.cause == nil && (!emits || !w.slot.standby || w.ready == nil)) || (w.ready != nil && !w.slot.standby) {
+		if w.heeds(frame) {
 			err = w.receive(frame, time.Now())
 		}
 		// What a dead worker has left in its pipe is little, and is wanted.
@@ -196,6 +194,17 @@ func (w *worker) read() error {
 			return err
 		}
 	}
+}
+
+// heeds reports whether a frame from the worker still counts.
+func (w *worker) heeds(frame proto.Frame) bool {
+	if w.ready == nil {
+		return w.cause == nil
+	}
+	// A standby is read past its ready only if it has died, and what it emitted must not get out.
+	// What any other worker said before we killed it stands.
+	_, emits := frame.(*proto.Emit)
+	return !w.slot.standby || (w.cause == nil && !emits)
 }
 
 // retire stops the worker once it has answered what it holds.

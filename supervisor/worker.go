@@ -15,7 +15,7 @@ import (
 )
 
 // worker is the supervisor's side of the conversation with one process. All of
-// it is guarded by the ledger's lock; the methods here decide and do no I/O.
+// it is guarded by the ledger's lock; the methods here decide, and never touch its pipes.
 type worker struct {
 	gear      *gear
 	slot      *slot
@@ -47,6 +47,8 @@ type worker struct {
 
 	nextEmit, credit uint64
 	emitsToSelf      bool
+	// resumable is set once it has had messages accepted together with a note of how far it has got.
+	resumable bool
 	// suspendedAt is when a source that has not emitted since was first seen stopped by a signal.
 	emittedAt, suspendedAt time.Time
 	// emitting counts its unsettled emits, and relaying those of them that went downstream.
@@ -301,6 +303,7 @@ func (w *worker) onEmit(emit *proto.Emit, now time.Time) error {
 	}
 	g := w.gear
 	maps.Copy(g.kept, emit.Keep)
+	w.resumable = w.resumable || (len(emit.Keep) > 0 && len(emit.Items) > 0)
 	receipts := make([]receipt, len(emit.Items))
 	metaSize := 0
 	for i := range emit.Items {

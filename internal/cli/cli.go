@@ -62,6 +62,7 @@ func Main(engine *supervisor.Engine, version string) int {
 	root.AddCommand(initCommand(), conformCommand(), graphCommand(), schemaCommand())
 
 	cmd, err := root.ExecuteContextC(context.Background())
+	stderrLog.Flush()
 	var silent exitCode
 	if err == nil {
 		return exitOK

@@ -101,9 +101,11 @@ func (f *supervisorFlags) options(engine *supervisor.Engine) (supervisor.Options
 // newLogger logs to stderr: for people on a terminal, and as JSON otherwise.
 func newLogger(level zerolog.Level, book *control.LogBook) zerolog.Logger {
 	zerolog.TimeFieldFormat = "2006-01-02T15:04:05.000Z07:00"
-	var out io.Writer = os.Stderr
+	var out io.Writer = stderrLog
 	if isTerminal(os.Stderr) {
-		out = consoleWriter(os.Stderr)
+		console := consoleWriter(os.Stderr)
+		console.Out = stderrLog
+		out = console
 	}
 	return zerolog.New(zerolog.MultiLevelWriter(book, out)).Level(level).With().Timestamp().Logger()
 }

@@ -51,8 +51,8 @@ func (p *pairing) exchange(requests [][]byte, blank bool) error {
 	}
 	if p.Lockstep {
 		p.child.Stderr.CatchUp()
-		p.complaint.take()
 	}
+	p.complaint.take()
 	now := time.Now()
 	w := wait{pairing: p, blank: blank, sentAt: now, heardAt: now, seen: len(p.got), sentBefore: p.child.Input.written.Load()}
 	w.write(requests)
@@ -173,7 +173,7 @@ func (w *wait) look() error {
 		w.post(&proto.Alive{})
 		return nil
 	}
-	if age, quiet, pending := w.complaint.ages(); pending {
+	if age, quiet, pending := w.complaint.ages(); pending && w.Lockstep {
 		return w.lookAtComplaint(age, quiet)
 	}
 	quiet := time.Since(w.heardAt)
@@ -200,6 +200,10 @@ func (w *wait) withheld() error {
 	if w.split && (len(w.got) > 0 || w.vetted.Load()) {
 		return badReply{at: "a message of several lines", reason: "the command did not answer each line of a message of several lines\n" +
 			"hint: put the message on one line, or set codec_send and codec_recv to netstring"}
+	}
+	// jq and its like explain a bad input on stderr and read on. That is the message's failure, not the command's.
+	if words := w.complaint.take(); words != "" && (w.vetted.Load() || w.sentBefore == 0) && len(w.replies.Buffered()) == 0 {
+		return badReply{at: "stderr", reason: "the command gave no reply, and said: " + words}
 	}
 	return errWithheld
 }

@@ -152,11 +152,14 @@ type Death struct {
 	Read bool
 }
 
+// AbortSend ends a Send to a process that has gone. It would never return by
+// itself if a grandchild that left the group still held the full pipe.
+func (w *Worker) AbortSend() { _ = w.child.Stdin.SetWriteDeadline(longAgo) }
+
 // Wait returns once the process is gone, and frees what it held. Calls to Send must have ended.
 func (w *Worker) Wait() Death {
 	<-w.Done()
-	// A write that fills a pipe which an escaped grandchild holds open would never return.
-	_ = w.child.Stdin.SetWriteDeadline(longAgo)
+	w.AbortSend()
 	if adapter, ok := w.Conn.(interface{ Close() }); ok {
 		adapter.Close()
 	}

@@ -56,9 +56,7 @@ const (
 
 func newPairing(a *adapter) *pairing {
 	p := &pairing{adapter: a, watch: a.child.Watch()}
-	if a.Lockstep {
-		a.child.Stderr.Observe(p.hear)
-	}
+	a.child.Stderr.Observe(p.hear)
 	return p
 }
 
@@ -212,7 +210,7 @@ func (f failedReply) Error() string { return f.reason }
 // The reason may quote that output, so Error, which is logged, leaves it out.
 type badReply failedReply
 
-func (b badReply) Error() string { return "a reply could not be read (" + b.at + ")" }
+func (b badReply) Error() string { return "a reply was missing or could not be read (" + b.at + ")" }
 
 // unreadable returns the badReply for an error in the framing of a reply.
 func (a *adapter) unreadable(err error) badReply {

@@ -38,7 +38,8 @@ func (a *adapter) emitAll() error {
 		case isOver(err):
 			return err
 		case err != nil:
-			a.post(&proto.Fault{Text: proto.Text(fmt.Sprintf("its output cannot be read past message %d: %s", next, a.unreadable(err).reason))})
+			a.post(&proto.Fault{Text: proto.Text(fmt.Sprintf("its output cannot be read past message %d: it is not framed as %s, "+
+				"or a frame is over max_buffer\nhint: check codec_recv, and print all text on stderr", next, a.ReplyCodec))})
 			if IsEnd(err) {
 				return err // It exited well, inside a frame.
 			}

@@ -32,7 +32,7 @@ type mapping struct {
 	mutates  bool
 }
 
-// impure is what counts, remembers or sleeps, and what hides code from a look at the text.
+// impure is what counts or remembers, and what hides code from a look at the text.
 var impure = regexp.MustCompile(`\b(count|counter|random_int|import|from|from_all|bloblang|tracing_\w+)\s*[("]`)
 
 func newChain(processors []*service.OwnedProcessor, configs []config.Processor, env *bloblang.Environment) *chain {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
@@ -26,6 +27,11 @@ type fileSink struct {
 	sent *series
 	// start is the size that the file had before this gear wrote to it, or -1 until that is known.
 	start int64
+
+	// After a refused write, the batches that were already on their way are refused too, or they would overtake it.
+	refusal        error
+	refusedAt      time.Time
+	batch, refused proto.UUID
 }
 
 func newFileSink(path string, s *session.Session, sent *series) *fileSink {
@@ -34,6 +40,14 @@ func newFileSink(path string, s *session.Session, sent *series) *fileSink {
 		sink.start = start
 	}
 	return sink
+}
+
+// begin takes the ID that the next batch starts with.
+func (f *fileSink) begin(first proto.UUID) {
+	// The refused batch may have become dead letters, and then never comes.
+	if f.batch = first; f.refusal != nil && (first == f.refused || time.Since(f.refusedAt) > time.Second) {
+		f.refusal = nil
+	}
 }
 
 // write appends the answers' outputs to the file, and takes them out of the answers.
@@ -48,10 +62,12 @@ func (f *fileSink) write(answers []proto.Answer) {
 			lines++
 		}
 	}
-	var err error
-	if lines > 0 {
-		err = f.flush()
+	if lines > 0 && f.refusal == nil {
+		if f.refusal = f.flush(); f.refusal != nil {
+			f.refused, f.refusedAt = f.batch, time.Now()
+		}
 	}
+	err := f.refusal
 	for i := range answers {
 		if err != nil && len(answers[i].Outputs) > 0 {
 			answers[i].Failure = &proto.Failure{Reason: proto.Text(err.Error()), At: proto.Text("output.file: " + err.Error()), Retry: true}

@@ -58,6 +58,7 @@ func (g *gear) stops(msg *service.Message) *proto.Failure {
 
 // guard returns the messages of batch that may go on.
 func (g *gear) guard(ctx context.Context, batch service.MessageBatch, mode config.GuardMode, path string) service.MessageBatch {
+	g.pipeline.moves.Add(1)
 	passed := make(service.MessageBatch, 0, len(batch))
 	for _, msg := range batch {
 		var failure *proto.Failure

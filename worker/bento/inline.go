@@ -72,7 +72,8 @@ func (in *inline) answer(batch *proto.Deliver, memory *session.Scratch) {
 
 func (in *inline) answerWith(batch *proto.Deliver, memory *session.Scratch, process func(i int, counts tally) proto.Answer) {
 	replies := in.gear.session.Replies(batch)
-	if in.sink != nil {
+	if in.sink != nil && len(batch.Items) > 0 {
+		in.sink.begin(batch.Items[0].ID)
 		replies.Before = in.sink.write
 	}
 	counts, sent := in.gear.standIns.newTally(), 0

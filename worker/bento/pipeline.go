@@ -49,6 +49,8 @@ type pipeline struct {
 	writes chan write
 	// writing counts the batches that the engine's output has and has not acknowledged.
 	writing atomic.Int64
+	// moves counts the batches that have got as far as an output.
+	moves atomic.Uint64
 }
 
 type write struct {
@@ -190,15 +192,24 @@ func (p *pipeline) reportWaiting() {
 		return
 	}
 	period := min(500*time.Millisecond, max(time.Millisecond, time.Duration(g.session.Config.TimeoutMS)*time.Millisecond/4))
-	for range time.Tick(period) {
-		// A buffer's last messages are flushed after Finish, however long that takes.
+	moves, movedAt := uint64(0), time.Now()
+	for now := range time.Tick(period) {
+		// A buffer's last messages are flushed after Finish, for as long as they keep moving.
 		flushing := g.plan.Buffer != "" && g.session.Working.Err() != nil
 		waitingOn := g.log.takeOutputTrouble()
 		if p.writing.Load() == 0 && !flushing {
+			movedAt = now
 			continue
 		}
 		if waitingOn == "" && (!g.routes.outputConnected() || g.bridge.unconnected("output") != nil) {
 			waitingOn = "its output to connect"
+		}
+		if count := p.moves.Load(); count != moves || waitingOn != "" || !flushing {
+			moves, movedAt = count, now
+		}
+		if patience := time.Duration(g.session.Config.TimeoutMS)*time.Millisecond + g.plan.Hold; flushing && now.Sub(movedAt) > patience {
+			g.session.Post(&proto.Fault{Text: "the gear hung while it emptied its buffer; what was left in the buffer is lost"})
+			return
 		}
 		if waitingOn != "" || flushing {
 			g.session.Post(&proto.Alive{WaitingOn: proto.Text(waitingOn)})

@@ -180,9 +180,9 @@ func (g *gear) failedItem(input proto.Message, failure *proto.Failure) proto.Ite
 	return proto.Item{Message: g.cutToLimit(input), Port: proto.PortError, Failure: failure}
 }
 
-// cutToLimit cuts an input that is over the limit to just past it, which is enough to be refused.
+// cutToLimit cuts an input that not even the dead-letter store would take to just past that size, which is enough to be refused.
 func (g *gear) cutToLimit(input proto.Message) proto.Message {
-	input.Body = input.Body[:min(len(input.Body), g.maxMessage()+1)]
+	input.Body = input.Body[:min(len(input.Body), proto.LargestMaxMessage+1)]
 	return input
 }
 
@@ -192,8 +192,14 @@ func (g *gear) emitReading(r *reading, unacked *sync.WaitGroup) {
 	}
 	// A caller must never take a failed message for a success, wherever it was put.
 	failed := g.plan.Awaited && r.items[len(r.items)-1].Failure != nil
+	// A message that is retried holds the traffic behind it, which must neither overtake it nor pile up.
+	last, settled := r.items[len(r.items)-1].Failure, make(chan struct{})
+	if last != nil && !g.plan.Awaited && (last.Retry || g.onError == scenario.Retry) {
+		defer func() { <-settled }()
+	}
 	unacked.Add(1)
 	_ = g.session.Emit(context.Background(), r.items, nil, func(refused bool) {
+		close(settled)
 		go func() {
 			defer unacked.Done()
 			if refused || failed {
