@@ -33,10 +33,12 @@ func (p *Plan) Observe(traced bool) {
 	inside := map[string]string{"sequence": "inputs.0", "processors": "1", "broker": "outputs.0"}
 	for _, c := range slices.Concat(p.all.inputs, p.all.outputs, p.all.processors) {
 		now := componentAt(c.node, "")
-		if now.kind == c.kind || inside[now.kind] == "" {
+		if inside[now.kind] == "" || now.fields == nil || now.fields.Line > 0 {
 			continue
 		}
-		p.wrapped = append(p.wrapped, [2]string{c.path + "." + now.kind + "." + inside[now.kind], c.path})
+		// The engine gives all the inputs of a sequence one path.
+		within := strings.TrimSuffix(now.kind+"."+inside[now.kind], ".inputs.0")
+		p.wrapped = append(p.wrapped, [2]string{c.path + "." + within, c.path})
 		inner, label := find(now.fields, "", inside[now.kind])[0].node, Text(c.node, "label")
 		if now.kind == "processors" {
 			// Both count each message, and a resource is known by the outer one's label.
