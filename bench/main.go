@@ -27,6 +27,7 @@ var suites = []suite{
 	{"command", (*bench).commands},
 	{"latency", (*bench).roundTrips},
 	{"restart", (*bench).restarts},
+	{"metrics", (*bench).metricsCost},
 	{"lane", (*bench).lanes},
 }
 
