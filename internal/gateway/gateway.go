@@ -23,6 +23,10 @@ import (
 // DefaultAddress is Bento's port, on loopback.
 const DefaultAddress = "127.0.0.1:4195"
 
+// gearIdleTimeout is short because a worker that is leaving waits for us to hang up.
+// If it hung up itself, it could do so on a request that was just on its way.
+const gearIdleTimeout = 100 * time.Millisecond
+
 type gateway struct {
 	sup    *supervisor.Supervisor
 	proxy  *httputil.ReverseProxy
@@ -57,7 +61,7 @@ func Serve(listener net.Listener, sup *supervisor.Supervisor) *http.Server {
 				}
 			}
 		},
-		Transport: &http.Transport{DialContext: g.dial, MaxIdleConnsPerHost: 256, DisableCompression: true},
+		Transport: &http.Transport{DialContext: g.dial, MaxIdleConnsPerHost: 256, IdleConnTimeout: gearIdleTimeout, DisableCompression: true},
 		ErrorLog:  quiet,
 	}
 	server := &http.Server{Handler: g, ReadHeaderTimeout: time.Minute, ErrorLog: quiet}

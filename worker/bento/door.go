@@ -67,8 +67,9 @@ func (d *door) close() {
 func (d *door) dismissIdle() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, state := range d.callers {
-		if state != http.StateIdle || time.Since(d.busyAt) < doorQuiet {
+	for conn, state := range d.callers {
+		_, isSupervisor := conn.(*net.UnixConn) // It hangs up by itself, when it is sure to have sent nothing.
+		if isSupervisor || state != http.StateIdle || time.Since(d.busyAt) < doorQuiet {
 			return false
 		}
 	}
