@@ -185,7 +185,7 @@ func TestTap(t *testing.T) {
 	gone.awaitStdout("\n")
 	l.change(piped("source>print"), "removed a")
 	gone.wait(4).wantStderr(`a reload removed "a"`)
-	wantEachOnce(t, l.finish(), l.sent.Load(), true)
+	wantEachOnce(t, l.finish(), l.sent.Load(), false)
 
 	lines := strings.Split(strings.TrimSpace(in.wait(0).stdout.String()), "\n")
 	var first letter

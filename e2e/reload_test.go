@@ -18,6 +18,8 @@ type liveRun struct {
 	*rig
 	run  *process
 	sent atomic.Int64
+	// lead is how far the input may be ahead of the output, so that a slow machine piles nothing up.
+	lead atomic.Int64
 	stop chan struct{}
 	done chan error
 }
@@ -53,13 +55,18 @@ func startLive(r *rig, scenario string, flags ...string) *liveRun {
 	l := &liveRun{rig: r, run: r.scenario(scenario, flags...), stop: make(chan struct{}), done: make(chan error, 1)}
 	stdin := l.run.openStdin()
 	l.run.start()
+	l.lead.Store(200)
 	go func() {
-		for {
+		for arrived, seen := int64(0), 0; ; {
 			select {
 			case <-l.stop:
 				l.done <- stdin.Close()
 				return
 			case <-time.After(2 * time.Millisecond):
+			}
+			fresh := l.outputFrom(seen)
+			if arrived, seen = arrived+int64(strings.Count(fresh, "\n")), seen+len(fresh); l.sent.Load() > arrived+l.lead.Load() {
+				continue
 			}
 			var lines []byte
 			for range 8 {
@@ -75,12 +82,21 @@ func startLive(r *rig, scenario string, flags ...string) *liveRun {
 	return l
 }
 
+func (l *liveRun) outputFrom(offset int) string {
+	out := &l.run.stdout
+	out.mutex.Lock()
+	defer out.mutex.Unlock()
+	return string(out.text.Bytes()[offset:])
+}
+
 // flows waits until a line that is yet to be sent has come out.
 func (l *liveRun) flows() {
 	l.t.Helper()
+	seen := len(l.outputFrom(0))
 	next := fmt.Sprint("\n", l.sent.Load()+2)
+	l.lead.Add(16) // All that is out so far may be held up for good.
 	eventually(l.t, "traffic to flow", func() bool {
-		out := l.run.stdout.String()
+		out := l.outputFrom(seen)
 		return strings.Contains(out, next+" ") || strings.Contains(out, next+"\n")
 	})
 }
@@ -266,10 +282,13 @@ func TestReloadMovesAWireWithABacklog(t *testing.T) {
 	l := startLive(r, scenario("source=a"))
 	l.flows()
 	r.command("stop", "a").run(0)
-	eventually(t, "a backlog", func() bool { return r.status(0).Wires[0].Backlog > 500 })
+	eventually(t, "a backlog", func() bool { return r.status(0).Wires[0].Backlog > 100 })
 	r.write("scenario.yaml", scenario("source>a"))
 	reload := r.command("reload").start()
-	r.await("source", "to wait behind the backlog", func(g supervisor.GearStatus) bool { return g.Detail == "waiting on gear a" })
+	eventually(t, "the source to wait behind the backlog", func() bool {
+		l.lead.Add(1)
+		return r.gear("source").Detail == "waiting on gear a"
+	})
 	r.command("start", "a").run(0)
 	reload.wait(0)
 	l.flows()

@@ -32,7 +32,6 @@ type View struct {
 
 // Colour only ever repeats what the words say.
 var (
-	plain ansi.Style
 	bold  = ansi.Style{}.Bold()
 	faint = ansi.Style{}.Faint()
 	good  = ansi.Style{}.ForegroundColor(ansi.Green)
