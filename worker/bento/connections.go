@@ -82,6 +82,7 @@ func (c *connections) unconnected() string {
 			down = append(down, g.plan.WrittenPath(path))
 		}
 	}
+	down = append(down, g.dynamics.down()...)
 	if down = append(down, g.bridge.unconnected("")...); len(down) == 0 {
 		return ""
 	}

@@ -3,6 +3,7 @@ package bento
 import (
 	"io"
 	"io/fs"
+	"sync"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -13,28 +14,34 @@ import (
 // the engine would take a BOM for part of the first column's name.
 type csvFiles struct {
 	*service.FS
-	paths map[string]config.TextForm
+	// forms holds a config.TextForm for each path. A posted input adds to it.
+	forms *sync.Map
 }
 
-func useCSVFiles(env *service.Environment, plan *config.Plan) {
-	files := csvFiles{FS: service.NewFS(service.OSFS()), paths: map[string]config.TextForm{}}
-	for pattern, form := range plan.CSVFiles() {
-		paths, _ := service.Globs(files.FS, pattern) // The input reports a bad pattern.
-		for _, path := range paths {
-			files.paths[path] = form
-		}
-	}
-	if len(files.paths) > 0 {
+func useCSVFiles(env *service.Environment, plan *config.Plan) csvFiles {
+	files := csvFiles{FS: service.NewFS(service.OSFS()), forms: new(sync.Map)}
+	if files.add(plan.CSVFiles()); len(plan.CSVFiles()) > 0 || len(plan.Dynamics) > 0 {
 		env.UseFS(service.NewFS(files))
+	}
+	return files
+}
+
+func (c csvFiles) add(patterns map[string]config.TextForm) {
+	for pattern, form := range patterns {
+		paths, _ := service.Globs(c.FS, pattern) // The input reports a bad pattern.
+		for _, path := range paths {
+			c.forms.Store(path, form)
+		}
 	}
 }
 
 func (c csvFiles) Open(name string) (fs.File, error) {
 	file, err := c.FS.Open(name)
-	if err != nil || !c.paths[name].Text {
+	form, isCSV := c.forms.Load(name)
+	if err != nil || !isCSV {
 		return file, err
 	}
-	return textFile{File: file, text: tidied(file, c.paths[name])}, nil
+	return textFile{File: file, text: tidied(file, form.(config.TextForm))}, nil
 }
 
 type textFile struct {

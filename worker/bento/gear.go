@@ -46,6 +46,8 @@ type gear struct {
 	log         *engineLog
 	routes      *routes
 	connections *connections
+	dynamics    *dynamics
+	csv         csvFiles
 	// bridge is nil unless the gear names an engine binary.
 	bridge *bridge
 	// ports holds the deliveries for each port that a plugin in the config reads.
@@ -80,7 +82,7 @@ func newGear(plan *config.Plan, onError scenario.OnError, blobl *bloblang.Enviro
 		g.ports[port] = newQueue[*job]()
 	}
 	g.pipeline, g.ready = newPipeline(g), make(chan struct{})
-	g.connections, g.bridge = newConnections(g), newBridge(g)
+	g.connections, g.bridge, g.dynamics = newConnections(g), newBridge(g), newDynamics(g)
 	return g
 }
 
@@ -112,11 +114,12 @@ func configuredGear(s *session.Session) (*gear, error) {
 func (g *gear) environment() (*service.Environment, error) {
 	env := service.NewEnvironment()
 	if g.session != nil {
-		useCSVFiles(env, g.plan)
+		g.csv = useCSVFiles(env, g.plan)
 	}
 	env.UseBloblangEnvironment(g.bloblang)
 	return env, errors.Join(g.registerHost(env), g.registerInputs(env), g.registerOutputs(env), g.registerGuards(env),
-		g.registerSubprocess(env), registerPolicy(env), g.registerObserver(env), g.log.registerCrash(env), g.bridge.register(env))
+		g.registerSubprocess(env), registerPolicy(env), g.registerObserver(env), g.log.registerCrash(env), g.bridge.register(env),
+		g.dynamics.register(env))
 }
 
 // build runs the constructors of the stream, and returns once all have succeeded.
@@ -175,7 +178,10 @@ func (g *gear) start() error {
 	if g.standIns = g.newStandIns(); g.servesInline() {
 		g.inline = newInline(g)
 	}
-	return g.routes.listen(g.plan, g.maxMessage())
+	if err := g.dynamics.start(); err != nil {
+		return err
+	}
+	return g.routes.listen(g.plan, g.maxMessage(), g.dynamics.before)
 }
 
 // run works until the supervisor says that it is finished.
@@ -212,6 +218,7 @@ func (g *gear) run() error {
 	case err := <-orphaned:
 		return err
 	case err := <-g.stopped:
+		g.dynamics.close()
 		g.routes.shutDown()
 		g.bridge.close()
 		s.Flush()

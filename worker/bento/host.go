@@ -27,7 +27,7 @@ func (g *gear) registerHost(env *service.Environment) error {
 }
 
 func (g *gear) construct(conf *service.ParsedConfig, resources *service.Resources) error {
-	g.resources = resources
+	g.resources, g.dynamics.host = resources, conf
 	sections := []string{"cache_resources", "rate_limit_resources", "processor_resources"}
 	if g.session == nil {
 		sections = append(sections, "input_resources") // A real one would begin to read, perhaps for nobody.

@@ -72,6 +72,8 @@ func (l *engineLog) Handle(_ context.Context, record slog.Record) error {
 	speaker := l.custom && !logProcessorError.MatchString(text)
 	switch {
 	case speaker:
+	case strings.Contains(l.path, config.Pipe) || strings.Contains(text, config.Pipe):
+		return nil
 	case l.custom:
 		text = "a log processor could not make its line of a message"
 	case strings.Contains(l.path, "processor") && level != zerolog.InfoLevel:

@@ -76,7 +76,7 @@ func (g *gear) writePort(ctx context.Context, batch service.MessageBatch, port s
 	var items []proto.Item
 	for _, msg := range batch {
 		t := ticketOf(msg)
-		if t != nil && !g.plan.Standalone {
+		if t != nil && !g.plan.Standalone && !g.dynamics.holding.Load() {
 			t.collect(msg, port)
 			continue
 		}

@@ -1,6 +1,7 @@
 package bento
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -196,7 +197,7 @@ func (p *pipeline) reportWaiting() {
 	for now := range time.Tick(period) {
 		// A buffer's last messages are flushed after Finish, for as long as they keep moving.
 		flushing := g.plan.Buffer != "" && g.session.Working.Err() != nil
-		waitingOn := g.log.takeOutputTrouble()
+		waitingOn := cmp.Or(g.log.takeOutputTrouble(), g.dynamics.waitingOn())
 		if p.writing.Load() == 0 && !flushing {
 			movedAt = now
 			continue

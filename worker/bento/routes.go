@@ -97,18 +97,13 @@ func (r *routes) handler(prefix string, maxMessage int) http.Handler {
 }
 
 // listen serves the gear's own addresses, and the socket that its supervisor forwards to.
-func (r *routes) listen(plan *config.Plan, maxMessage int) error {
+func (r *routes) listen(plan *config.Plan, maxMessage int, wrap func(http.Handler) http.Handler) error {
 	for i, server := range plan.Servers {
 		listener, err := listenOn(server)
 		if err != nil {
 			return fmt.Errorf("http_server: %w\nhint: choose another address, or stop what uses this one", err)
 		}
-		handler := r.handler(config.ServerPrefix(i), maxMessage)
-		if server.Origins != nil {
-			methods := handlers.AllowedMethods([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"})
-			handler = handlers.CORS(handlers.AllowedOrigins(server.Origins), methods)(handler)
-		}
-		r.serve(listener, handler)
+		r.serve(listener, r.ownHandler(server, config.ServerPrefix(i), maxMessage))
 	}
 	if len(plan.Endpoints) == 0 {
 		return nil
@@ -117,9 +112,18 @@ func (r *routes) listen(plan *config.Plan, maxMessage int) error {
 	defer socket.Close()
 	listener, err := net.FileListener(socket)
 	if err == nil {
-		r.serve(listener, behindProxy(r.handler("", maxMessage)))
+		r.serve(listener, behindProxy(wrap(r.handler("", maxMessage))))
 	}
 	return err
+}
+
+func (r *routes) ownHandler(server config.Server, prefix string, maxMessage int) http.Handler {
+	handler := r.handler(prefix, maxMessage)
+	if server.Origins != nil {
+		methods := handlers.AllowedMethods([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"})
+		handler = handlers.CORS(handlers.AllowedOrigins(server.Origins), methods)(handler)
+	}
+	return handler
 }
 
 func listenOn(server config.Server) (net.Listener, error) {
@@ -186,7 +190,7 @@ func hideRefusals(w http.ResponseWriter) http.ResponseWriter {
 // outputConnected reports whether all of the engine's outputs are connected.
 func (r *routes) outputConnected() bool {
 	count, down := r.outputs()
-	return count > 0 && down == nil // A dynamic output with nothing posted to it has none.
+	return count > 0 && down == nil
 }
 
 // outputs asks the engine how many outputs it has, and for the paths of those that are not connected.

@@ -37,18 +37,21 @@ func (g *gear) readInput() {
 		g.endIfAllPartsHave(0)
 	}
 	context.AfterFunc(stop, func() {
-		if !g.plan.ServesOutput() {
+		if !g.plan.ServesOutput() && !g.dynamics.outputsNeedHTTP() {
 			g.routes.door.close()
 		}
 		g.bridge.stopInputs()
+		g.dynamics.stopInputs()
 		_ = g.input.Close(context.Background())
 	})
 
 	// No more is read ahead than it takes to keep the gear busy, so that a drain is short.
+	const holdingAhead = 128 << 10
 	ahead := 2 * max(g.plan.Concurrency, 16)
 	if g.plan.Hold > 0 {
-		ahead = 128 << 10
+		ahead = holdingAhead
 	}
+	room, ahead := g.dynamics.readAhead(ahead, holdingAhead)
 	inOrder := make(chan *reading, ahead)
 	unhung, hang := context.WithCancel(context.Background())
 	defer hang()
@@ -60,9 +63,11 @@ func (g *gear) readInput() {
 				g.giveUp(r, inOrder)
 			}
 			g.emitReading(r, &unacked)
+			room.leave()
 		}
 	})
 	for g.awaitBlame(); unhung.Err() == nil; {
+		room.enter(unhung)
 		batch, ack, err := g.input.ReadBatch(unhung)
 		if err != nil {
 			break
@@ -191,7 +196,7 @@ func (g *gear) emitReading(r *reading, unacked *sync.WaitGroup) {
 		return
 	}
 	// A caller must never take a failed message for a success, wherever it was put.
-	failed := g.plan.Awaited && r.items[len(r.items)-1].Failure != nil
+	failed := (g.plan.Awaited || g.dynamics.awaited(r)) && r.items[len(r.items)-1].Failure != nil
 	// A message that is retried holds the traffic behind it, which must neither overtake it nor pile up.
 	last, settled := r.items[len(r.items)-1].Failure, make(chan struct{})
 	if last != nil && !g.plan.Awaited && (last.Retry || g.onError == scenario.Retry) {

@@ -100,7 +100,7 @@ func editCalls(root *yaml.Node, call, pattern, replacement string) {
 }
 
 var (
-	hostedPath = regexp.MustCompile(`^input\.` + Host + `\.(pipeline|input)|^(input)\.` + Host)
+	hostedPath = regexp.MustCompile(`^input\.` + Host + `\.(pipeline|input|output)|^(input)\.` + Host)
 	policyPath = regexp.MustCompile(`(?:\.outputs\.0)?\.processors\.0(?:\.` + Policy + `)+`)
 )
 

@@ -48,7 +48,7 @@ func (p *Plan) planInputs() {
 		case "http_server":
 			p.planServedInput(c)
 		case "dynamic":
-			p.planDynamic(c, "/inputs")
+			p.planDynamic(c, Input)
 		}
 	}
 }
@@ -156,7 +156,9 @@ func (p *Plan) planServedInput(c component) {
 			p.fail(c.path+".http_server.cors", "CORS is enabled for no origin", "list them in allowed_origins")
 		}
 	}
-	p.Servers = append(p.Servers, server)
+	if !p.inDynamic(c) {
+		p.Servers = append(p.Servers, server)
+	}
 	p.Addresses = append(p.Addresses, address)
 }
 
@@ -181,11 +183,6 @@ func pathField(fields *yaml.Node, key, fallback string) string {
 		return fallback
 	}
 	return Text(fields, key)
-}
-
-func (p *Plan) planDynamic(c component, collection string) {
-	base := path.Join("/", Text(c.fields, "prefix"), collection)
-	p.Endpoints = append(p.Endpoints, engine.Endpoint{Path: base, Guarded: true}, engine.Endpoint{Path: base + "/", Guarded: true})
 }
 
 // Files returns the path patterns of every input of the given kinds, by the path of their field.

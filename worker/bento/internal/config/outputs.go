@@ -33,7 +33,8 @@ func (p *Plan) rewriteOutput() {
 	}
 	// A resource is exempt only if everything that refers to it is.
 	exempt := map[string]bool{}
-	p.guard(componentAt(Get(p.root, "output"), "output"), place{}, exempt)
+	p.exemptResources = exempt
+	p.guard(componentAt(Get(p.root, "output"), "output"), p.around, exempt)
 	for _, resource := range find(p.root, "", "output_resources.*") {
 		for _, inner := range flatten([]component{resource}, outputChildren) {
 			if inner.kind == "resource" {
@@ -84,7 +85,9 @@ func (p *Plan) guard(c component, at place, resources map[string]bool) {
 		p.addGuard(c.node, GuardEarly, c.path)
 	case c.kind == "reject":
 		p.addGuard(c.node, GuardReject, c.path)
-	case isWrapper && c.kind != "dynamic":
+	case c.kind == "dynamic":
+		p.divertDynamic(c, at)
+	case isWrapper:
 	case exempt || (c.kind == p.OutputPlugin() && Text(c.fields, "name") == "error"):
 		p.addGuard(c.node, GuardExempt, c.path)
 	default:

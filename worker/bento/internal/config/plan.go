@@ -63,6 +63,8 @@ type Plan struct {
 	InMemory string
 	// Servers are the http_server inputs with an address of their own.
 	Servers []Server
+	// Dynamics are the dynamic inputs and outputs.
+	Dynamics []*Dynamic
 
 	// File is set where the input is a file input and nothing more. The worker reads it itself.
 	File       bool
@@ -87,6 +89,11 @@ type Plan struct {
 	dry  bool
 	// ownOutputs holds the paths of the outputs that lead out of the scenario.
 	ownOutputs map[string]bool
+	// exemptResources holds the labels of the output resources that may get failed messages.
+	exemptResources map[string]bool
+	// around and firstServer place the plan of a Member in its gear's.
+	around      place
+	firstServer int
 }
 
 // ServesOutput reports whether callers fetch the gear's output over HTTP.
@@ -237,7 +244,7 @@ func (p *Plan) planOutputs() {
 			p.planServedOutput(c)
 		case "dynamic":
 			p.Stdout = true // An output that is posted later may be one.
-			p.planDynamic(c, "/outputs")
+			p.planDynamic(c, Output)
 		}
 		p.Concurrency = max(p.Concurrency, number(c.fields, "max_in_flight"))
 	}

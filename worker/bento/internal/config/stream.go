@@ -170,9 +170,9 @@ func (p *Plan) markEnds(c component, copies int, ended bool) {
 }
 
 func (p *Plan) takeOverServers() {
-	index := 0
+	index := p.firstServer
 	for _, c := range p.all.inputs {
-		if c.kind != "http_server" || Text(c.fields, "address") == "" {
+		if c.kind != "http_server" || Text(c.fields, "address") == "" || p.inDynamic(c) {
 			continue
 		}
 		for key, fallback := range map[string]string{"path": "/post", "ws_path": "/post/ws"} {

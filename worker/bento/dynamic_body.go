@@ -1,0 +1,149 @@
+package bento
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/internal/scenario"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+)
+
+// maxDepth bounds how a posted config nests. Rendering it takes time and room by the square of that.
+const maxDepth = 100
+
+// vet reads a posted config, and gives it the check that a scenario gets.
+func (d *dynamics) vet(sort config.Sort, body []byte) (member *yaml.Node, warnings string, err error) {
+	g := d.gear
+	if member, err = parsePosted(body); err != nil {
+		return nil, "", err
+	}
+	text, _ := g.session.Config.Settings[settingConfig].(string)
+	gearConfig, err := config.Parse(text)
+	if err != nil {
+		return nil, "", err
+	}
+	trial, err := g.plan.Posted(sort, member, gearConfig)
+	if err != nil {
+		return nil, "", err
+	}
+	_, problems := check(&scenario.Gear{Name: g.plan.Name, Inputs: g.plan.Inputs, Outputs: g.plan.Outputs, Bento: trial})
+	if failures := problems.Errors(); len(failures) > 0 {
+		return nil, "", errors.New(strings.TrimSpace(describe(failures, "")))
+	}
+	// One with no line is about the rest of the trial.
+	problems = slices.DeleteFunc(problems, func(p scenario.Problem) bool { return p.Line == 0 })
+	return config.Get(config.Tidy(trial), string(sort)), describe(problems, "warning: "), nil
+}
+
+func describe(problems scenario.Problems, prefix string) string {
+	var text strings.Builder
+	for _, p := range problems {
+		if text.WriteString(prefix); p.Line > 0 {
+			fmt.Fprintf(&text, "line %d: ", p.Line)
+		}
+		if text.WriteString(p.Text + "\n"); p.Hint != "" {
+			text.WriteString("hint: " + p.Hint + "\n")
+		}
+	}
+	return text.String()
+}
+
+// parsePosted reads JSON or YAML, whatever the request calls it: curl -d calls anything a form.
+func parsePosted(body []byte) (*yaml.Node, error) {
+	body = bytes.TrimPrefix(body, []byte("\uFEFF"))
+	node, err := parseOneDocument(body)
+	if err != nil && json.Valid(body) {
+		// The YAML parser knows neither a leading tab nor a surrogate pair.
+		var value any
+		decoder := json.NewDecoder(bytes.NewReader(body))
+		if decoder.UseNumber(); decoder.Decode(&value) == nil {
+			node, err = parseOneDocument(mustJSON(value))
+		}
+	}
+	if err != nil {
+		hint := "send one JSON or YAML document"
+		if !bytes.ContainsRune(body, '\n') && !bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) {
+			hint = "curl -d takes the line breaks out of a file; send YAML with --data-binary"
+		}
+		return nil, fmt.Errorf("the body is not JSON or YAML: %s\nhint: %s", strings.TrimPrefix(err.Error(), "yaml: "), hint)
+	}
+	if node == nil || node.Kind != yaml.MappingNode || len(node.Content) == 0 {
+		return nil, errors.New(`the body is not the config of a component` + "\n" + `hint: send one such as {"file": {"path": "data.txt"}}`)
+	}
+	return node, checkPlain(node, 0)
+}
+
+// parseOneDocument returns nil for an empty text.
+func parseOneDocument(text []byte) (only *yaml.Node, err error) {
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return only, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if node := config.Get(document.Content[0]); node != nil && only != nil {
+			return nil, fmt.Errorf("line %d: a second document", node.Line)
+		} else if node != nil {
+			only = node
+		}
+	}
+}
+
+// checkPlain refuses what JSON could not say, as the config is to be shown as JSON.
+func checkPlain(node *yaml.Node, depth int) error {
+	if depth > maxDepth {
+		return fmt.Errorf("line %d: the config nests more than %d deep", node.Line, maxDepth)
+	} else if node.Kind == yaml.AliasNode {
+		return fmt.Errorf("line %d: a posted config cannot have an alias\nhint: write the value out", node.Line)
+	}
+	seen := map[string]bool{}
+	for i, element := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 {
+			if element.Kind != yaml.ScalarNode || element.ShortTag() == "!!merge" {
+				return fmt.Errorf("line %d: a key must be a name", element.Line)
+			} else if seen[element.Value] {
+				return fmt.Errorf("line %d: the key %q is there twice", element.Line, element.Value)
+			}
+			seen[element.Value] = true
+		}
+		if err := checkPlain(element, depth+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// jsonValue returns a config as a value that encoding/json can always encode.
+func jsonValue(node *yaml.Node) any {
+	switch node.Kind {
+	case yaml.MappingNode:
+		object := map[string]any{}
+		for pair := range slices.Chunk(node.Content, 2) {
+			object[pair[0].Value] = jsonValue(pair[1])
+		}
+		return object
+	case yaml.SequenceNode:
+		list := make([]any, len(node.Content))
+		for i, element := range node.Content {
+			list[i] = jsonValue(element)
+		}
+		return list
+	}
+	var value any
+	if !slices.Contains([]string{"!!null", "!!bool", "!!int", "!!float"}, node.ShortTag()) || node.Decode(&value) != nil {
+		return node.Value
+	}
+	if number, ok := value.(float64); ok && (math.IsNaN(number) || math.IsInf(number, 0)) {
+		return node.Value
+	}
+	return value
+}
