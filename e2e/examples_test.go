@@ -27,6 +27,7 @@ var examples = map[string]example{
 	"plugin":        {needs: []string{"go"}, test: pluginExample},
 	"python-scorer": {test: pythonScorerExample},
 	"enrich":        {endless: true},
+	"dynamic":       {needs: []string{"curl"}, test: dynamicExample},
 	"router":        {unordered: true},
 	"two-racks":     {test: twoRacks},
 }

@@ -28,6 +28,7 @@ import (
 type runFlags struct {
 	supervisorFlags
 	state, keyFile, http, rack string
+	tokenFile                  string
 	nats                       supervisor.NATS
 	memory, streamSize         size
 	// servesHTTP is set before the run starts.
@@ -53,6 +54,7 @@ func runCommand(engine *supervisor.Engine) *cobra.Command {
 	addNATSFlags(cmd.Flags(), &flags.nats, "carry guaranteed wires on the server or cluster at `URL` (default: an embedded one)")
 	cmd.Flags().Var(&flags.streamSize, "stream-size", "what a stream that gearbox creates holds before traffic waits (default 1GiB)")
 	cmd.Flags().StringVar(&flags.http, "http", "", "the `ADDR` for probes and gears' endpoints, or off (default "+gateway.DefaultAddress+")")
+	cmd.Flags().StringVar(&flags.tokenFile, "token-file", "", "let in to the dynamic API only the bearer of the token in `FILE` (default $GEARBOX_TOKEN)")
 	cmd.Flags().Var(&flags.memory, "memory", "resident limit for all gears together (default 90% of the container's limit, if any)")
 	return cmd
 }
@@ -74,6 +76,10 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 		}
 	}
 	if options.StateKey, err = readSecret(f.keyFile); err != nil {
+		return err
+	}
+	token, err := readSecret(f.tokenFile)
+	if err != nil {
 		return err
 	}
 	options.Rack, options.NATS, options.StreamSize = f.rack, f.nats, int64(f.streamSize)
@@ -101,7 +107,9 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 		return err
 	}
 	if f.servesHTTP = listener != nil; f.servesHTTP {
-		defer shutDown(gateway.Serve(listener, sup))
+		defer shutDown(gateway.Serve(listener, sup, cmp.Or(token, strings.TrimSpace(os.Getenv("GEARBOX_TOKEN")))))
+	} else {
+		sup.WithoutHTTP()
 	}
 	go func() {
 		for range hangUps {

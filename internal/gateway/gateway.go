@@ -2,6 +2,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -28,45 +29,55 @@ const DefaultAddress = "127.0.0.1:4195"
 const gearIdleTimeout = 100 * time.Millisecond
 
 type gateway struct {
-	sup    *supervisor.Supervisor
-	proxy  *httputil.ReverseProxy
-	router atomic.Pointer[generationRouter]
+	sup   *supervisor.Supervisor
+	guard guard
+	// open carries anybody's requests, and admitted those that have passed the guard.
+	open, admitted *httputil.ReverseProxy
+	routes         atomic.Pointer[routes]
 }
 
-// generationRouter has the routes of the gears as one reload left them.
-type generationRouter struct {
-	http.Handler
+// routes are the gears' endpoints in one generation of the scenario.
+type routes struct {
+	*mux.Router
 	generation uint64
 }
 
-func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	router, generation := g.router.Load(), g.sup.Generation()
-	if router == nil || router.generation != generation {
-		router = &generationRouter{g.routes(), generation}
-		g.router.Store(router)
-	}
-	router.ServeHTTP(w, r)
+// Serve answers on listener until the returned server is shut down. A token
+// takes the place of all other checks on who may use guarded endpoints.
+func Serve(listener net.Listener, sup *supervisor.Supervisor, token string) *http.Server {
+	g := &gateway{sup: sup, guard: guard{token: token}}
+	g.open, g.admitted = g.newProxy(false), g.newProxy(true)
+	router := mux.NewRouter()
+	router.HandleFunc("/ping", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "pong") })
+	addProbes(router, sup)
+	router.NotFoundHandler = http.HandlerFunc(g.serveGears)
+	server := &http.Server{Handler: router, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	go func() { _ = server.Serve(listener) }()
+	return server
 }
 
-// Serve answers on listener until the returned server is shut down.
-func Serve(listener net.Listener, sup *supervisor.Supervisor) *http.Server {
-	g := &gateway{sup: sup}
-	quiet := log.New(io.Discard, "", 0)
-	g.proxy = &httputil.ReverseProxy{
+func (g *gateway) newProxy(admitted bool) *httputil.ReverseProxy {
+	return &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.Header.Set(engine.CallerHeader, r.In.RemoteAddr)
-			for _, name := range []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+			if r.Out.Header.Del(engine.AdmittedHeader); admitted {
+				r.Out.Header.Set(engine.AdmittedHeader, "1")
+			}
+			if g.guard.bearsToken(r.In) {
+				r.Out.Header.Del("Authorization") // An http_server would copy it into its messages.
+			}
+			for _, name := range forwardingHeaders {
 				if values := r.In.Header[name]; values != nil {
 					r.Out.Header[name] = values // The gear sees what it would have seen on an address of its own.
 				}
 			}
 		},
-		Transport: &http.Transport{DialContext: g.dial, MaxIdleConnsPerHost: 256, IdleConnTimeout: gearIdleTimeout, DisableCompression: true},
-		ErrorLog:  quiet,
+		Transport: &http.Transport{
+			DialContext: g.dial, MaxIdleConnsPerHost: 256, IdleConnTimeout: gearIdleTimeout, DisableCompression: true,
+			DisableKeepAlives: admitted, // A change must not be sent down a connection to a worker that has just died.
+		},
+		ErrorLog: log.New(io.Discard, "", 0),
 	}
-	server := &http.Server{Handler: g, ReadHeaderTimeout: time.Minute, ErrorLog: quiet}
-	go func() { _ = server.Serve(listener) }()
-	return server
 }
 
 // dial takes a gear's name for a host.
@@ -75,52 +86,89 @@ func (g *gateway) dial(ctx context.Context, _, address string) (net.Conn, error)
 	return g.sup.DialGear(ctx, gear)
 }
 
-func (g *gateway) routes() http.Handler {
-	router := mux.NewRouter()
-	router.HandleFunc("/ping", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "pong") })
-	addProbes(router, g.sup)
+func (g *gateway) serveGears(w http.ResponseWriter, r *http.Request) {
+	current, generation := g.routes.Load(), g.sup.Generation()
+	if current == nil || current.generation != generation {
+		current = &routes{Router: mux.NewRouter(), generation: generation}
+		for _, next := range routesOf(g.sup.Endpoints()) {
+			if route := current.NewRoute().Handler(g.handler(next)); strings.HasSuffix(next.Path, "/") {
+				route.PathPrefix(next.prefix + next.Path)
+			} else {
+				route.Path(next.prefix + next.Path)
+			}
+		}
+		g.routes.Store(current)
+	}
+	current.ServeHTTP(w, r)
+}
 
-	endpoints := g.sup.Endpoints()
+// route is one way to an endpoint: bare, or behind its gear's prefix.
+type route struct {
+	prefix, gear string
+	supervisor.Endpoint
+}
+
+// routesOf returns routes in the order in which they are to be tried.
+func routesOf(endpoints map[string][]supervisor.Endpoint) (all []route) {
 	owners := map[string][]string{}
 	for gear, served := range endpoints {
+		if slices.ContainsFunc(served, func(e supervisor.Endpoint) bool { return e.Guarded }) {
+			// An http_server that is posted later may choose any path.
+			served = append(slices.Clone(served), supervisor.Endpoint{Path: "/"})
+		}
 		for _, endpoint := range served {
-			if !slices.Contains(owners[endpoint.Path], gear) {
+			if all = append(all, route{"/gears/" + gear, gear, endpoint}); !slices.Contains(owners[endpoint.Path], gear) {
 				owners[endpoint.Path] = append(owners[endpoint.Path], gear)
 			}
 		}
 	}
-	type route struct {
-		prefix, gear string
-		supervisor.Endpoint
-	}
-	var routes []route
-	for gear, served := range endpoints {
-		for _, endpoint := range served {
-			if routes = append(routes, route{"/gears/" + gear, gear, endpoint}); len(owners[endpoint.Path]) == 1 {
-				routes = append(routes, route{"", gear, endpoint})
-			}
+	for _, r := range slices.Clone(all) {
+		// A gear that asks for / itself has it before one that might.
+		asked := slices.DeleteFunc(slices.Clone(owners[r.Path]), func(gear string) bool {
+			return r.Path == "/" && !slices.Contains(endpoints[gear], r.Endpoint)
+		})
+		if r.prefix = ""; len(owners[r.Path]) == 1 || slices.Equal(asked, []string{r.gear}) {
+			all = append(all, r)
 		}
 	}
-	// The longest first, so that a prefix hides nothing beneath it.
-	slices.SortFunc(routes, func(a, b route) int { return len(b.prefix+b.Path) - len(a.prefix+a.Path) })
-	for _, r := range routes {
-		handler := http.StripPrefix(r.prefix, g.forwardTo(r.gear))
-		if r.Guarded {
-			continue
-		}
-		if strings.HasSuffix(r.Path, "/") {
-			router.PathPrefix(r.prefix + r.Path).Handler(handler)
-		} else {
-			router.Path(r.prefix + r.Path).Handler(handler)
-		}
-	}
-	return router
+	// No wildcard hides the dynamic API or another gear's prefix, and no prefix hides what is beneath it.
+	slices.SortFunc(all, func(a, b route) int {
+		return cmp.Or(trueFirst(a.Guarded, b.Guarded), len(b.prefix)-len(a.prefix), len(b.Path)-len(a.Path), strings.Compare(a.Path, b.Path))
+	})
+	return all
 }
 
-func (g *gateway) forwardTo(gear string) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
+}
+
+func (g *gateway) handler(to route) http.Handler {
+	return http.StripPrefix(to.prefix, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		proxy := g.open
+		if to.Guarded {
+			if proxy = g.admitted; !g.guard.admits(w, r) || !g.hasWorker(w, to.gear) {
+				return
+			}
+		}
 		r = r.Clone(r.Context())
-		r.URL.Scheme, r.URL.Host = "http", gear
-		g.proxy.ServeHTTP(w, r)
-	})
+		r.URL.Scheme, r.URL.Host = "http", to.gear
+		proxy.ServeHTTP(w, r)
+	}))
+}
+
+// hasWorker answers for a gear that has none coming: a change that waited for one would be made long after its caller had left.
+func (g *gateway) hasWorker(w http.ResponseWriter, name string) bool {
+	for _, gear := range g.sup.Status().Gears {
+		if gear.Name == name && slices.Contains([]supervisor.State{supervisor.Stopped, supervisor.Finished, supervisor.Failed}, gear.State) {
+			http.Error(w, fmt.Sprintf("gear %q is %s", name, gear.State), http.StatusServiceUnavailable)
+			return false
+		}
+	}
+	return true
 }
