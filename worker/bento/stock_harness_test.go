@@ -17,7 +17,9 @@ import (
 const secondRunEnv = "GEARBOX_TEST_SECOND_RUN"
 
 // notOnABinary are the tests that the second run leaves out, each with its reason. docs/engines.md states these differences.
-var notOnABinary = map[string]string{}
+var notOnABinary = map[string]string{
+	"TestGearKeepsAFailedMessageFromEveryOutput/dynamic": "dynamic inputs and outputs run on the built-in engine only",
+}
 
 // builtBinaries is a directory for TestMain to remove.
 var builtBinaries string

@@ -56,6 +56,10 @@ func (p *Plan) planDynamic(c component, sort Sort) {
 			p.fail(c.path, fmt.Sprintf("two dynamic %ss are served at %s", sort, d.Base), "give each a prefix of its own")
 		}
 	}
+	if p.Delegates {
+		p.fail(c.path, fmt.Sprintf("a dynamic %s runs on the built-in engine only, and the gear has supervise.engine", sort),
+			"move it to a gear of its own, and wire the two")
+	}
 	if strings.ContainsAny(d.Base, "{}") {
 		p.fail(c.path+".dynamic.prefix", "a prefix cannot have a path variable", "remove the braces")
 	}
@@ -196,7 +200,8 @@ func (g Gear) Posted(sort Sort, member, gearConfig *yaml.Node) (trial *yaml.Node
 	for _, c := range all.inputs {
 		// The field's name in the engine's early releases.
 		if c.kind == "file" && Get(c.fields, "path") != nil && Get(c.fields, "paths") == nil {
-			set(c.fields, "paths", list(remove(c.fields, "path")))
+			i := keyIndex(c.fields, "path")
+			c.fields.Content[i].Value, c.fields.Content[i+1] = "paths", list(c.fields.Content[i+1])
 		}
 	}
 	for pair := range slices.Chunk(Clone(gearConfig).Content, 2) {
