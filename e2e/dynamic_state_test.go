@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -101,6 +102,34 @@ func TestDynamicFileGoesOn(t *testing.T) {
 	run, p = r.serveDynamic(scenario("0s"))
 	p.awaitStopped("/inputs", "x")
 	wantText(t, "both runs", first+run.signal(os.Interrupt).wait(0).stdout.String(), numbers(1, 600))
+}
+
+func TestDynamicFileGoesOnAfterACrash(t *testing.T) {
+	r := newRig(t)
+	r.write("in.txt", numbers(1, 400))
+	run, p := r.serveDynamic("gears:\n" + bentoGear("g", "input: {dynamic: {}}, output: {stdout: {}}, pipeline: {processors: [{sleep: {duration: 5ms}}]}"))
+	p.want(200, "POST /inputs/x", "file: {path: in.txt}")
+	run.awaitStdout("\n200\n")
+	r.kill("g")
+	p.awaitStopped("/inputs", "x")
+	lines := slices.Collect(strings.Lines(run.signal(os.Interrupt).wait(0).stdout.String()))
+	if slices.Contains(lines[1:], "1\n") {
+		t.Error("the file was started over")
+	}
+	slices.Sort(lines)
+	wantText(t, "the lines, each once", strings.Join(slices.Compact(lines), ""), sorted(numbers(1, 400)))
+}
+
+func TestDynamicStateHasALimit(t *testing.T) {
+	_, p := newRig(t).serveDynamic("input: {dynamic: {}}\noutput: {dynamic: {}}")
+	large := "reject: " + strings.Repeat("x", 900<<10)
+	for _, id := range []string{"a", "b", "c", "d"} {
+		p.want(200, "POST /outputs/"+id, large)
+	}
+	p.want(507, "POST /outputs/e", large)
+	p.wantMembers("/outputs", "a", "b", "c", "d")
+	p.want(200, "DELETE /outputs/a", "")
+	p.want(200, "POST /outputs/e", large)
 }
 
 func TestDynamicFollowsTheScenario(t *testing.T) {

@@ -90,9 +90,17 @@ func (d *dynamics) newOutput(m *member, path []string) (*memberOutput, error) {
 }
 
 func (o *memberOutput) connected() bool {
-	statuses := reflect.ValueOf(o.running).MethodByName("ConnectionStatus").Call(nil)[0]
-	for _, status := range statuses.Seq2() {
-		if status.IsNil() || !status.Elem().FieldByName("Connected").Bool() {
+	return o.everyLeaf(func(status reflect.Value) bool { return status.FieldByName("Connected").Bool() })
+}
+
+// failing is not the opposite of connected: an output that has yet to try is neither.
+func (o *memberOutput) failing() bool {
+	return !o.everyLeaf(func(status reflect.Value) bool { return status.FieldByName("Err").IsNil() })
+}
+
+func (o *memberOutput) everyLeaf(holds func(status reflect.Value) bool) bool {
+	for _, status := range reflect.ValueOf(o.running).MethodByName("ConnectionStatus").Call(nil)[0].Seq2() {
+		if !status.IsNil() && !holds(status.Elem()) {
 			return false
 		}
 	}
@@ -275,7 +283,7 @@ func (o *memberOutput) stop() {
 		f.changed.Broadcast()
 	})
 	f.mu.Lock()
-	for o.stopping = true; o.outlet.sent > 0 && o.outlet.retrying == 0 && o.connected() && ctx.Err() == nil; {
+	for o.stopping = true; o.outlet.sent > 0 && o.outlet.retrying == 0 && !o.failing() && ctx.Err() == nil; {
 		f.changed.Wait()
 	}
 	idle := o.outlet.sent == 0 && o.connected()
