@@ -121,7 +121,7 @@ func (s *Supervisor) beginChore() (end func()) {
 func (s *Supervisor) replayQueued() {
 	var queued []string
 	var counts Replayed
-	err := s.letters.store.List(s.life, deadletter.Filter{Queued: true}, false, func(letter deadletter.Letter) error {
+	err := s.letters.store.List(s.life, deadletter.Filter{Queued: true, Brief: true}, false, func(letter deadletter.Letter) error {
 		queued = append(queued, letter.ID)
 		return nil
 	})

@@ -139,8 +139,13 @@ func (f *dlqFlags) withStoredLetters(ctx context.Context, dir *state.Dir, do fun
 	return do(ctx, deadletter.NewStore(server))
 }
 
+func listBriefly(ctx context.Context, store letterStore, filter deadletter.Filter, visit func(deadletter.Letter) error) error {
+	filter.Brief = true
+	return store.List(ctx, filter, false, visit)
+}
+
 func selectIDs(ctx context.Context, store letterStore, filter deadletter.Filter) (ids []string, err error) {
-	err = store.List(ctx, filter, false, func(l deadletter.Letter) error {
+	err = listBriefly(ctx, store, filter, func(l deadletter.Letter) error {
 		ids = append(ids, l.ID)
 		return nil
 	})

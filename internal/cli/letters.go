@@ -38,7 +38,7 @@ func (f *dlqFlags) list(ctx context.Context, store letterStore) error {
 	}
 	table, flush := newTable()
 	fmt.Fprintln(table, "ID\tTIME\tGEAR\tKIND\tWHERE")
-	err := store.List(ctx, f.filter, false, func(l deadletter.Letter) error {
+	err := listBriefly(ctx, store, f.filter, func(l deadletter.Letter) error {
 		if l.Queued {
 			l.Kind += " (queued)"
 		}
@@ -84,7 +84,7 @@ type letterGroup struct {
 
 func (f *dlqFlags) summarise(ctx context.Context, store letterStore) error {
 	groups, places := []letterGroup{}, map[letterGroup]int{}
-	err := store.List(ctx, f.filter, false, func(l deadletter.Letter) error {
+	err := listBriefly(ctx, store, f.filter, func(l deadletter.Letter) error {
 		key := letterGroup{Gear: l.Gear, Kind: l.Kind, Where: whereOf(&l)}
 		i, known := places[key]
 		if !known {

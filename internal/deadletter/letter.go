@@ -96,4 +96,7 @@ type Filter struct {
 	Limit int
 	// Queued selects only the letters that wait for a replay.
 	Queued bool
+	// Brief asks for no more than ID, Gear, Port, Kind, At, Exit, Time and Queued,
+	// which is far quicker unless Reason is set.
+	Brief bool
 }

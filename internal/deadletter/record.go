@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
@@ -43,6 +44,18 @@ type entry struct {
 	Size int `cbor:"6,keyasint"`
 	// Parts names the parts, if there are any.
 	Parts string `cbor:"7,keyasint,omitempty"`
+	// These repeat the details that a brief listing shows, so that it need read no letter.
+	Port string `cbor:"9,keyasint,omitempty"`
+	Kind string `cbor:"10,keyasint,omitempty"`
+	At   string `cbor:"11,keyasint,omitempty"`
+	Exit string `cbor:"12,keyasint,omitempty"`
+}
+
+// briefBytes bounds what a gear's own words add to the index.
+const briefBytes = 200
+
+func (e *entry) brief() Letter {
+	return Letter{ID: e.ID, Gear: e.Gear, Time: e.Time, Queued: e.Queued, Port: e.Port, Kind: e.Kind, At: e.At, Exit: e.Exit}
 }
 
 type head struct {
@@ -103,7 +116,10 @@ func split(l *Letter, order uint64) (head, []*nats.Msg, error) {
 	}
 	content := slices.Concat(first, second)
 	h := head{
-		entry:   entry{Format: format, ID: l.ID, Gear: l.Gear, Time: l.Time.UTC(), Order: order, Queued: l.Queued, Size: len(content)},
+		entry: entry{
+			Format: format, ID: l.ID, Gear: l.Gear, Time: l.Time.UTC(), Order: order, Queued: l.Queued, Size: len(content),
+			Port: clip(l.Port), Kind: l.Kind, At: clip(l.At), Exit: l.Exit,
+		},
 		Content: content[:min(len(content), headBytes)],
 	}
 	if len(content) <= headBytes {
@@ -116,6 +132,8 @@ func split(l *Letter, order uint64) (head, []*nats.Msg, error) {
 	}
 	return h, parts, nil
 }
+
+func clip(text string) string { return strings.Clone(text[:min(len(text), briefBytes)]) }
 
 // headRecord returns a record for a head subject, which with replace takes the
 // place of all earlier ones.

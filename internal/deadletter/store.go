@@ -102,6 +102,12 @@ func (s *Store) List(ctx context.Context, f Filter, withPayload bool, visit func
 	if err != nil {
 		return err
 	}
+	if f.Brief && f.Reason == "" {
+		for i := 0; i < len(selected) && err == nil; i++ {
+			err = visit(selected[i].brief())
+		}
+		return err
+	}
 	visited := 0
 	for page := range pages(selected) {
 		var letters []Letter
