@@ -64,6 +64,8 @@ type Bus struct {
 	store   *embedded.Server
 	outside jetstream.JetStream
 
+	purges purges
+
 	mu sync.Mutex
 	// streamLimit is the size of a stream that we create.
 	streamLimit int64

@@ -3,8 +3,11 @@ package bus
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
@@ -23,6 +26,9 @@ const (
 	drawDivisor = 8
 	// recordOverhead is about what the server stores beside a message's subject, id and data.
 	recordOverhead = 160
+	// After purging we rest so many times as long, within a limit.
+	restFactor = 4
+	maxRest    = 10 * time.Second
 )
 
 // usage is the message stream as last seen.
@@ -144,33 +150,66 @@ func (b *Bus) tidy(ctx context.Context, js jetstream.JetStream) error {
 	for info := range list.Info() {
 		consumers = append(consumers, info)
 	}
-	// Asked after the consumers, so it counts every subject that has a message beneath their floors.
 	info, err := b.look(ctx, stream)
 	if err = errors.Join(err, list.Err()); err != nil || !info.Created.Equal(before.Created) {
 		return err
 	}
-	floors, common := map[string]uint64{}, uint64(math.MaxUint64)
+	// In a cluster, a consumer can be ahead of the server that told of the stream. Past
+	// what that server had, there may be messages of subjects that it did not name.
+	floors, common := map[string]uint64{}, info.State.LastSeq
 	for subject := range info.State.Subjects {
 		if audience, ours := subjects[subject]; ours {
-			floors[subject] = b.settledUpTo(subject, audience, consumers)
+			floors[subject] = min(b.settledUpTo(subject, audience, consumers), info.State.LastSeq)
 		}
 		common = min(common, floors[subject])
 	}
-	purged := false
-	purge := func(floor uint64, subject string) {
-		purged, err = true, errors.Join(err, stream.Purge(ctx, jetstream.WithPurgeSequence(floor+1), jetstream.WithPurgeSubject(subject)))
+	if len(floors) > 0 {
+		floors[everySubject] = common
 	}
-	if len(floors) > 0 && common >= info.State.FirstSeq {
-		purge(common, "") // Without a subject, whole files go at once.
+	return b.purge(ctx, stream, info, floors)
+}
+
+// everySubject purges without a filter, which lets whole files go at once.
+const everySubject = ""
+
+// purges is what we have removed from a stream. Its lock also keeps wires from purging at once.
+type purges struct {
+	sync.Mutex
+	stream time.Time
+	floors map[string]uint64
+	// restUntil keeps purging to a small part of the server's time: to purge one subject, it reads all of that subject's backlog.
+	restUntil time.Time
+}
+
+// purge removes each subject's messages up to its floor.
+func (b *Bus) purge(ctx context.Context, stream jetstream.Stream, info *jetstream.StreamInfo, floors map[string]uint64) error {
+	done := &b.purges
+	if !done.TryLock() {
+		return nil
 	}
-	for subject, floor := range floors {
-		if floor > common && floor >= info.State.FirstSeq {
-			purge(floor, subject)
+	defer done.Unlock()
+	if !done.stream.Equal(info.Created) {
+		done.stream, done.floors = info.Created, map[string]uint64{}
+	}
+	began, purged := time.Now(), false
+	if began.Before(done.restUntil) {
+		return nil
+	}
+	for _, subject := range slices.Sorted(maps.Keys(floors)) {
+		floor := floors[subject]
+		if floor < info.State.FirstSeq || floor <= max(done.floors[subject], done.floors[everySubject]) {
+			continue
 		}
+		if err := stream.Purge(ctx, jetstream.WithPurgeSequence(floor+1), jetstream.WithPurgeSubject(subject)); err != nil {
+			return err
+		}
+		done.floors[subject], purged = floor, true
 	}
-	if purged && err == nil {
-		_, err = b.look(ctx, stream)
+	if !purged {
+		return nil
 	}
+	done.restUntil = time.Now().Add(min(restFactor*time.Since(began), maxRest))
+	_, err := b.look(ctx, stream)
 	return err
 }
 
