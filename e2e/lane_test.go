@@ -202,14 +202,13 @@ func TestEmbeddedServerOpensNoPort(t *testing.T) {
 	must(t, err)
 	files, err := self.FileDescriptorTargets()
 	must(t, err)
-	proc, err := procfs.NewDefaultFS()
+	sockets, err := os.ReadFile("/proc/net/tcp")
 	must(t, err)
-	sockets, err := proc.NetTCP()
-	must(t, err)
-	more, _ := proc.NetTCP6() // A machine may have no IPv6.
-	for _, socket := range append(sockets, more...) {
-		if slices.Contains(files, fmt.Sprintf("socket:[%d]", socket.Inode)) {
-			t.Errorf("the supervisor has TCP port %d", socket.LocalPort)
+	more, _ := os.ReadFile("/proc/net/tcp6") // A machine may have no IPv6.
+	for line := range strings.Lines(string(sockets) + string(more)) {
+		const address, inode = 1, 9
+		if fields := strings.Fields(line); slices.Contains(files, "socket:["+fields[inode]+"]") {
+			t.Errorf("the supervisor has a TCP socket at %s", fields[address])
 		}
 	}
 }
