@@ -24,6 +24,7 @@ type suite struct {
 var suites = []suite{
 	{"mapping", (*bench).mappingAPI},
 	{"run", (*bench).runCommand},
+	{"bridge", (*bench).bridge},
 	{"command", (*bench).commands},
 	{"latency", (*bench).roundTrips},
 	{"restart", (*bench).restarts},

@@ -138,22 +138,24 @@ func fieldsOf(env *service.Environment, keys []string) []string {
 }
 
 func (c *checker) adviseConstructor(err error) string {
-	if bentoWords.MatchString(err.Error()) {
-		return c.onlyBento()
-	}
 	if match := dangling.FindStringSubmatch(err.Error()); match != nil {
 		return fmt.Sprintf("add one with that label to %s_resources", strings.ReplaceAll(match[1], " ", "_"))
+	}
+	if c.spec.Supervise.Engine != "" {
+		return "correct that field; " + workersShare
+	} else if bentoWords.MatchString(err.Error()) {
+		return c.onlyBento()
 	}
 	return "correct that field; the engine's documentation lists what it takes"
 }
 
 func (c *checker) adviseBloblang(complaint, statement string, column int) string {
-	if bentoWords.MatchString(complaint) {
-		return c.onlyBento()
-	}
 	characters := []rune(statement)
 	if brackets.MatchString(string(characters[min(max(column, 1)-1, len(characters)):])) {
 		return "only Bento indexes with brackets, and the built-in engine is Benthos; use .index(i) or .slice(a, b), or " + engineCure
+	}
+	if bentoWords.MatchString(complaint) {
+		return c.onlyBento()
 	}
 	return fmt.Sprintf("look at column %d of: %s", column, strings.TrimSpace(statement))
 }

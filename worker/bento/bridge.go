@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"maps"
 	"os"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -95,15 +94,9 @@ func (b *bridge) start() (err error) {
 		Path: path, Resources: b.Resources, LogLevel: strings.ToUpper(level.String()), Metrics: !g.metrics.off, Log: b.log, Died: dieLike,
 	})
 	for i, part := range b.Parts {
-		if part.Processors == nil || err != nil {
-			continue
+		if part.Processors != nil && err == nil {
+			b.stages[i], err = b.newStage(part)
 		}
-		bare, threads := looksAtBodiesOnly(part.Processors), g.plan.Threads
-		if bare {
-			threads = max(threads, runtime.GOMAXPROCS(0))
-		}
-		b.stages[i] = &stage{merges: part.Merges || g.plan.Merges}
-		b.stages[i].Stage, err = b.engine.NewStage(part, bare, threads)
 	}
 	if err == nil {
 		go b.watch()
@@ -234,5 +227,14 @@ func (b *bridge) relayMetrics() {
 			s.IncrFloat64(sample.Value - s.last)
 		}
 		s.last = sample.Value
+	}
+}
+
+// ServeAsEngine does not return if the program was started as a gear's supervise.engine:
+// it then runs the engine's own command, with the components that the program has registered.
+func ServeAsEngine() {
+	if stock.IsCall(os.Args[1:]) {
+		service.RunCLI(context.Background())
+		os.Exit(0)
 	}
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/stock"
 )
 
+const workersShare = "the worker runs this part itself, on the built-in engine; see docs/engines.md"
+
 // lintWithBinary has the gear's engine binary lint the whole config, and returns that binary's path.
 func (c *checker) lintWithBinary(g *gear) (path string) {
 	settings := c.spec.Supervise
@@ -63,13 +65,12 @@ func (c *checker) lintSkeleton(of *config.Plan) {
 	}
 	text, _ := config.Render(root)
 	lints, _ := env.FullConfigSchema("", "").NewStreamConfigLinter().LintYAML([]byte(text))
-	const why = "the worker runs this part itself, on the built-in engine; see docs/engines.md"
 	for _, lint := range lints {
 		line := config.SourceLine(root, text, lint.Line)
 		if match := unknownField.FindStringSubmatch(lint.What); match != nil {
-			c.warn(line, fmt.Sprintf("the field %s has no effect", match[1]), why)
+			c.warn(line, fmt.Sprintf("the field %s has no effect", match[1]), workersShare)
 		} else {
-			c.report(line, lint.What, why)
+			c.report(line, lint.What, workersShare)
 		}
 	}
 }

@@ -22,6 +22,8 @@ import (
 type stage struct {
 	*stock.Stage
 	merges bool
+	// pure: no result can tell on how many threads it ran.
+	pure bool
 }
 
 // remoteError is the failure of a processor in the binary.
@@ -31,13 +33,20 @@ func (e remoteError) Error() string { return e.text }
 
 var looksAround = regexp.MustCompile(`\b(error\w*|batch_\w+)\s*\(`)
 
-// looksAtBodiesOnly reports whether processors are mappings of which no result can
-// tell that they ran on many messages at once, on any thread, with no metadata.
-func looksAtBodiesOnly(processors []config.Processor) bool {
-	return !slices.ContainsFunc(processors, func(p config.Processor) bool {
+// newStage starts a part. Pure mappings that see nothing but the body are sent nothing else, and run on a whole request at once.
+func (b *bridge) newStage(part config.Part) (s *stage, err error) {
+	s = &stage{merges: part.Merges || b.gear.plan.Merges, pure: true}
+	bare, threads := true, b.gear.plan.Threads
+	for _, p := range part.Processors {
 		code := config.Code(p.Mapping)
-		return p.Mapping == "" || impure.MatchString(code) || callsPlugin(code) || mentionsMeta.MatchString(code) || looksAround.MatchString(code)
-	})
+		s.pure = s.pure && p.Mapping != "" && !impure.MatchString(code) && !callsPlugin(code)
+		bare = bare && !mentionsMeta.MatchString(code) && !looksAround.MatchString(code)
+	}
+	if s.pure {
+		threads = max(threads, runtime.GOMAXPROCS(0))
+	}
+	s.Stage, err = b.engine.NewStage(part, s.pure && bare, threads)
+	return s, err
 }
 
 func toBridge(batch service.MessageBatch) []stock.Message {
@@ -51,7 +60,7 @@ func toBridge(batch service.MessageBatch) []stock.Message {
 			return nil
 		})
 		if err := msg.GetError(); err != nil {
-			m.Failure = &stock.Failure{Text: err.Error()}
+			m.Failure = &stock.Failure{Text: err.Error(), Inherited: !failedHere(msg)}
 		}
 	}
 	return messages
@@ -230,9 +239,10 @@ func (b *bridge) stagesOf(c *chain) (stages []*stage) {
 	return stages
 }
 
-// A request takes about requestTime, so that slow processors still answer as they go.
+// A request takes at most about requestTime, and a small share of the
+// gear's timeout, so that slow processors still answer as they go.
 const (
-	requestTime   = 25 * time.Millisecond
+	requestTime   = 250 * time.Millisecond
 	requestPasses = 1024
 )
 
@@ -251,7 +261,8 @@ func (b *bridge) process(passes []*pass) {
 		}
 		rest = rest[n:]
 	}
-	fits := int(requestTime * time.Duration(len(passes)) / max(1, time.Since(began)))
+	allowed := min(requestTime, time.Duration(b.gear.session.Config.TimeoutMS)*time.Millisecond/20)
+	fits := int(allowed * time.Duration(len(passes)) / max(1, time.Since(began)))
 	b.pace.Store(int64(min(fits, 2*b.passesPerRequest(), requestPasses)))
 }
 
@@ -315,7 +326,7 @@ func (b *bridge) inline(in *inline) *inlineBridge {
 		return nil
 	}
 	overlap := 1
-	if !slices.ContainsFunc(stages, func(s *stage) bool { return !s.Bare }) {
+	if !slices.ContainsFunc(stages, func(s *stage) bool { return !s.pure }) {
 		overlap = runtime.GOMAXPROCS(0) + 1
 	}
 	ib := &inlineBridge{bridge: b, running: make(chan struct{}, overlap), requests: make(chan *request, overlap)}

@@ -155,18 +155,23 @@ output:
 
 func TestBuiltinCheckPointsAtTheMistake(t *testing.T) {
 	each(t, mistakes, func(t *testing.T, c struct{ config, text, hint string }) {
-		text := withBento(c.config)
-		line := 1 + slices.IndexFunc(linesOf(text), func(line string) bool { return strings.Contains(line, "HERE") })
-		problems := newRig(t, text).problems().Errors()
-		if len(problems) != 1 {
-			t.Fatalf("want one error, got: %v", problems)
-		}
-		p := problems[0]
-		if p.File != "test.yaml" || p.Line != line || p.Gear != "my-gear" || strings.Contains(p.Text, "gearbox_") ||
-			!strings.Contains(p.Text, c.text) || !strings.Contains(p.Hint, c.hint) {
-			t.Errorf("want line %d, %q and the hint %q, got: %v", line, c.text, c.hint, p)
-		}
+		newRig(t, withBento(c.config)).assertOneMistake(c.config, c.text, c.hint)
 	})
+}
+
+// assertOneMistake is for the rig of withBento(config).
+func (r *rig) assertOneMistake(config, text, hint string) {
+	r.t.Helper()
+	line := 1 + slices.IndexFunc(linesOf(withBento(config)), func(line string) bool { return strings.Contains(line, "HERE") })
+	problems := r.problems().Errors()
+	if len(problems) != 1 {
+		r.t.Fatalf("want one error, got: %v", problems)
+	}
+	p := problems[0]
+	if p.File != "test.yaml" || p.Line != line || p.Gear != "my-gear" || strings.Contains(p.Text, "gearbox_") ||
+		!strings.Contains(p.Text, text) || !strings.Contains(p.Hint, hint) {
+		r.t.Errorf("want line %d, %q and the hint %q, got: %v", line, text, hint, p)
+	}
 }
 
 func TestBuiltinCheckRefusesReplicasThatWouldChangeResults(t *testing.T) {

@@ -301,3 +301,19 @@ output:
 	r.untilLogged(`"path":"` + secret + `/path"`)
 	r.untilLogged(`"n":7`)
 }
+
+func TestGearFailsAnArchiveWhateverItsFirstMessageCarries(t *testing.T) {
+	const input, archive = "input: {batched: {child: {flux_in_g: {}}, policy: {count: 2, period: 1h}}", "{archive: {format: lines}}"
+	each(t, map[string]string{
+		"failed beside it": input + "}\npipeline: {processors: [" + mask + ", " + archive + "]}",
+		"failed before it": input + ", processors: [" + mask + "]}\npipeline: {processors: [" + archive + "]}",
+	}, func(t *testing.T, config string) {
+		r := newRig(t, config).host()
+		for _, meta := range []map[string]string{nil, {proto.MetaError: "earlier"}} {
+			errs := r.submit("in", proto.Message{Body: []byte(good), Meta: meta}, proto.Message{Body: []byte(bad)})()
+			if len(failedOf(errs)) != 2 || r.everything() != "" || strings.Contains(errs[1].Error(), "gearbox_") {
+				t.Errorf("the outcomes are %v, and this came out: %s", errs, r.everything())
+			}
+		}
+	})
+}

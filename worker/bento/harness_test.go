@@ -33,6 +33,7 @@ var builtIn *supervisor.Engine
 
 func TestMain(m *testing.M) {
 	builtIn = bento.Init()
+	playRicherEngine()
 	code := m.Run()
 	_ = os.RemoveAll(builtBinaries)
 	os.Exit(code)
@@ -62,6 +63,11 @@ type rig struct {
 // scenario, or the Bento config of a gear called "g", with that gear's ports and
 // supervise keys beside it. In it, @DIR@ stands for a fresh directory.
 func newRig(t *testing.T, text string) *rig {
+	t.Helper()
+	return patientRig(t, patience, text)
+}
+
+func patientRig(t *testing.T, patience time.Duration, text string) *rig {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	r := &rig{t: t, ctx: ctx, dir: t.TempDir(), ports: map[string][]proto.Message{}}

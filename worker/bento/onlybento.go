@@ -44,4 +44,4 @@ func isBentoField(name string, keysAround []string) bool {
 var bentoWords = regexp.MustCompile(
 	`unrecognised function '(cache_(add|delete|get|set)|cosine_similarity|error_source_type|file_rel_json|flow_id|fake|snowflake_id|ulid)'|` +
 		`unrecognised method '(set|split_by|strip_html|(format|parse)_(msgpack|xml)|json_path|parse_parquet|parse_big_decimal|slug)'|` +
-		`xml_documents_to_json|(?i:\b(fatal|all) is not a valid option|level not recognised: (fatal|all)\b)`)
+		`got: \[[^\]]|xml_documents_to_json|(?i:\b(fatal|all) is not a valid option|level not recognised: (fatal|all)\b)`)

@@ -1,6 +1,7 @@
 package bento_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,7 +11,12 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
+	"github.com/redpanda-data/benthos/v4/public/service"
+
 	"github.com/gearbox-project/gearbox/internal/scenario"
+	"github.com/gearbox-project/gearbox/worker/bento"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/stock"
 )
 
 // secondRunEnv names the binary that newRig gives every bento gear.
@@ -46,6 +52,33 @@ func stockBinary(t *testing.T) string {
 	return path
 }
 
+// richerEngine returns a binary with a method and a field that the worker has not, as Bento has. It is this program.
+func richerEngine(t *testing.T) string {
+	t.Helper()
+	path, err := os.Executable()
+	must(t, err)
+	return path
+}
+
+func playRicherEngine() {
+	if !stock.IsCall(os.Args[1:]) {
+		return
+	}
+	err := errors.Join(
+		bloblang.RegisterMethod("doubled", func(...any) (bloblang.Method, error) {
+			return bloblang.Int64Method(func(n int64) (any, error) { return 2 * n, nil }), nil
+		}),
+		service.RegisterBatchBuffer("memory", service.NewConfigSpec().Field(service.NewBoolField("spillover").Default(false)),
+			func(*service.ParsedConfig, *service.Resources) (service.BatchBuffer, error) {
+				return nil, errors.ErrUnsupported
+			}),
+	)
+	if err != nil {
+		panic(err)
+	}
+	bento.ServeAsEngine()
+}
+
 // on sets supervise.engine for each bento gear.
 func (r *rig) on(binary string) *rig {
 	for _, gear := range r.scenario.Gears {
@@ -53,10 +86,8 @@ func (r *rig) on(binary string) *rig {
 			gear.Supervise.Engine = binary
 		}
 	}
-	for name, reason := range notOnABinary {
-		if strings.HasPrefix(r.t.Name()+"/", name+"/") {
-			r.t.Skip(reason)
-		}
+	if reason, leftOut := notOnABinary[r.t.Name()]; leftOut {
+		r.t.Skip(reason)
 	}
 	return r
 }
@@ -72,7 +103,7 @@ func TestStockRunsEveryGearTest(t *testing.T) {
 	second.Env = append(os.Environ(), secondRunEnv+"="+stockBinary(t))
 	said, err := second.CombinedOutput()
 	if passed := strings.Count(string(said), "--- PASS"); err == nil && passed > 0 {
-		t.Logf("%d passed, %d left out", passed, strings.Count(string(said), "--- SKIP"))
+		t.Logf("%d passed", passed)
 		return
 	}
 	t.Errorf("%v; to run one again, set %s to a binary\n%s", err, secondRunEnv,

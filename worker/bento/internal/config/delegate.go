@@ -1,6 +1,8 @@
 package config
 
 import (
+	"crypto/rand"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -187,13 +189,26 @@ func noops(n int) (processors []*yaml.Node) {
 	return processors
 }
 
-// failMerged does a Merge's duty in Bloblang: an archive keeps the error of its first message only.
-const failMerged = `root = if batch_index() == 0 && !errored() {
-  error().from_all().filter(e -> e != null && !e.contains("` + Carried + `")).(own -> if own.length() > 0 { throw(own.index(0)) })
-}`
+// Carried, then OwnMark or InheritedMark, starts the text of an error that a
+// message had before it came to the binary. No payload can imitate it.
+var Carried = "gearbox_" + rand.Text()
 
-// Carried starts the text of an error that a message had before it came to the binary.
-const Carried = "gearbox_carried:"
+// Whose failure a carried error is: this gear's, or an earlier one's.
+const (
+	OwnMark       = "!"
+	InheritedMark = "^"
+)
+
+var carriedPrefix = regexp.MustCompile(`^(?s:.*)` + Carried + `.`)
+
+// Uncarried returns an error's text as it was before it was carried.
+func Uncarried(text string) string { return carriedPrefix.ReplaceAllLiteralString(text, "") }
+
+// failMerged does a Merge's duty in Bloblang: an archive keeps the error of its first message only.
+var failMerged = `map own { root = this != null && !this.contains("` + Carried + InheritedMark + `") }
+root = if batch_index() == 0 && !error().apply("own") {
+  error().from_all().filter(e -> e.apply("own")).(own -> if own.length() > 0 { throw(own.index(0)) })
+}`
 
 func spellOutMerges(processors *yaml.Node) (found bool) {
 	for _, c := range flatten(find(processors, "", "*"), processorChildren) {
@@ -218,7 +233,7 @@ func MarkLogs(processors *yaml.Node, mark string) {
 // Translate has error() and error_source_path() give, in the binary, what they would in the worker.
 // pathPattern matches the start of the binary's path to a processor in the list at path.
 func Translate(node *yaml.Node, pathPattern, path string) {
-	editCalls(node, "error()", `^.*?`+Carried, "")
+	editCalls(node, "error()", carriedPrefix.String(), "")
 	editCalls(node, "error_source_path()", pathPattern, path+".")
 }
 
@@ -266,16 +281,27 @@ func (d *Delegation) takeChecks(node *yaml.Node, parses func(string) bool) {
 	}
 }
 
-// planDelegation refuses what would answer the bridge in the place of a caller.
+// planDelegation refuses what would answer the bridge in the place of a caller, and lints the plugins that the binary cannot.
 func (p *Plan) planDelegation() {
 	for _, c := range p.all.processors {
 		if p.Delegates && c.kind == "sync_response" && strings.HasPrefix(c.path, "processor_resources") {
 			p.fail(c.path, "with supervise.engine, a sync_response cannot be part of a resource", "move it to pipeline.processors")
 		}
 	}
+	for _, c := range slices.Concat(p.all.inputs, p.all.outputs) {
+		if !p.Delegates || c.fields == nil || (c.kind != p.InputPlugin() && c.kind != p.OutputPlugin()) {
+			continue
+		}
+		if c.fields.Kind != yaml.MappingNode || len(c.fields.Content) > 2 || (len(c.fields.Content) == 2 && keyIndex(c.fields, "name") < 0) {
+			p.fail(c.path, c.kind+" has one field, name", "write it as in "+c.kind+": {name: PORT}")
+		}
+	}
 }
 
-// ForLinter returns a tidy config with stock components in the place of the gear's plugins.
+// Canary is a field that every linter must complain of. A program that does not is no engine.
+const Canary = "gearbox_canary"
+
+// ForLinter returns a tidy config with stock components in the place of the gear's plugins, and a Canary.
 func (g Gear) ForLinter(root *yaml.Node) *yaml.Node {
 	root = Clone(root)
 	all := survey(root)
@@ -284,6 +310,7 @@ func (g Gear) ForLinter(root *yaml.Node) *yaml.Node {
 			c.node.Content[i].Value, c.node.Content[i+1] = "inproc", scalar("port")
 		}
 	}
+	set(root, Canary, object())
 	return root
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/subtle"
 	"crypto/tls"
+	"encoding/json"
 	"io"
 	"log"
 	"maps"
@@ -62,10 +63,8 @@ func (e *Engine) NewInput(part config.Part, inFlight int) (*Input, error) {
 		part.Node.Content[0].Value: part.Node.Content[1],
 		"processors":               []any{mapping(pack), archive, mapping(`meta = {"turn": counter()}`)},
 	}
-	// A request with no body says that the input has ended, with all of it acknowledged.
-	theEnd := object{"generate": object{"count": 1, "interval": "", "mapping": `root = ""`}}
 	return in, in.create(object{
-		"input": object{"sequence": object{"inputs": []any{users, theEnd}}},
+		"input": users,
 		"output": object{"http_client": object{
 			"url": url + in.id, "verb": http.MethodPost, "timeout": forever, "retries": 0, "max_in_flight": inFlight,
 			"headers": object{"Authorization": e.password, turnHeader: "${! @turn }"},
@@ -76,6 +75,8 @@ func (e *Engine) NewInput(part config.Part, inFlight int) (*Input, error) {
 
 // Read returns the next batch and what acknowledges it, or io.EOF. One goroutine calls it.
 func (in *Input) Read(ctx context.Context) (batch []Message, ack func(error), err error) {
+	// Nothing tells of an input's end, so a silent one is asked about, ever more seldom.
+	silence := 10 * time.Millisecond
 	for {
 		first, ok := in.early[in.next]
 		if ok {
@@ -83,9 +84,8 @@ func (in *Input) Read(ctx context.Context) (batch []Message, ack func(error), er
 			in.next++
 			return first.batch, first.ack, nil
 		}
-		var gap <-chan time.Time
 		if len(in.early) > 0 {
-			gap = time.After(gapPatience)
+			silence = gapPatience
 		}
 		select {
 		case a := <-in.arrivals:
@@ -93,14 +93,27 @@ func (in *Input) Read(ctx context.Context) (batch []Message, ack func(error), er
 				return a.batch, a.ack, nil
 			}
 			in.early[a.turn] = a
-		case <-gap:
-			in.next = slices.Min(slices.Collect(maps.Keys(in.early)))
+		case <-time.After(silence):
+			if silence = min(3*silence, time.Second); len(in.early) > 0 {
+				in.next = slices.Min(slices.Collect(maps.Keys(in.early)))
+			} else if in.hasEnded() {
+				in.end()
+			}
 		case <-in.ended.Done():
 			return nil, nil, io.EOF
 		case <-ctx.Done():
 			return nil, nil, ctx.Err()
 		}
 	}
+}
+
+// hasEnded reports whether the input has run out. The stream of an engine that is shutting down is not listed at all.
+func (in *Input) hasEnded() bool {
+	_, reply := in.engine.call(http.MethodGet, "/streams", nil)
+	var streams map[string]struct{ Active bool }
+	err := json.Unmarshal(reply, &streams)
+	status, listed := streams[in.id]
+	return err == nil && listed && !status.Active
 }
 
 func (a arrival) ack(nack error) { a.verdict <- nack }
@@ -137,9 +150,6 @@ func (e *Engine) receive(w http.ResponseWriter, request *http.Request) {
 	body, err := io.ReadAll(request.Body)
 	if err != nil {
 		e.abandon(err)
-	} else if len(body) == 0 {
-		in.end()
-		return
 	}
 	a.turn, _ = strconv.Atoi(request.Header.Get(turnHeader))
 	if a.batch, err = parseBatch(body); err != nil {

@@ -1,14 +1,18 @@
 package stock
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os/exec"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 )
 
 // Lint is one finding of a binary's linter.
@@ -19,24 +23,25 @@ type Lint struct {
 
 var lintLine = regexp.MustCompile(`(?m)` + inherited(0) + `\((\d+),\d+\) (.*)$`)
 
-// RunLinter has the binary at path lint a config.
-func RunLinter(path, dir string, env []string, config string, patience time.Duration) (lints []Lint, err error) {
+// RunLinter has the binary at path lint a config that has a config.Canary.
+func RunLinter(path, dir string, env []string, text string, patience time.Duration) (lints []Lint, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	var said strings.Builder
-	cmd := exec.CommandContext(ctx, path, "lint", inherited(0))
+	cmd := exec.CommandContext(ctx, path, lintArgs...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, &said, &said, time.Second
 	cmd.Env = append(cmd.Environ(), env...)
-	if err = startWith(cmd, []byte(config)); err == nil {
+	if err = startWith(cmd, []byte(text)); err == nil {
 		err = cmd.Wait()
 	}
 	for _, match := range lintLine.FindAllStringSubmatch(said.String(), -1) {
 		line, _ := strconv.Atoi(match[1])
 		lints = append(lints, Lint{Line: line, Text: match[2]})
 	}
-	if err == nil || lints != nil {
-		return lints, nil
+	if lints != nil {
+		return slices.DeleteFunc(lints, func(lint Lint) bool { return strings.Contains(lint.Text, config.Canary) }), nil
 	}
+	err = cmp.Or(err, errors.New("it passes a config that is wrong"))
 	if first, _, _ := strings.Cut(strings.TrimSpace(said.String()), "\n"); first != "" {
 		err = fmt.Errorf("%w: %.200q", err, first)
 	}

@@ -72,6 +72,14 @@ type Engine struct {
 	inlet           func() (url string, err error)
 }
 
+var (
+	runArgs  = []string{"-c", inherited(0), "-r", inherited(3), "--chilled", "streams"}
+	lintArgs = []string{"lint", inherited(0)}
+)
+
+// IsCall reports whether args are those that this package starts a binary with.
+func IsCall(args []string) bool { return slices.Equal(args, runArgs) || slices.Equal(args, lintArgs) }
+
 // Start runs the binary in this process's group, and waits until it takes streams.
 func Start(options Options) (*Engine, error) {
 	e := &Engine{password: rand.Text(), exited: make(chan struct{})}
@@ -93,7 +101,7 @@ func Start(options Options) (*Engine, error) {
 	if err = errors.Join(err, resourcesErr); err != nil {
 		return nil, err
 	}
-	e.cmd = exec.Command(options.Path, "-c", inherited(0), "-r", inherited(3), "--chilled", "streams")
+	e.cmd = exec.Command(options.Path, runArgs...)
 	if os.Getenv("GOGC") == "" {
 		e.cmd.Env = append(os.Environ(), "GOGC=400") // As for the worker: a small heap and much garbage.
 	}

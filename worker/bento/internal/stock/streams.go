@@ -27,7 +27,7 @@ var (
 	streamID = regexp.MustCompile(`gearbox_\d+`)
 	// listPath matches the engine's path to a part's processors, up to the index.
 	listPath   = regexp.MustCompile(`^pipeline\.processors\.(?:2|1\.for_each\.0\.switch\.0\.processors\.3)\.processors\.`)
-	inputPath  = regexp.MustCompile(`^input\.sequence\.inputs\.0$`)
+	inputPath  = regexp.MustCompile(`^input$`)
 	outputPath = regexp.MustCompile(`^output`)
 )
 

@@ -35,13 +35,15 @@ type Failure struct {
 	Path string
 	// Carried is set where the message has come back with the error that it went with.
 	Carried bool
+	// Inherited is set, on the way there, for an earlier gear's failure.
+	Inherited bool
 }
 
-// To the engine, the header is JSON: metadata, that which JSON would spoil, and the error.
-const (
+// To the engine, the header is JSON: metadata, that which JSON would spoil, and the error. A mark goes before it.
+var (
 	header = `content().slice(1, content().index_of("\n")).parse_json(use_number: true)`
 	// A mapping that throws changes nothing else, so this is a step of its own.
-	markFailed = `root = if content().index(0) == 33 { throw("` + config.Carried + `" + ` + header + `.index(2)) }`
+	markFailed = `root = if content().index(0) != 32 { throw("` + config.Carried + `" + content().slice(0, 1).string() + ` + header + `.index(2)) }`
 	unpack     = `let header = ` + header + `
 meta = if $header.index(1) == null { $header.index(0) } else {
   $header.index(0).assign($header.index(1).map_each(raw -> raw.value.decode("base64").string()))
@@ -80,9 +82,11 @@ func appendBatch(buf []byte, batch []Message) []byte {
 }
 
 func (m *Message) appendTo(buf []byte) []byte {
-	mark, failure := byte(' '), ""
+	mark, failure := " ", ""
 	if m.Failure != nil {
-		mark, failure = '!', m.Failure.Text
+		if mark, failure = config.OwnMark, m.Failure.Text; m.Failure.Inherited {
+			mark = config.InheritedMark
+		}
 	}
 	plain := make(map[string]any, len(m.Meta))
 	var raw map[string][]byte
@@ -96,7 +100,7 @@ func (m *Message) appendTo(buf []byte) []byte {
 		}
 	}
 	text, _ := json.Marshal([]any{plain, raw, failure}) // spoiltByJSON has tried each value.
-	return append(append(append(append(buf, mark), text...), '\n'), m.Body...)
+	return append(append(append(append(buf, mark...), text...), '\n'), m.Body...)
 }
 
 func spoiltByJSON(value any) (text []byte, spoilt bool) {
@@ -186,7 +190,7 @@ func parseMeta(plain, spoilt []byte) (map[string]any, error) {
 func parseFailure(quotedText, quotedPath string) (*Failure, error) {
 	text, textErr := strconv.Unquote(quotedText)
 	path, pathErr := strconv.Unquote(quotedPath)
-	// A payload may hold the words, but cannot move the error to a step of ours.
+	// A processor that fails anew may quote the error before.
 	carried := strings.Contains(text, config.Carried) && !listPath.MatchString(path) && !strings.Contains(path, "_resources")
-	return &Failure{Text: text, Path: path, Carried: carried}, errors.Join(textErr, pathErr)
+	return &Failure{Text: config.Uncarried(text), Path: path, Carried: carried}, errors.Join(textErr, pathErr)
 }

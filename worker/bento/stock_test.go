@@ -1,0 +1,218 @@
+package bento_test
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/supervisor"
+)
+
+func TestStockCheckPointsAtTheMistake(t *testing.T) {
+	cases := map[string]struct{ config, text, hint string }{
+		"unknown type":    {"\noutput:\n  nowhere: {} # HERE", `no output called "nowhere"`, " list shows"},
+		"field of a port": {"\noutput: {flux_out_my_gear: {nmae: out}} # HERE", "one field", "name: PORT"},
+		"response in a resource": {`
+processor_resources:
+  - {label: r, sync_response: {}} # HERE`, "sync_response", "pipeline.processors"},
+	}
+	for _, name := range []string{"unknown field", "unknown nested field", "unknown processor", "another gear's plugin", "unknown port",
+		"Bloblang in a block", "Bloblang in a check", "interpolation", "duration in a window", "dangling output", "no period"} {
+		cases[name] = mistakes[name]
+	}
+	cases["Bloblang after semicolons"] = struct{ config, text, hint string }{mistakes["Bloblang after semicolons"].config, "nope", "root.c = 3; root.d"}
+	each(t, cases, func(t *testing.T, c struct{ config, text, hint string }) {
+		stockRig(t, withBento(c.config)).assertOneMistake(c.config, c.text, c.hint)
+	})
+}
+
+func TestStockCheckRefusesWhatIsNoEngine(t *testing.T) {
+	each(t, map[string]string{"./absent": "absent", "false": "did not lint", "true": "did not lint"}, func(t *testing.T, want string) {
+		name := strings.TrimPrefix(t.Name(), "TestStockCheckRefusesWhatIsNoEngine/")
+		problems := newRig(t, "supervise: {engine: '"+name+"'}").problems().Errors()
+		if len(problems) != 1 || !strings.Contains(problems[0].Text, want) || problems[0].Hint == "" {
+			t.Errorf("got %v", problems)
+		}
+	})
+}
+
+func TestStockRunsBloblangThatOnlyItsEngineHas(t *testing.T) {
+	t.Parallel()
+	const config = twoOuts + `
+pipeline: {processors: [{mapping: 'root = if this.n > 0 { this.n.doubled() }'}]}
+output: {switch: {cases: [{check: 'this.doubled() > 4 && @flux_port == "in"', output: ` + toSide + `}, {output: ` + toOut + `}]}}`
+	r := newRig(t, config).on(richerEngine(t)).host()
+	same(t, "failed", failedOf(r.send(`{"n":1}`, `{"n":2}`, `{"n":"x"}`)), 2)
+	same(t, "out", r.bodies("out"), "2")
+	same(t, "side", r.bodies("side"), "4")
+}
+
+func TestStockCheckNamesWhatTheWorkerCannotDoOfItsShare(t *testing.T) {
+	t.Parallel()
+	const reject = "\noutput: {reject: '${! this.doubled() }'} # HERE"
+	newRig(t, withBento(reject)).on(richerEngine(t)).assertOneMistake(reject, "doubled", "the worker runs this part")
+
+	problems := newRig(t, withBento("\nbuffer: {memory: {spillover: true}}\noutput: {drop: {}}")).on(richerEngine(t)).problems()
+	if len(problems.Errors()) > 0 || !strings.Contains(problems.Error(), "spillover has no effect") {
+		t.Errorf("got %v", problems)
+	}
+}
+
+func TestBuiltinNamesTheCureForWhatOnlyBentoHas(t *testing.T) {
+	const steps = "\npipeline:\n  processors:\n    - "
+	each(t, map[string]string{
+		"input":                  "\ninput:\n  fsevent: {}",
+		"connector":              "\noutput:\n  sql_insert: {}",
+		"processor":              steps + "file: {}",
+		"scanner":                "\ninput:\n  file:\n    paths: [x]\n    scanner:\n      xml_documents: {}",
+		"field":                  "\nrate_limit_resources:\n  - label: r\n    local:\n      byte_size: 1",
+		"policy":                 "\noutput:\n  broker:\n    outputs: [{drop: {}}]\n    batching:\n      jitter: 0.1",
+		"format":                 steps + "unarchive: {format: xml_documents_to_json}",
+		"level":                  steps + "log: {message: x, level: FATAL}",
+		"function":               steps + "mapping: root = flow_id()",
+		"method":                 steps + "mapping: root = this.a.strip_html()",
+		"slice":                  steps + "mapping: root = this.a[1:2]",
+		"interpolated function":  "\noutput:\n  file:\n    path: '${! ulid() }'",
+		"interpolated brackets":  "\noutput:\n  file:\n    path: '${! this.a[0] }'",
+		"brackets in a function": steps + "mapping: root = [this.a.join(this.b[0])]",
+	}, func(t *testing.T, config string) {
+		newRig(t, withBento(config+" # HERE")).assertOneMistake(config+" # HERE", "", "supervise: {engine: /usr/bin/bento}")
+	})
+}
+
+func TestStockRefusesToStartWithWhatItsEngineCannotBuild(t *testing.T) {
+	each(t, map[string]string{
+		"pipeline.processors.1": "pipeline: {processors: [{noop: {}}, {http: {url: 'http://127.0.0.1:1', timeout: soon}}]}",
+		"cache_resources.1":     "cache_resources: [{label: a, memory: {}}, {label: b, memory: {default_ttl: soon}}]",
+		"output":                "output: {http_client: {url: 'http://127.0.0.1:1', timeout: soon}}",
+		"input":                 "input: {generate: {interval: soon, mapping: root = 1}}",
+	}, func(t *testing.T, config string) {
+		r := stockRig(t, config).start("")
+		_, path, _ := strings.Cut(t.Name(), "/")
+		if err := <-r.ended; err == nil || !strings.Contains(err.Error(), "soon") || !strings.Contains(err.Error(), path+": ") {
+			t.Errorf("the run ended with %v", err)
+		}
+	})
+}
+
+func TestStockReadsItsOwnInputInOrder(t *testing.T) {
+	const counted = `{generate: {count: 3000, interval: "", batch_size: %d, mapping: 'root = counter() - 1; meta raw = "ff".decode("hex"); meta n = 7'}}`
+	each(t, map[string]int{"singly": 1, "in batches": 50}, func(t *testing.T, size int) {
+		r := stockRig(t, "input: "+fmt.Sprintf(counted, size)+`
+pipeline: {processors: [{mapping: 'root = [this, @n + 1, @raw.encode("hex")]'}]}
+output: {stdout: {}}`)
+		same(t, "stdout", r.run(""), numbered(`[%d,8,"ff"]`, 3000)...)
+	})
+}
+
+func TestStockFailsOnlyTheMessageAtFaultInABatch(t *testing.T) {
+	each(t, map[string]string{"bodies only": mask, "with metadata": "{mutation: meta seen = true}, " + mask}, func(t *testing.T, processors string) {
+		r := stockRig(t, "input: {batched: {child: {flux_in_g: {}}, policy: {count: 3, period: 1h}}}\npipeline: {processors: ["+processors+"]}").host()
+		if errs := r.send(good, bad, good); !slices.Equal(failedOf(errs), []int{1}) {
+			t.Errorf("the outcomes are %v", errs)
+		}
+		same(t, "out", r.bodies("out"), masked, masked)
+	})
+}
+
+func TestStockDrainsAllThatItsInputHasRead(t *testing.T) {
+	t.Parallel()
+	r := stockRig(t, `
+input: {generate: {interval: "", mapping: root = counter() - 1}}
+output: {stdout: {}}`).start("")
+	r.until("output", func() bool { return len(r.stdout.String()) > 1000 })
+	r.whole.Drain()
+	must(t, <-r.ended)
+	printed := linesOf(r.stdout.String())
+	same(t, "stdout", printed, numbered("%d", len(printed))...)
+}
+
+func TestStockSharesACacheBetweenItsParts(t *testing.T) {
+	t.Parallel()
+	r := stockRig(t, `
+cache_resources: [{label: c, memory: {}}]
+pipeline: {processors: [{branch: {processors: [{cache: {resource: c, operator: get, key: last}}, {catch: []}], result_map: meta last = content()}}]}
+output: {broker: {outputs: [{cache: {target: c, key: last}}, `+toOut+`]}}`).host()
+	r.pass("a")
+	r.pass("b")
+	if got := r.messages("out")[1].Meta["last"]; got != "a" {
+		t.Errorf("the processor read %q", got)
+	}
+}
+
+func TestStockIsReadyOnceItsOutputConnects(t *testing.T) {
+	t.Parallel()
+	address := freeAddress(t)
+	r := stockRig(t, "output: {socket: {network: tcp, address: '"+address+"'}}").start("")
+	r.untilLogged("Failed to connect")
+	r.until("the gear to say why", func() bool { return strings.Contains(fmt.Sprint(r.whole.Ready()), "output is not connected") })
+	listener, err := net.Listen("tcp", address)
+	must(t, err)
+	defer listener.Close()
+	r.until("the gear to be ready", func() bool { return r.status().Ready })
+}
+
+func TestStockWritesABatchWhole(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	s.open.Store(true)
+	r := stockRig(t, "output: {http_client: {url: '"+s.URL+"', batch_as_multipart: true, batching: {count: 3, period: 1h}}}").host()
+	r.pass("one", "two", "three")
+	if taken := s.taken.String(); strings.Count(taken, "--\r\n") != 1 || strings.Index(taken, "one") > strings.Index(taken, "three") {
+		t.Errorf("the server got %q", taken)
+	}
+}
+
+func TestStockBlamesTheMessageThatHangsItsEngine(t *testing.T) {
+	t.Parallel()
+	r := stockRig(t, `
+supervise: {timeout: 2s, attempts: 1}
+pipeline: {processors: [{sleep: {duration: '${! if content() == "slow" { "1h" } else { "0s" } }'}}]}`).host()
+	errs := r.send("a", "b", "slow", "c")
+	var failure *supervisor.Failure
+	if same(t, "failed", failedOf(errs), 2); !errors.As(errs[2], &failure) || failure.Kind == supervisor.KindFailed {
+		t.Errorf("it ended with %#v", errs[2])
+	}
+	same(t, "out", r.bodies("out"), "a", "b", "c")
+}
+
+func TestStockRelaysMetrics(t *testing.T) {
+	t.Parallel()
+	r := stockRig(t, `
+pipeline:
+  processors:
+    - {label: kinds, metric: {type: counter, name: seen, labels: {kind: '${! @kind }'}}}
+    - metric: {type: gauge, name: level, value: '${! content() }'}
+    - mapping: root = this`).host()
+	of := func(body string) proto.Message {
+		return proto.Message{Body: []byte(body), Meta: map[string]string{"kind": `a,"b"`}}
+	}
+	must(t, errors.Join(r.submit("in", of("9"), of("4"))()...))
+	must(t, r.gear.Drain(r.ctx))
+	got := map[string]float64{}
+	for _, series := range r.gear.Metrics() {
+		labels := ""
+		for _, key := range []attribute.Key{"path", "label", "kind"} {
+			value, _ := series.Labels.Value(key)
+			labels += " " + value.AsString()
+		}
+		got[series.Name+strings.TrimRight(labels, " ")] += series.Value
+		if strings.Contains(labels, "gearbox_") || strings.Contains(labels, "for_each") {
+			t.Errorf("the bridge shows in %s%s", series.Name, labels)
+		}
+	}
+	for series, want := range map[string]float64{
+		`bento.seen root.pipeline.processors.0 kinds a,"b"`: 2, "bento.level root.pipeline.processors.1": 4,
+		"bento.processor_received root.pipeline.processors.2": 2, "bento.input_received root.input": 2, "bento.output_sent root.output": 2,
+	} {
+		if got[series] != want {
+			t.Errorf("%s is not %v in %v", series, want, got)
+		}
+	}
+}
