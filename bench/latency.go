@@ -95,3 +95,18 @@ func (b *bench) grpcLatency(bodies [][]byte, samples int) []time.Duration {
 		}
 	})
 }
+
+// gearTypes compares the gear types with each other, through the Go API. Each gives back what it gets.
+func (b *bench) gearTypes() {
+	cat := func(gearType string) supervisor.GearConfig {
+		return supervisor.GearConfig{Name: "echo", Type: gearType, Config: object{"name": "cat", "max_buffer": 8 << 20}}
+	}
+	for _, size := range []int{0, 1, 3} {
+		messages := orders(sizes[size].bytes, b.count(min(200_000, (256<<20)/sizes[size].bytes)))
+		var contenders []contender
+		for _, config := range []supervisor.GearConfig{mappingGear("root = content()"), cat("exec"), cat("subprocess"), echoGear("worker"), echoGear("plugin")} {
+			contenders = append(contenders, contender{name: config.Type, run: func() trial { return b.throughGear(config, messages, batchSize) }})
+		}
+		b.compare("Go API, an echo in each gear type, "+sizes[size].name, len(messages), contenders...)
+	}
+}

@@ -27,7 +27,10 @@ var suites = []suite{
 	{"bridge", (*bench).bridge},
 	{"command", (*bench).commands},
 	{"latency", (*bench).roundTrips},
+	{"types", (*bench).gearTypes},
+	{"http", (*bench).httpCalls},
 	{"restart", (*bench).restarts},
+	{"footprint", (*bench).footprint},
 	{"metrics", (*bench).metricsCost},
 	{"lane", (*bench).lanes},
 }
