@@ -39,7 +39,7 @@ func TestWindowFollowsTheWorkersSpeed(t *testing.T) {
 		w := NewWindow(least, MaxWindow)
 		for _, cost := range rapid.SliceOfN(durations(1, time.Second), 1, 4).Draw(t, "costs") {
 			frames := rapid.IntRange(1, 4).Draw(t, "frames per window")
-			want := min(max(int(windowTime/cost), least), MaxWindow)
+			want := min(max(int(windowTime/cost), min(int(smallWindowTime/cost), smallWindow), least), MaxWindow)
 			// Seven fourfold steps span the whole range, and one more forgets the old speed.
 			const settling = 8
 			for round := range 2 * settling {
@@ -52,6 +52,16 @@ func TestWindowFollowsTheWorkersSpeed(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestWindowGrowsDespiteASlowRoundTrip(t *testing.T) {
+	w := NewWindow(1, MaxWindow)
+	for range 8 {
+		w.Observe(w.Size(), 2*windowTime)
+	}
+	if w.Size() != smallWindow {
+		t.Fatalf("the size is %d", w.Size())
+	}
 }
 
 func TestWindowShrinksAtTheFirstSlowAnswer(t *testing.T) {

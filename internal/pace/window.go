@@ -8,6 +8,10 @@ const (
 	// windowTime is how much work a worker should hold: enough to keep it busy
 	// while the supervisor is off the CPU, little enough that a replay is cheap.
 	windowTime = 20 * time.Millisecond
+	// Up to smallWindow messages, it may hold smallWindowTime. The time of a round trip looks like
+	// work, so where that nears windowTime, as on a crowded machine, a small window would never grow.
+	smallWindow     = 64
+	smallWindowTime = 200 * time.Millisecond
 	// MaxWindow bounds a window that is sized by time.
 	MaxWindow = 8192
 	// maxGrowth keeps a few quick messages from opening the window all the way.
@@ -39,7 +43,8 @@ func (w *Window) Observe(n int, busy time.Duration) {
 	if w.answered < w.size && w.busy < 2*windowTime {
 		return
 	}
-	fits := int(time.Duration(w.answered) * windowTime / max(w.busy, 1))
+	fitIn := func(d time.Duration) int { return int(time.Duration(w.answered) * d / max(w.busy, 1)) }
+	fits := max(fitIn(windowTime), min(fitIn(smallWindowTime), smallWindow))
 	w.size = max(w.least, min(fits, w.size*maxGrowth, w.most))
 	w.answered, w.busy = 0, 0
 }
