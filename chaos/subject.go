@@ -14,7 +14,7 @@ import (
 	"github.com/gearbox-project/gearbox/supervisor"
 )
 
-// patience is how long anything may take before the run counts as stuck.
+// patience is how long no message may move before the run counts as stuck.
 const patience = 3 * time.Minute
 
 // subject is one `gearbox run` under test.
@@ -68,16 +68,27 @@ func (all gears) named(name string) supervisor.GearStatus {
 	return all[slices.IndexFunc(all, func(g supervisor.GearStatus) bool { return g.Name == name })]
 }
 
+func (all gears) moved() (total uint64) {
+	for _, g := range all {
+		total += g.In + g.Out
+	}
+	return total
+}
+
 // await returns the first status that meets a condition.
 func (s *subject) await(ctx context.Context, what string, holds func(gears) bool) (gears, error) {
-	for start := time.Now(); ; time.Sleep(min(time.Since(start)/10, 20*time.Millisecond)) {
+	var moved uint64
+	for start, movedAt := time.Now(), time.Now(); ; time.Sleep(min(time.Since(start)/10, 20*time.Millisecond)) {
 		status, err := s.client.Status(ctx)
+		if now := gears(status.Gears).moved(); now > moved {
+			moved, movedAt = now, time.Now()
+		}
 		switch {
 		case err == nil && holds(status.Gears):
 			return status.Gears, nil
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
-		case time.Since(start) > patience:
+		case time.Since(movedAt) > patience:
 			return nil, fmt.Errorf("gave up waiting for %s; the status was %+v", what, status.Gears)
 		}
 	}
