@@ -11,7 +11,7 @@ func (b *bench) bridge() {
 	if binary == "" {
 		binary = b.engineCLI()
 	}
-	// A mapping that names metadata has it carried both ways, and each message is kept apart.
+	// The less that a mapping can see, the less crosses. The last stands for any other processor.
 	cases := []struct {
 		name, mapping string
 		size          int
@@ -19,7 +19,8 @@ func (b *bench) bridge() {
 		{mappings[0].name, mappings[0].text, 0},
 		{mappings[0].name, mappings[0].text, 1},
 		{mappings[1].name, mappings[1].text, 0},
-		{mappings[0].name + " and metadata", mappings[0].text + "\nroot.from = @path", 0},
+		{mappings[2].name, mappings[2].text, 0},
+		{mappings[0].name + " and batch_size", mappings[0].text + "\nroot.of = batch_size()", 0},
 	}
 	for _, c := range cases {
 		size := sizes[c.size]

@@ -52,6 +52,8 @@ func TestGearGivesTheSameResultsInBatches(t *testing.T) {
 		"json of bytes":     `{mapping: 'root = this.list.format_json()'}, {mapping: 'root = this.index(0)'}`,
 		"filter":            `{mapping: 'root = if this.n % 2 == 0 { deleted() }'}`,
 		"metadata":          `{mapping: 'meta n = this.n.or({"a": [1.5]})'}, {mapping: 'root = [@origin, @n, meta("empty"), @empty]'}`,
+		"metadata named":    `{mapping: meta was = @origin}, {mapping: meta origin = deleted()}, {mapping: meta raw = "ab".bytes()}, {mapping: 'root = if this.n == 9 { deleted() }'}`,
+		"metadata read":     `{mapping: 'root = [@origin, @absent, this.n]'}`,
 		"metadata deleted":  `{mapping: meta = deleted()}`,
 		"metadata replaced": `{mapping: 'meta = {"only": this.key}'}`,
 		"catch":             `{mapping: root = this.n + 1}, {catch: [{mapping: 'root = [error(), error_source_path()]'}]}`,

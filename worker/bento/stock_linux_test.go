@@ -108,7 +108,7 @@ func listening(t *testing.T, pids ...int) (addresses []string) {
 	}
 	fs, err := procfs.NewDefaultFS()
 	must(t, err)
-	sockets, err := fs.NetTCP()
+	sockets, err := fs.NetTCP() //nolint:staticcheck // Netlink would be one more module, for one test.
 	must(t, err)
 	for _, socket := range sockets {
 		const listen = 10

@@ -17,7 +17,7 @@ import (
 func TestStockCheckPointsAtTheMistake(t *testing.T) {
 	cases := map[string]struct{ config, text, hint string }{
 		"unknown type":    {"\noutput:\n  nowhere: {} # HERE", `no output called "nowhere"`, " list shows"},
-		"field of a port": {"\noutput: {flux_out_my_gear: {nmae: out}} # HERE", "one field", "name: PORT"},
+		"field of a port": {"\noutput: {flux_out_my_gear: {port: out}} # HERE", "one field", "name: PORT"},
 		"response in a resource": {`
 processor_resources:
   - {label: r, sync_response: {}} # HERE`, "sync_response", "pipeline.processors"},

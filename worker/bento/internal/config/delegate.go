@@ -189,8 +189,8 @@ func noops(n int) (processors []*yaml.Node) {
 	return processors
 }
 
-// Carried, then OwnMark or InheritedMark, starts the text of an error that a
-// message had before it came to the binary. No payload can imitate it.
+// Carried starts the text of an error that a message had before it came to the
+// binary, with OwnMark or InheritedMark after it. No payload can imitate it.
 var Carried = "gearbox_" + rand.Text()
 
 // Whose failure a carried error is: this gear's, or an earlier one's.

@@ -97,21 +97,40 @@ var (
 
 func mapping(text string) object { return object{"mapping": text} }
 
+// Form is how much of each message a stage is given. The less, the quicker.
+type Form int
+
+// The forms. All but Whole are for mappings that cannot tell one batch from
+// another, see no errors and name each key that they use; those take RunFlat.
+const (
+	Whole Form = iota
+	// Bodies go with no metadata.
+	Bodies
+	// MetaOut has metadata go there, and MetaBack has it come back too.
+	MetaOut
+	MetaBack
+)
+
 // Stage is a list of processors.
 type Stage struct {
 	*stream
-	// Bare is set for one that is given bodies alone, by RunBare.
-	Bare bool
+	Form Form
 }
 
 // NewStage starts a list of processors, which works on threads requests at once.
-func (e *Engine) NewStage(part config.Part, bare bool, threads int) (*Stage, error) {
-	s := &Stage{stream: e.newStream(part, listPath), Bare: bare}
+func (e *Engine) NewStage(part config.Part, form Form, threads int) (*Stage, error) {
+	s := &Stage{stream: e.newStream(part, listPath), Form: form}
 	config.Translate(part.Node, listPath.String(), part.Path)
 	config.MarkLogs(part.Node, spoken)
-	users := object{"processors": part.Node}
-	processors := []any{unarchive, mapping(numberBare), users, mapping(packBare), archive}
-	if !bare {
+	users, before, after := object{"processors": part.Node}, unpack+"\n"+number, packBare
+	switch form {
+	case Bodies:
+		before = number
+	case MetaBack:
+		after = strings.Replace(pack, "batch_index()", "@"+indexKey, 1)
+	}
+	processors := []any{unarchive, mapping(before), users, mapping(after), archive}
+	if form == Whole {
 		// Each batch goes through by itself. The empty part after it passes by, and so marks the end of its results.
 		batch := object{"check": "content().length() > 0", "processors": []any{unarchive, mapping(markFailed), mapping(unpack), users, mapping(pack)}}
 		processors = []any{unarchive, object{"for_each": []any{object{"switch": []any{batch}}}}, archive}
@@ -121,19 +140,27 @@ func (e *Engine) NewStage(part config.Part, bare bool, threads int) (*Stage, err
 	})
 }
 
-// RunBare returns what is left of n bodies, each with the index that it came of.
-func (s *Stage) RunBare(n int, body func(i int) []byte) ([]Message, error) {
-	size := 4
-	for i := range n {
-		size += 4 + len(body(i))
+// RunFlat returns what is left of messages, each with the index that it came of.
+func (s *Stage) RunFlat(messages []Message) ([]Message, error) {
+	n, size := len(messages), 4
+	for i := range messages {
+		size += 4 + len(messages[i].Body)
 	}
-	reply, err := s.post(appendArchive(make([]byte, 0, size), n, func(buf []byte, i int) []byte { return append(buf, body(i)...) }))
+	reply, err := s.post(appendArchive(make([]byte, 0, size), n, func(buf []byte, i int) []byte {
+		if s.Form == Bodies {
+			return append(buf, messages[i].Body...)
+		}
+		return messages[i].appendTo(buf)
+	}))
 	if err != nil {
 		return nil, err
 	}
 	results, err := parseBatch(reply)
 	if err != nil || slices.ContainsFunc(results, func(m Message) bool { return m.Index >= n }) {
 		s.engine.abandon(errGarbled)
+	}
+	for _, m := range results {
+		delete(m.Meta, indexKey)
 	}
 	return results, nil
 }

@@ -61,9 +61,10 @@ let raw = @.filter(m -> m.value.type() == "bytes" || ($spoilt && m.value.type() 
 root = "%v\t%s\t%s%s\n%s".format(batch_index(), $json,
   if $raw.length() > 0 { $raw.map_each(m -> m.value.encode("base64")).format_json(no_indent: true) } else { "" },
   ` + failureFields + `, content())`
-	// Bare messages go with no header, and come back with the index that they went at.
-	numberBare = `meta index = batch_index()`
-	packBare   = `root = "%v\t\t%s\n%s".format(@index, ` + failureFields + `, content())`
+	// Messages that go through side by side come back with the index that they went at.
+	indexKey = "gearbox_index"
+	number   = `meta ` + indexKey + ` = batch_index()`
+	packBare = `root = "%v\t\t%s\n%s".format(@` + indexKey + `, ` + failureFields + `, content())`
 )
 
 // appendArchive appends an archive of n parts, each of which part appends.
