@@ -31,6 +31,7 @@ func (b *bench) bridge() {
 		}}}
 		b.compare(fmt.Sprintf("supervise.engine, file to file, %s mapping, %s", c.name, size.name), len(messages),
 			contender{name: "the binary alone", peer: true, run: b.program("", binary, "-c", b.writeConfig("plain.yaml", plain))},
+			contender{name: "the same, with GOGC=400", peer: true, run: b.program("", "env", workersGC, binary, "-c", b.path("plain.yaml"))},
 			contender{name: "gearbox run, on that binary", run: b.program("", b.gearboxRun(b.writeConfig("scenario.yaml", scenario))...)},
 		)
 	}

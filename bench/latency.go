@@ -59,17 +59,19 @@ func (b *bench) roundTrips() {
 			{name: "gearbox, Go worker", latency: func() []time.Duration { return b.gearLatency(echoGear("worker"), messages, samples) }},
 			{name: "gearbox, Go plugin", latency: func() []time.Duration { return b.gearLatency(echoGear("plugin"), messages, samples) }},
 		}
-		times := make([][]time.Duration, len(contenders))
+		times, cpu := make([][]time.Duration, len(contenders)), make([]time.Duration, len(contenders))
 		for range b.rounds {
 			for i, c := range contenders {
+				before := cpuUsed()
 				times[i] = append(times[i], c.latency()...)
+				cpu[i] += cpuUsed() - before
 			}
 		}
 		peer50, peer99 := percentiles(times[0])
 		for i, c := range contenders {
 			p50, p99 := percentiles(times[i])
-			fmt.Printf("  %-38s p50 %7.1f µs  p99 %7.1f µs  %4.2f and %4.2f of the peer's\n",
-				c.name, micros(p50), micros(p99), micros(p50)/micros(peer50), micros(p99)/micros(peer99))
+			fmt.Printf("  %-38s %7.1f µs CPU  p50 %7.1f µs  p99 %7.1f µs  %4.2f and %4.2f of the peer's\n",
+				c.name, micros(cpu[i])/float64(len(times[i])*11/10), micros(p50), micros(p99), micros(p50)/micros(peer50), micros(p99)/micros(peer99))
 		}
 	}
 }

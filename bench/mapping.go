@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -88,8 +89,13 @@ func (b *bench) throughGear(config supervisor.GearConfig, bodies [][]byte, perCa
 }
 
 func (b *bench) gearLatency(config supervisor.GearConfig, bodies [][]byte, samples int) []time.Duration {
-	gear := b.startGear(config, new(digest))
-	defer func() { check(gear.Stop()) }()
+	var output digest
+	gear := b.startGear(config, &output)
+	defer func() {
+		if check(gear.Stop()); config.Type != "bento" && output.count.Load() < uint64(samples) {
+			panic("the echo lost messages")
+		}
+	}()
 	return timeEach(samples, func(i int) {
 		check(gear.Process(context.Background(), proto.PortIn, proto.Message{Body: bodies[i%len(bodies)]}))
 	})
@@ -135,7 +141,14 @@ func (m memoryIO) stream(mapping string) *service.Stream {
 
 func inProcess(mapping string, bodies [][]byte, perBatch int) trial {
 	var output digest
+	var start time.Time
+	var wall time.Duration
+	var unacked atomic.Int64
+	unacked.Store(int64(len(bodies)))
 	stream := memoryIO{output: &output, read: func() (service.MessageBatch, service.AckFunc, error) {
+		if start.IsZero() {
+			start = time.Now()
+		}
 		if len(bodies) == 0 {
 			return nil, nil, service.ErrEndOfInput
 		}
@@ -144,11 +157,16 @@ func inProcess(mapping string, bodies [][]byte, perBatch int) trial {
 			batch[i] = service.NewMessage(bodies[i])
 		}
 		bodies = bodies[len(batch):]
-		return batch, func(_ context.Context, nack error) error { return nack }, nil
+		return batch, func(_ context.Context, nack error) error {
+			if unacked.Add(-int64(len(batch))) == 0 {
+				wall = time.Since(start)
+			}
+			return nack
+		}, nil
 	}}.stream(mapping)
-	start, cpu := time.Now(), cpuUsed()
+	cpu := cpuUsed()
 	check(stream.Run(context.Background()))
-	return trial{wall: time.Since(start), cpu: cpuUsed() - cpu, output: output.String()}
+	return trial{wall: wall, cpu: cpuUsed() - cpu, output: output.String()}
 }
 
 func inProcessLatency(mapping string, bodies [][]byte, samples int) []time.Duration {

@@ -13,6 +13,9 @@ import (
 // gearboxPath is where make puts the binary.
 const gearboxPath = "bin/gearbox"
 
+// workersGC is how a bento worker collects garbage. A peer is run that way too, as a user who tuned it would.
+const workersGC = "GOGC=400"
+
 // engineCLI builds the engine's own command, from the module that we already require.
 func (b *bench) engineCLI() string {
 	path := b.path("benthos")
@@ -85,6 +88,7 @@ func (b *bench) runCommand() {
 			plainPath := b.writeConfig("plain.yaml", plain)
 			b.compare(fmt.Sprintf("file to file, %s mapping, %s", mapping.name, size.name), len(messages),
 				contender{name: "the engine's command", peer: true, run: b.program("", b.engineCLI(), "run", plainPath)},
+				contender{name: "the same, with GOGC=400", peer: true, run: b.program("", "env", workersGC, b.engineCLI(), "run", plainPath)},
 				contender{name: "gearbox run, three gears", run: b.program("", b.gearboxRun(b.writeConfig("scenario.yaml", scenario))...)},
 				contender{name: "gearbox run, the same plain config", run: b.program("", b.gearboxRun(plainPath)...)},
 				contender{name: "gearbox pipe", run: b.program(in, gearboxPath, "pipe", "--mapping", mapping.text)},

@@ -274,3 +274,36 @@ func TestEveryRequestAnswered200SurvivesFiftyKills(t *testing.T) {
 	}
 	t.Logf("%d requests were answered 200, and %d arrived", answered.Load(), len(seen))
 }
+
+func TestBacklogOfOneRemovedFanOutWireIsKept(t *testing.T) {
+	r := newRig(t)
+	printed := drainWithBacklog(r, numbers(1, 200))
+	other := wired(bentoGear("source", "input: {stdin: {}}")+bentoGear("other", "output: {drop: {}}"), guaranteed("source.out > other.in"))
+	r.scenario(other).run(0).wantStderr("for gearbox_local_sluice_in", "put the wires back")
+	wantText(t, "what was printed", printed+r.scenario(sourceToSluice).run(0).stdout.String(), numbers(1, 200))
+}
+
+func TestRejectedMessageIsNotRewoundPastAndEndsAsADeadLetter(t *testing.T) {
+	r := newRig(t)
+	scenario := func(retryFor string) string {
+		work := mappingGear("work", `root = content().number()`, "supervise: {on_error: reject, retry_for: "+retryFor+"}")
+		return wired(bentoGear("source", "input: {stdin: {}}")+work+stdoutSink, guaranteed("source.out > work.in"), "work.out > print.in")
+	}
+	run := r.scenario(scenario("1h")).feed("bad\n" + numbers(1, 50)).start()
+	r.await("work", "to refuse it again", func(g supervisor.GearStatus) bool { return g.Failed >= 2 })
+	run.awaitStdout(numbers(1, 50))
+	run.signal(syscall.SIGTERM).wait(0)
+	r.scenario(scenario("1ms")).run(3).wantStdout("")
+	wantLetters(t, r.letters(), "work", "bad")
+}
+
+func TestReloadLeavesASharedWireAlone(t *testing.T) {
+	r := newRig(t)
+	gears := bentoGear("source", "input: {stdin: {}}") + stdoutSink
+	run := r.scenario(wired(gears, guaranteed("source.out > print.in")), "--nats", newBroker(t).start().url)
+	run.openStdin()
+	run.start()
+	r.awaitReady("source", "print")
+	r.write("scenario.yaml", wired(gears, "source.out > print.in"))
+	r.command("reload").run(1).wantStderr("other supervisors may share it")
+}

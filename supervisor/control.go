@@ -18,6 +18,16 @@ func (s *Supervisor) find(name string) (*gear, error) {
 	return nil, fmt.Errorf("%w: %q\nhint: gearbox status lists them", ErrNoSuchGear, name)
 }
 
+// StateOf returns what one gear is doing, quickly enough to ask for every request. It is "" if there is no such gear.
+func (s *Supervisor) StateOf(name string) (state State) {
+	s.Lock()
+	defer s.Unlock()
+	if g, err := s.find(name); err == nil {
+		state, _ = g.state(time.Now())
+	}
+	return state
+}
+
 // StopGear ends a gear's workers once they have answered what they hold, and
 // returns when they are gone. Its messages wait until StartGear.
 func (s *Supervisor) StopGear(ctx context.Context, name string) error {

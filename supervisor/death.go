@@ -125,6 +125,11 @@ func (w *worker) replace(why *cause, death Death, life pace.Life) {
 		}
 		level().Int("pid", death.PID).Int("replaying", w.count).Stringer("restart_in", delay.Round(time.Millisecond)).
 			Msg("worker died: " + death.Summary())
+		if delay > 0 && w.plan.Type != scenario.Bento && !g.everWorked && !why.unfit && !g.hinted {
+			g.hinted = true
+			g.log.Error().Msg("the worker keeps dying before it has done anything, and will be started again for ever\n" +
+				"hint: its stderr above says why; try the command by itself")
+		}
 	}
 }
 

@@ -77,6 +77,10 @@ func (g *gear) refuseOversize(p parcel, err error) {
 
 // policy returns what on_error comes to for one message.
 func (g *gear) policy(r *receipt) scenario.OnError {
+	// A guaranteed wire brings a refused message again for ever, and frees no space behind it.
+	if stored, ok := r.origin.(*fetched); ok && g.plan.Supervise.OnError == scenario.Reject && r.again && stored.Age() > g.plan.Supervise.RetryFor {
+		return scenario.DeadLetter
+	}
 	if r.awaited {
 		return cmp.Or(g.plan.Supervise.OnError, scenario.Reject)
 	}
@@ -86,6 +90,9 @@ func (g *gear) policy(r *receipt) scenario.OnError {
 // fail disposes of an input that the gear could not handle. The caller keeps its claim on p's receipt.
 func (g *gear) fail(p parcel, failure *Failure) {
 	if p.receipt.blankLine && failure.Kind != KindRefused {
+		if failure.Exit != "" {
+			g.noisyLog.Info().Msg("dropped a blank line, on which the worker had died")
+		}
 		return
 	}
 	g.counts.Failed++

@@ -48,6 +48,8 @@ type gear struct {
 	swapping, leaving bool
 	// everReady and everWorked are set once any worker has been ready, or has answered or emitted.
 	everReady, everWorked bool
+	// hinted is set once the log has said that none ever has.
+	hinted bool
 
 	posted       postedLetters
 	counts       Counts

@@ -201,7 +201,6 @@ func (f *fetcher) deliver(deliveries []*bus.Delivery) {
 // watch keeps the backlogs fresh, frees the space of what is settled, and finds the wires that have ended.
 func (l *lane) watch() {
 	s := l.sup
-	l.warnOfStranded()
 	s.Lock()
 	defer s.Unlock()
 	for next := time.Now(); !s.halted; {

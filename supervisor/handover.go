@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -18,6 +19,32 @@ type handover struct {
 }
 
 func (*handover) settled(*receipt) {}
+
+// checkHandover refuses a change that needs a handover on an outside server. Other
+// supervisors may share the wire there, and we would pass over their messages.
+func (l *lane) checkHandover(next wiring) error {
+	if l.bus.IsEmbedded() {
+		return nil
+	}
+	changed := map[string]scenario.Wire{}
+	for _, f := range l.fetchers {
+		if f.local {
+			changed[f.consumer] = f.Wire
+		}
+	}
+	for _, wire := range next.fetched {
+		if _, stays := changed[wire.consumer]; stays {
+			delete(changed, wire.consumer)
+		} else if wire.local && l.storers[wire.subject] != nil {
+			changed[wire.consumer] = wire.Wire
+		}
+	}
+	for _, wire := range changed {
+		return fmt.Errorf("a reload cannot add or remove the guaranteed wire %s on an outside server, where other supervisors may share it\n"+
+			"hint: start a new run", wire)
+	}
+	return nil
+}
 
 // planHandover queues a handover if the readers of the storer's subject have changed.
 func (st *storer) planHandover() {

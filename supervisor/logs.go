@@ -16,7 +16,10 @@ func (p *gearPlan) logLevel(options Options) zerolog.Level {
 	if level, err := zerolog.ParseLevel(name); err == nil && name != "" {
 		return level
 	}
-	return options.LogLevel
+	if !options.Log.Error().Enabled() {
+		return zerolog.ErrorLevel // Nobody reads it, but a death keeps its last lines.
+	}
+	return options.Log.GetLevel()
 }
 
 // relayLog returns the function that logs a worker's stderr. A line that is a

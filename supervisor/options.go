@@ -38,10 +38,8 @@ type Options struct {
 	NATS NATS
 	// StreamSize is how many bytes a stream that the supervisor creates may hold. Default: 1 GiB.
 	StreamSize int64
-	// Log gets the supervisor's log and its workers'. Default: discarded.
+	// Log gets the supervisor's log and its workers'. Its level holds for gears that set no log_level. Default: discarded.
 	Log zerolog.Logger
-	// LogLevel is the level for gears that set no log_level. Default: debug.
-	LogLevel zerolog.Level
 	// Stdin and Stdout serve gears with a stdin input or a stdout output. Default: the process's own.
 	Stdin  io.Reader
 	Stdout io.Writer

@@ -2,6 +2,9 @@ package supervisor
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
@@ -91,7 +94,7 @@ func makePlan(s *Scenario, options Options) (plan, error) {
 // checkPorts warns of gears that can get nothing, and of outputs that lead nowhere.
 func checkPorts(gears []*gearPlan, wires []scenario.Wire) (problems Problems) {
 	wired := map[scenario.Endpoint]bool{}
-	fed := map[string]bool{}
+	fed, unfed := map[string]bool{}, false
 	for _, wire := range wires {
 		wired[scenario.Endpoint{Gear: wire.From.Gear, Port: wire.From.Port}], fed[wire.To.Gear] = true, true
 	}
@@ -103,6 +106,10 @@ func checkPorts(gears []*gearPlan, wires []scenario.Wire) (problems Problems) {
 	for _, g := range gears {
 		if g.Type == scenario.Bento && g.traits.Settings != nil && !fed[g.Name] && !g.traits.OwnInput {
 			warn(g, "it has no input of its own and no wire leads to it", "add a wire to it, or an input")
+			unfed = true
+		}
+		if script := missingScript(g.Gear); script != "" {
+			warn(g, fmt.Sprintf("there is no file %q", script), "relative paths start at the working directory, or at supervise.dir")
 		}
 		ports := g.Outputs
 		if len(ports) == 0 && g.traits.PassTo == proto.PortOut {
@@ -115,5 +122,28 @@ func checkPorts(gears []*gearPlan, wires []scenario.Wire) (problems Problems) {
 			}
 		}
 	}
+	// A sink is usual enough. Beside a gear that gets nothing, it looks like a forgotten wire.
+	for _, g := range gears {
+		if unfed && (g.Type == scenario.Exec || g.Type == scenario.Subprocess) && len(withoutErrorPort(g.Outputs)) == 0 {
+			warn(g, "no wire leads from it, so it is a sink, and all that it prints is discarded", fmt.Sprintf("add a wire from %s.out", g.Name))
+		}
+	}
 	return problems
+}
+
+var scriptName = regexp.MustCompile(`^[\w./][\w./-]*\.(py|js|mjs|rb|pl|sh)$`)
+
+// missingScript returns a command's first argument if that looks like a script, and there is no such file.
+func missingScript(gear *scenario.Gear) string {
+	if len(gear.Command.Args) == 0 || !scriptName.MatchString(gear.Command.Args[0]) {
+		return ""
+	}
+	path := gear.Command.Args[0]
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(gear.Supervise.Dir, path)
+	}
+	if _, err := os.Stat(path); err == nil {
+		return ""
+	}
+	return gear.Command.Args[0]
 }

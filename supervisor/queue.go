@@ -195,7 +195,8 @@ func (g *gear) retry(tasks []*task, at proto.Text, now time.Time) {
 	delay := min(pace.Delay(g.retryRounds), giveUp.Sub(now))
 	g.retryAt, g.refusedBy = now.Add(delay), string(at)
 	g.wakeAfter(delay)
-	g.noisyLog.Warn().Str("at", string(at)).Stringer("retry_in", delay.Round(time.Millisecond)).Msg("a message was refused")
+	g.noisyLog.Warn().Str("at", string(at)).Stringer("retry_in", delay.Round(time.Millisecond)).
+		Msgf("a message was refused; traffic waits while it is retried, for up to retry_for (%s)", g.plan.Supervise.RetryFor)
 }
 
 // complete records a task's final answer. Call releaseAnswered after a run of these.

@@ -56,6 +56,11 @@ func (s *Supervisor) Reload(next *Scenario) (Changes, error) {
 	} else if s.lane == nil && len(p.audiences) > 0 {
 		return Changes{}, errNoBus
 	}
+	if s.lane != nil {
+		if err := s.lane.checkHandover(p.wiring); err != nil {
+			return Changes{}, err
+		}
+	}
 	swaps, err := s.compare(p)
 	if err != nil {
 		return Changes{}, err

@@ -81,13 +81,3 @@ func (w *worker) onSave(save *proto.Save) error {
 	g.wake.Broadcast()
 	return nil
 }
-
-// holdLonger widens the window of a worker that has been given a batch policy.
-func (w *worker) holdLonger(hold *proto.Hold) {
-	if w.ready != nil && hold.HoldMS > w.ready.HoldMS {
-		w.ready.HoldMS = hold.HoldMS
-		w.resetWindow()
-		w.gear.fitInbox()
-		w.gear.wake.Broadcast()
-	}
-}

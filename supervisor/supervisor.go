@@ -105,7 +105,9 @@ func New(scenario *Scenario, options Options) (*Supervisor, error) {
 			s.stdin = &stdin{inlet: s.newInlet(g), port: proto.PortStdin, codec: codec.Lines}
 		}
 	}
-	s.rewire(p.wiring)
+	if s.rewire(p.wiring); s.lane != nil {
+		s.lane.warnOfStranded()
+	}
 	return s, nil
 }
 
@@ -232,6 +234,10 @@ func (s *Supervisor) drain(reason error) {
 		return
 	}
 	s.draining = true
+	if s.piped && s.gears[0].hinted && !s.gears[0].everWorked && s.gears[0].counts.Out == 0 && s.unsettled > 0 && !s.gears[0].hasProcess() {
+		s.halt(fmt.Errorf("the command never worked, and %d messages are unsettled", s.unsettled))
+		return
+	}
 	if s.stdin != nil && !s.stdin.admitting {
 		s.stdin.close()
 	}

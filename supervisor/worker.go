@@ -239,6 +239,16 @@ func (w *worker) resetWindow() {
 	w.window = pace.NewWindow(least, most)
 }
 
+// holdLonger widens the window of a worker that has been given a batch policy.
+func (w *worker) holdLonger(hold *proto.Hold) {
+	if w.ready != nil && hold.HoldMS > w.ready.HoldMS {
+		w.ready.HoldMS = hold.HoldMS
+		w.resetWindow()
+		w.gear.fitInbox()
+		w.gear.wake.Broadcast()
+	}
+}
+
 func (w *worker) onEnd() {
 	if w.ready == nil || !w.reading() {
 		return

@@ -97,6 +97,9 @@ func (b *Bus) NewReader(subject, consumer string) *Reader {
 	}
 }
 
+// Age is how long ago the message was stored.
+func (d *Delivery) Age() time.Duration { return time.Since(time.Unix(0, d.at.storedAt)) }
+
 // Key is the same for every delivery of one stored message on one wire, and for no other.
 func (d *Delivery) Key() string {
 	return fmt.Sprintf("%s.%x.%d", d.reader.consumer, d.at.storedAt, d.at.sequence)
@@ -186,7 +189,8 @@ func (r *Reader) attach(ctx context.Context, js jetstream.JetStream, rewind bool
 	r.mu.Unlock()
 
 	consumer, err := stream.Consumer(ctx, r.consumer)
-	if err == nil && rewind && consumer.CachedInfo().NumAckPending > 0 {
+	// A message that keeps being refused may have any number of settled ones behind it, which a rewind would bring again.
+	if err == nil && rewind && consumer.CachedInfo().NumAckPending > 0 && consumer.CachedInfo().NumRedelivered == 0 {
 		r.rewoundFrom = consumer.CachedInfo().Delivered.Stream
 		_, err = stream.ResetConsumer(ctx, r.consumer)
 	}

@@ -220,8 +220,8 @@ func (b *Bus) settledUpTo(subject string, audience Audience, consumers []*jetstr
 		switch {
 		case slices.Contains(audience.Consumers, consumer.Name):
 			expected++
-		case b.store != nil || !reads(consumer.Config, subject):
-			continue // On the embedded server it can only be left from a wire that is gone.
+		case !reads(consumer.Config, subject):
+			continue
 		default:
 			others++
 		}

@@ -84,7 +84,8 @@ func (b *Bus) createStream(ctx context.Context, js jetstream.JetStream, name str
 	}
 }
 
-// Stranded describes the messages in the embedded store on subjects that no wire reads, or returns "".
+// Stranded describes the messages in the embedded store that wait for wires which are gone, or returns "".
+// It forgets such wires as have none waiting, which would otherwise keep all that comes after. Call it before publishing.
 func (b *Bus) Stranded(ctx context.Context) (description string) {
 	if b.store == nil || !b.store.Exists() {
 		return ""
@@ -99,10 +100,21 @@ func (b *Bus) Stranded(ctx context.Context) (description string) {
 			return err
 		}
 		b.mu.Lock()
-		defer b.mu.Unlock()
+		subjects := b.subjects
+		b.mu.Unlock()
 		var stranded []string
+		for consumer := range stream.ListConsumers(ctx).Info() {
+			audience, read := subjects[consumer.Config.FilterSubject]
+			switch backlog := consumer.NumPending + uint64(consumer.NumAckPending); {
+			case !read || slices.Contains(audience.Consumers, consumer.Name):
+			case backlog == 0:
+				_ = stream.DeleteConsumer(ctx, consumer.Name) // If it stays, the next run names it.
+			default:
+				stranded = append(stranded, fmt.Sprintf("%d on %s for %s, behind which no space is freed", backlog, consumer.Config.FilterSubject, consumer.Name))
+			}
+		}
 		for _, subject := range slices.Sorted(maps.Keys(info.State.Subjects)) {
-			if _, read := b.subjects[subject]; !read {
+			if _, read := subjects[subject]; !read {
 				stranded = append(stranded, fmt.Sprintf("%d on %s", info.State.Subjects[subject], subject))
 			}
 		}

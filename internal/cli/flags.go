@@ -93,7 +93,7 @@ func (f *supervisorFlags) options(engine *supervisor.Engine) (supervisor.Options
 		return supervisor.Options{}, usagef("--drain-timeout must be more than zero")
 	}
 	return supervisor.Options{
-		Engine: engine, Log: newLogger(f.logLevel.Level, &f.logBook), LogLevel: f.logLevel.Level,
+		Engine: engine, Log: newLogger(f.logLevel.Level, &f.logBook),
 		MaxMessage: int(f.maxMessage), DrainTimeout: f.drainTimeout, NoMetrics: f.noMetrics,
 	}, nil
 }

@@ -54,6 +54,12 @@ func pipeCommand(engine *supervisor.Engine) *cobra.Command {
 	cmd.Flags().IntVar(&flags.replicas, "replicas", 0, "how many workers to run (default 1)")
 	cmd.Flags().BoolVar(&flags.lockstep, "lockstep", false, "give each message exactly one answer, on stdout or stderr, and print nothing else")
 	cmd.Flags().StringVar(&flags.gearType, "type", "exec", "the command's gear type: exec, subprocess, worker or plugin")
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if cmd.Flags().NArg() > 0 && flags.gear == "" {
+			return fmt.Errorf("%w\nhint: put -- before the command, as in gearbox pipe -- jq -c .id", err)
+		}
+		return err
+	})
 	cmd.MarkFlagsMutuallyExclusive("mapping", "gear", "type")
 	return cmd
 }
@@ -150,5 +156,5 @@ func printFailure(number uint64, err error) {
 	if failure := new(supervisor.Failure); errors.As(err, &failure) {
 		text = strings.TrimPrefix(text, fmt.Sprintf("gear %q: ", failure.Gear))
 	}
-	fmt.Fprintf(os.Stderr, "gearbox: message %d: %s\n", number, printable.Line(strings.ReplaceAll(text, "\n", "; ")))
+	fmt.Fprintf(os.Stderr, "gearbox: message %d: %s\n", number, printable.Line(strings.NewReplacer(":\n", ": ", "\n", "; ").Replace(text)))
 }

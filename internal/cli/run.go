@@ -176,7 +176,7 @@ func (f *runFlags) listen(sup *supervisor.Supervisor, log zerolog.Logger) (net.L
 		log.Warn().Err(err).Msg("running without HTTP; choose an address with --http")
 		return nil, nil
 	} else if err != nil {
-		return nil, fmt.Errorf("%w\nhint: choose another address with --http", err)
+		return nil, fmt.Errorf("%w\nhint: choose another address with --http, as in 127.0.0.1:4196", err)
 	}
 	log.Debug().Stringer("address", listener.Addr()).Msg("serving HTTP")
 	return listener, nil

@@ -152,9 +152,12 @@ func (g *gateway) handler(to route) http.Handler {
 	return http.StripPrefix(to.prefix, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		proxy := g.open
 		if to.Guarded {
-			if proxy = g.admitted; !g.guard.admits(w, r) || !g.hasWorker(w, to.gear) {
+			if proxy = g.admitted; !g.guard.admits(w, r) {
 				return
 			}
+		}
+		if !g.hasWorker(w, to.gear) {
+			return
 		}
 		r = r.Clone(r.Context())
 		r.URL.Scheme, r.URL.Host = "http", to.gear
@@ -162,13 +165,11 @@ func (g *gateway) handler(to route) http.Handler {
 	}))
 }
 
-// hasWorker answers for a gear that has none coming: a change that waited for one would be made long after its caller had left.
+// hasWorker answers for a gear that has none coming: a request that waited for one would be served long after its caller had left.
 func (g *gateway) hasWorker(w http.ResponseWriter, name string) bool {
-	for _, gear := range g.sup.Status().Gears {
-		if gear.Name == name && slices.Contains([]supervisor.State{supervisor.Stopped, supervisor.Finished, supervisor.Failed}, gear.State) {
-			http.Error(w, fmt.Sprintf("gear %q is %s", name, gear.State), http.StatusServiceUnavailable)
-			return false
-		}
+	if state := g.sup.StateOf(name); state == supervisor.Stopped || state == supervisor.Finished || state == supervisor.Failed {
+		http.Error(w, fmt.Sprintf("gear %q is %s", name, state), http.StatusServiceUnavailable)
+		return false
 	}
 	return true
 }

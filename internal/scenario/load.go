@@ -128,7 +128,14 @@ func (l *loader) plainGear(config *yaml.Node) *Gear {
 			put(config, end[0], newMap(newText(end[1]), newMap()))
 		}
 	}
-	n := gearNode("main", string(Bento), newMap(newText("bento"), config), nil)
+	var supervise *yaml.Node
+	for i := 0; i+1 < len(config.Content) && supervise == nil; i += 2 {
+		if config.Content[i].Value == "supervise" {
+			supervise = config.Content[i+1]
+			config.Content = slices.Delete(config.Content, i, i+2)
+		}
+	}
+	n := gearNode("main", string(Bento), newMap(newText("bento"), config), supervise)
 	n.Line = config.Line
 	return l.gear(n).Gear
 }

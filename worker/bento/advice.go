@@ -36,9 +36,11 @@ func walkers(env *service.Environment) map[string]walker {
 	}
 }
 
-// advise words a lint about a line of the scenario, and gives its cure.
-func (c *checker) advise(env *service.Environment, lint service.Lint, line int) (text, hint string) {
-	keys := config.KeysAround(c.root, line)
+// advise words a lint about the rendered config, and gives its cure.
+func (c *checker) advise(env *service.Environment, lint service.Lint, rendered string) (text, hint string) {
+	// That has one key to a line, where the scenario may have many, or keys with no line at all.
+	tree, _ := config.Parse(rendered)
+	keys := config.KeysAround(tree, lint.Line)
 	if match := unknownField.FindStringSubmatch(lint.What); match != nil {
 		if match[1] == "error_handling" {
 			return lint.What, "only Bento has that; here supervise.on_error says what becomes of a failed message, on any engine"

@@ -41,7 +41,7 @@ func (c *checker) lintWithBinary(g *gear) (path string) {
 	builtIn, _ := g.environment() // It is only asked for names to suggest.
 	for _, lint := range lints {
 		scalar, inside := config.ScalarAt(tree, text, lint.Line)
-		what, hint := c.advise(builtIn, service.Lint{What: lint.Text}, scalar.Line)
+		what, hint := c.advise(builtIn, service.Lint{What: lint.Text, Line: lint.Line}, text)
 		line := scalar.Line
 		config.EachMapping(c.spec.Bento, func(mapping *yaml.Node) {
 			if line > 0 && mapping.Line == scalar.Line && mapping.Column == scalar.Column && inside <= 1+strings.Count(scalar.Value, "\n") {

@@ -102,7 +102,7 @@ func (c *checker) lint(g *gear, text string) {
 			continue
 		}
 		line := config.SourceLine(c.root, text, lint.Line)
-		what, hint := c.advise(env, lint, line)
+		what, hint := c.advise(env, lint, text)
 		c.report(line, what, hint)
 	}
 }

@@ -88,7 +88,7 @@ func patientRig(t *testing.T, patience time.Duration, text string) *rig {
 		r.on(binary)
 	}
 	r.options = supervisor.Options{
-		Engine: builtIn, Log: zerolog.New(&r.log), LogLevel: zerolog.DebugLevel,
+		Engine: builtIn, Log: zerolog.New(&r.log).Level(zerolog.DebugLevel),
 		Stdin: strings.NewReader(""), Stdout: &r.stdout,
 	}
 	return r

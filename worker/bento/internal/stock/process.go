@@ -187,7 +187,7 @@ func (e *Engine) certify() (keyPEM []byte, err error) {
 	roots.AppendCertsFromPEM(e.certificate)
 	e.client = &http.Client{Transport: &http.Transport{
 		TLSClientConfig:    &tls.Config{RootCAs: roots, DynamicRecordSizingDisabled: true},
-		DisableCompression: true, MaxIdleConnsPerHost: 1024, WriteBufferSize: 16 << 10,
+		DisableCompression: true, MaxIdleConnsPerHost: 1024, WriteBufferSize: 16 << 10, TLSHandshakeTimeout: 10 * time.Second,
 	}}
 	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), errors.Join(certificateErr, keyErr)
 }
