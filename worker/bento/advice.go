@@ -124,9 +124,9 @@ func (f fieldSpec) names() (names []string) {
 // fieldsOf returns the names of the fields, at any depth, of the components that keys name.
 func fieldsOf(env *service.Environment, keys []string) []string {
 	fields := slices.Clone(commonFields)
-	for _, walk := range walkers(env) {
+	for sort, walk := range walkers(env) {
 		walk(func(name string, view *service.ConfigView) {
-			if !slices.Contains(keys, name) {
+			if !slices.Contains(keys, name) || sortAt(keys, name) != sort {
 				return
 			}
 			var spec struct{ Config fieldSpec }
