@@ -15,6 +15,8 @@ import (
 const (
 	// windowBytes bounds what one worker holds; one message always fits.
 	windowBytes = 4 << 20
+	// creditBytes is about how much a source may emit on one grant of credit.
+	creditBytes = inboxBytes / 2
 	// A gear that batches or windows answers late by design, so time cannot size its window.
 	holdingWindow = 128 << 10
 	holdingBytes  = proto.EmitBytes

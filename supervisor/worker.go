@@ -47,6 +47,8 @@ type worker struct {
 
 	nextEmit, credit uint64
 	emitsToSelf      bool
+	// emitSize is the mean size of the bodies in its last emit.
+	emitSize int
 	// resumable is set once it has had messages accepted together with a note of how far it has got.
 	resumable bool
 	// suspendedAt is when a source that has not emitted since was first seen stopped by a signal.
@@ -133,7 +135,8 @@ func (w *worker) nextFrames(frames []proto.Frame, now time.Time) []proto.Frame {
 }
 
 func (w *worker) nextSettle() *proto.Settle {
-	room := uint64(w.gear.emitRoom(w))
+	// Credit counts messages, so large ones get less of it.
+	room := uint64(min(w.gear.emitRoom(w), 1+creditBytes/(1+w.emitSize)))
 	inherited := w.gear.emitting - w.emitting
 	runningLow := w.nextEmit+room > w.credit && w.credit <= w.nextEmit+room/2
 	if !runningLow && w.settle.Done == nil && w.settle.Refused == nil && (inherited == 0) == (w.toldInherited == 0) {
@@ -315,7 +318,7 @@ func (w *worker) onEmit(emit *proto.Emit, now time.Time) error {
 	maps.Copy(g.kept, emit.Keep)
 	w.resumable = w.resumable || (len(emit.Keep) > 0 && len(emit.Items) > 0)
 	receipts := make([]receipt, len(emit.Items))
-	metaSize := 0
+	metaSize, bodies := 0, 0
 	for i := range emit.Items {
 		item, r := &emit.Items[i], &receipts[i]
 		if i == 0 || !proto.SameMeta(item.Meta, emit.Items[i-1].Meta) {
@@ -327,11 +330,15 @@ func (w *worker) onEmit(emit *proto.Emit, now time.Time) error {
 		}
 		*r = receipt{origin: (*relayed)(w), id: emit.ID + uint64(i), awaited: w.ready.Awaited}
 		r.blankLine = w.ready.Lines && codec.IsBlank(item.Body)
+		bodies += len(item.Body)
 		g.sup.open(r)
 		w.emitting++
 		g.emitting++
 		w.accept(item, parcel{Message: item.Message, port: proto.PortSelf, receipt: r, size: len(item.Body) + metaSize})
 		g.sup.release(r)
+	}
+	if len(emit.Items) > 0 {
+		w.emitSize = bodies / len(emit.Items)
 	}
 	w.nextEmit += uint64(len(emit.Items))
 	w.emittedAt, g.movedAt = now, now
