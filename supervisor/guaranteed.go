@@ -95,7 +95,7 @@ func (l *lane) close() {
 	if l.sup.started {
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()
-		_ = l.bus.Tidy(ctx)
+		l.bus.TidyAtLast(ctx)
 	}
 	l.bus.Close()
 }

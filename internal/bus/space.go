@@ -35,6 +35,7 @@ const (
 type usage struct {
 	// counts holds the subjects that have messages.
 	counts map[string]uint64
+	last   uint64
 	full   bool
 	// allowance is how many bytes may be stored before we must look again.
 	allowance int64
@@ -117,7 +118,10 @@ func (b *Bus) look(ctx context.Context, stream jetstream.Stream) (*jetstream.Str
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// Only a part of what is free: other wires and supervisors have messages on their way.
-	b.usage = usage{counts: info.State.Subjects, full: size > 0 && free <= 0, allowance: free / int64(max(4, 2*len(b.subjects)))}
+	b.usage = usage{
+		counts: maps.Clone(info.State.Subjects), last: info.State.LastSeq,
+		full: size > 0 && free <= 0, allowance: free / int64(max(4, 2*len(b.subjects))),
+	}
 	return info, nil
 }
 
@@ -130,6 +134,18 @@ func (b *Bus) Tidy(ctx context.Context) error {
 		return nil
 	}
 	return b.do(ctx, b.tidy)
+}
+
+// TidyAtLast is Tidy for the end of a run. It does not rest, and goes twice to get what the first round spared.
+func (b *Bus) TidyAtLast(ctx context.Context) {
+	for range 2 {
+		b.purges.Lock()
+		b.purges.restUntil = time.Time{}
+		b.purges.Unlock()
+		if b.Tidy(ctx) != nil {
+			return // The next run will.
+		}
+	}
 }
 
 func (b *Bus) tidy(ctx context.Context, js jetstream.JetStream) error {
@@ -163,10 +179,24 @@ func (b *Bus) tidy(ctx context.Context, js jetstream.JetStream) error {
 		}
 		common = min(common, floors[subject])
 	}
-	if len(floors) > 0 {
-		floors[everySubject] = common
+	if len(floors) == 0 {
+		return nil
 	}
-	return b.purge(ctx, stream, info, floors)
+	// A purge by subject spares the stream's last message. Were that gone, a later purge without a subject could
+	// empty the last file in a way that makes nats-server 2.15 miscount it, and then drop unread messages from it.
+	upTo := map[string]uint64{everySubject: common}
+	for subject, floor := range floors {
+		upTo[subject] = min(floor, info.State.LastSeq-1)
+	}
+	err = b.purge(ctx, stream, info, upTo)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for subject, floor := range floors {
+		if b.usage.counts[subject] == 1 && floor >= b.usage.last {
+			delete(b.usage.counts, subject) // What was spared does not keep its wire from being empty.
+		}
+	}
+	return err
 }
 
 // everySubject purges without a filter, which lets whole files go at once.
