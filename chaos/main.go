@@ -2,6 +2,7 @@
 //
 //	make chaos                              the kills run, at full size
 //	make chaos CHAOS='-seed 7 -scale 0.1'   a tenth of it, with other faults
+//	make chaos CHAOS=cluster                three NATS servers and three supervisors, killed in turn
 //	make chaos CHAOS='NAME...'              the named runs
 package main
 
@@ -20,7 +21,8 @@ import (
 
 // runs are the named runs. Each prints its counts, and returns an error unless they are as promised.
 var runs = map[string]func(context.Context, settings) error{
-	"kills": runKills,
+	"kills":   runKills,
+	"cluster": runCluster,
 }
 
 // settings are what every run is given.
@@ -41,6 +43,7 @@ func (s settings) scaled(n int) int { return max(1, int(float64(n)*s.scale)) }
 
 func main() {
 	serveIfGear()
+	serveIfNATS()
 	s := settings{out: os.Stdout}
 	flag.StringVar(&s.gearbox, "gearbox", "bin/gearbox", "the binary under test")
 	flag.Uint64Var(&s.seed, "seed", 1, "chooses the faults")
