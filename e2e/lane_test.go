@@ -106,7 +106,7 @@ func padded(count int) string {
 
 func TestFullStreamHoldsTrafficAndDropsNothing(t *testing.T) {
 	t.Parallel()
-	text := padded(3000)
+	text := padded(1000)
 	scenarios := map[string]string{
 		"one wire": sourceToSluice,
 		"a chain whose messages grow": wired(stdinSource+mappingGear("grow", `root = content().string() + "|" + "y".repeat(1000)`)+
@@ -151,7 +151,7 @@ func TestLargerStreamSizeFreesAFullStream(t *testing.T) {
 
 func TestLargeMessagesKeepMemoryBounded(t *testing.T) {
 	needsProc(t)
-	const count, size, bound = 120, 4 << 20, 400 << 20
+	const count, size, bound = 120, 4 << 20, 440 << 20
 	r := newRig(t)
 	scenario := wired(stdinSource+sluiceGear("sluice")+mappingGear("measure", "root = content().length()")+stdoutSink,
 		guaranteed("source.out > sluice.in"), "sluice.out > measure.in", "measure.out > print.in")

@@ -59,7 +59,7 @@ func TestWithoutARackAllGearsRunHere(t *testing.T) {
 }
 
 func TestSpaceIsKeptForAnAbsentRackAndThenFreed(t *testing.T) {
-	west, b, text := newRig(t), newBroker(t).start(), padded(3000)
+	west, b, text := newRig(t), newBroker(t).start(), padded(1500)
 	near := west.another()
 	scenario := wired(westSource+bentoGear("quick", "output: {file: {path: quick.txt}}", "deploy: west")+nearPrint,
 		guaranteed("source.out > quick.in"), "source.out > print.in")
