@@ -19,7 +19,8 @@ run: build
 	bin/gearbox run examples/orders/scenario.yaml
 
 test:
-	go test ./...
+	@# Most tests wait on processes, so more of them than there are cores run at once.
+	go test -timeout 45m -parallel 4 ./...
 
 lint: lint-go lint-python
 

@@ -70,7 +70,7 @@ func TestStatusCountsMessagesOnce(t *testing.T) {
 		}
 	}
 	table := strings.Join(strings.Fields(r.command("status").run(0).stdout.String()), " ")
-	wantContains(t, "the table", table, "GEAR", "source bento", fmt.Sprintf("parse bento running %d 1 3 2 1 0", parse.PIDs[0]))
+	wantContains(t, "the table", table, "GEAR STATE PID", "source running", fmt.Sprintf("parse running %d", parse.PIDs[0]), "the 1 dead letter")
 	r.command("status", "nobody").run(4).wantStdout("").wantStderr(`"nobody"`)
 
 	must(t, stdin.Close())
