@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 	"time"
 
 	"github.com/gearbox-project/gearbox/codec"
@@ -300,7 +299,7 @@ func (w *wait) awaitReturn() bool {
 			return false
 		}
 		if looks < 20 {
-			runtime.Gosched()
+			w.watch.Yield()
 		} else {
 			time.Sleep(50 * time.Microsecond)
 		}

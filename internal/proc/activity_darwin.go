@@ -12,5 +12,8 @@ func (*Watch) Activity() Activity { return Elsewhere }
 // SingleThreaded is always false.
 func (*Watch) SingleThreaded() bool { return false }
 
+// Yield does nothing.
+func (*Watch) Yield() {}
+
 // Close ends the watch.
 func (*Watch) Close() {}

@@ -42,5 +42,8 @@ func (w *Watch) SingleThreaded() bool {
 	return syscall.Stat(w.tasks, &stat) == nil && stat.Nlink == 3 // ".", ".." and one thread
 }
 
+// Yield offers the CPU to the process. Its reply tends to wake us on the very core that it needs to go on.
+func (*Watch) Yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
 // Close ends the watch.
 func (w *Watch) Close() { _ = w.call.Close() }
