@@ -12,6 +12,7 @@ import (
 	"net/http/httputil"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -76,9 +77,17 @@ func (g *gateway) newProxy(admitted bool) *httputil.ReverseProxy {
 			DialContext: g.dial, MaxIdleConnsPerHost: 256, IdleConnTimeout: gearIdleTimeout, DisableCompression: true,
 			DisableKeepAlives: admitted, // A change must not be sent down a connection to a worker that has just died.
 		},
-		ErrorLog: log.New(io.Discard, "", 0),
+		ErrorLog: log.New(io.Discard, "", 0), BufferPool: copyBuffers{},
 	}
 }
+
+// copyBuffers spares the proxy a new 32 KiB for each response.
+type copyBuffers struct{}
+
+var copyBufferPool = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
+func (copyBuffers) Get() []byte    { return copyBufferPool.Get().(*[32 << 10]byte)[:] }
+func (copyBuffers) Put(buf []byte) { copyBufferPool.Put((*[32 << 10]byte)(buf)) }
 
 // dial takes a gear's name for a host.
 func (g *gateway) dial(ctx context.Context, _, address string) (net.Conn, error) {
