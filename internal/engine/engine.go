@@ -5,7 +5,7 @@ package engine
 
 import "github.com/gearbox-project/gearbox/internal/scenario"
 
-// WorkerEnv, set to 1, makes a program that links the engine run as a bento worker.
+// WorkerEnv is set to 1 to make a program that links the engine run as a bento worker.
 const WorkerEnv = "GEARBOX_BENTO_WORKER"
 
 // Engine checks bento gears.
