@@ -154,7 +154,7 @@ func (a *adapter) Send(frames ...proto.Frame) error {
 			}
 		case *proto.Drain:
 			a.stopping.Store(true)
-			a.running.Go(func() { terminate(a.child.Process) })
+			a.running.Go(func() { a.child.Terminate(Grace) })
 		case *proto.Deliver, *proto.Finish:
 			select {
 			case a.in <- frame:

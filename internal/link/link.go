@@ -128,12 +128,7 @@ func killAfter(process *proc.Process, wait time.Duration) (killed bool) {
 }
 
 // Terminate sends SIGTERM, then after Grace SIGKILL.
-func (w *Worker) Terminate() { terminate(w.child.Process) }
-
-func terminate(process *proc.Process) {
-	process.Signal(syscall.SIGTERM)
-	killAfter(process, Grace)
-}
+func (w *Worker) Terminate() { w.child.Terminate(Grace) }
 
 // Quit makes a Go worker print its goroutines' stacks, which end up in its Death, and then kills it.
 func (w *Worker) Quit() {

@@ -75,14 +75,8 @@ func (p *Process) SignalLeader(sig syscall.Signal) {
 	}
 }
 
-// Stop closes stdin, then sends SIGTERM, then SIGKILL, giving the process grace
-// to exit after each of the first two. It returns once Done is closed, with the
-// last signal that it had to send, or 0.
-func (p *Process) Stop(grace time.Duration) (forced syscall.Signal) {
-	_ = p.Stdin.Close()
-	if p.exitsWithin(grace) {
-		return 0
-	}
+// Terminate sends SIGTERM, and after grace SIGKILL. It returns once Done is closed, with the last signal that it sent.
+func (p *Process) Terminate(grace time.Duration) (forced syscall.Signal) {
 	p.Signal(syscall.SIGTERM)
 	p.Signal(syscall.SIGCONT) // a stopped process cannot act on SIGTERM
 	if p.exitsWithin(grace) {

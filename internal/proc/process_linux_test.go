@@ -206,3 +206,11 @@ func TestRunAsInit(t *testing.T) {
 		}
 	}
 }
+
+// Stop ends a process as a supervisor does: by the end of its input, and only then by signals.
+func (p *Process) Stop(grace time.Duration) (forced syscall.Signal) {
+	if _ = p.Stdin.Close(); p.exitsWithin(grace) {
+		return 0
+	}
+	return p.Terminate(grace)
+}
