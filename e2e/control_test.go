@@ -58,7 +58,7 @@ func TestStopStartAndRestart(t *testing.T) {
 		l.flows()
 	}
 	r.command("stop", "a").run(0).wantStdout("a: stopped\n")
-	r.await("source", "to wait", func(g supervisor.GearStatus) bool { return g.Detail == "waiting on gear a" })
+	l.backsUpAt("a")
 	r.reloadTo(piped("source>a a>print", sedTagger("a", "new")), 0)
 	r.wantStopped("a")
 	r.command("start", "a").run(0).wantStdout("a: running\n")

@@ -89,6 +89,13 @@ func (l *liveRun) outputFrom(offset int) string {
 	return string(out.text.Bytes()[offset:])
 }
 
+// backsUpAt feeds the source until it waits on the gear, whose queue may have grown longer than the lead.
+func (l *liveRun) backsUpAt(gear string) {
+	l.t.Helper()
+	defer l.lead.Store(l.lead.Swap(1 << 30))
+	eventually(l.t, "the source to wait on gear "+gear, func() bool { return l.gear("source").Detail == "waiting on gear "+gear })
+}
+
 // flows waits until a line that is yet to be sent has come out.
 func (l *liveRun) flows() {
 	l.t.Helper()
@@ -285,10 +292,7 @@ func TestReloadMovesAWireWithABacklog(t *testing.T) {
 	eventually(t, "a backlog", func() bool { return r.status(0).Wires[0].Backlog > 100 })
 	r.write("scenario.yaml", scenario("source>a"))
 	reload := r.command("reload").start()
-	eventually(t, "the source to wait behind the backlog", func() bool {
-		l.lead.Add(1)
-		return r.gear("source").Detail == "waiting on gear a"
-	})
+	l.backsUpAt("a")
 	r.command("start", "a").run(0)
 	reload.wait(0)
 	l.flows()
