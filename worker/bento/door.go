@@ -1,6 +1,8 @@
 package bento
 
 import (
+	"io"
+	"log"
 	"net"
 	"net/http"
 	"sync"
@@ -27,10 +29,10 @@ type door struct {
 	busyAt    time.Time
 }
 
-// admit has server let its callers in by this door.
-func (d *door) admit(server *http.Server, listener net.Listener) {
+// serve starts a server that lets its callers in by this door.
+func (d *door) serve(listener net.Listener, handler http.Handler) *http.Server {
 	d.listeners = append(d.listeners, listener)
-	handler := server.Handler
+	server := &http.Server{ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if d.closing.Load() {
 			w.Header().Set("Connection", "close")
@@ -47,6 +49,8 @@ func (d *door) admit(server *http.Server, listener net.Listener) {
 			delete(d.callers, conn)
 		}
 	}
+	go func() { _ = server.Serve(listener) }()
+	return server
 }
 
 // close lets nobody else in, and returns when those who are inside have been served.

@@ -2,8 +2,6 @@ package bento
 
 import (
 	"fmt"
-	"io"
-	"log"
 	"maps"
 	"net"
 	"net/http"
@@ -40,11 +38,8 @@ func (d *dynamics) listen(m, old *member) error {
 		if err != nil {
 			return fmt.Errorf("http_server: %w\nhint: choose another address, or stop what uses this one", err)
 		}
-		handler := d.gear.routes.ownHandler(wanted, prefix, d.gear.maxMessage())
-		server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 		m.servers.listeners[prefix] = listener
-		m.servers.door.admit(server, listener)
-		go func() { _ = server.Serve(listener) }()
+		m.servers.door.serve(listener, d.gear.routes.ownHandler(wanted, prefix, d.gear.maxMessage()))
 	}
 	return nil
 }

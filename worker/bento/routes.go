@@ -5,8 +5,6 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"fmt"
-	"io"
-	"log"
 	"maps"
 	"net"
 	"net/http"
@@ -138,10 +136,7 @@ func listenOn(server config.Server) (net.Listener, error) {
 }
 
 func (r *routes) serve(listener net.Listener, handler http.Handler) {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
-	r.servers = append(r.servers, server)
-	r.door.admit(server, listener)
-	go func() { _ = server.Serve(listener) }()
+	r.servers = append(r.servers, r.door.serve(listener, handler))
 }
 
 // shutDown lets the responses that are under way go out.
