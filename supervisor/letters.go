@@ -1,8 +1,10 @@
 package supervisor
 
 import (
+	"errors"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/gearbox-project/gearbox/internal/deadletter"
@@ -33,6 +35,25 @@ type letters struct {
 	trouble string
 	// replaying holds the ids of the letters that a replay has claimed.
 	replaying map[string]bool
+}
+
+func newLetters(s *Supervisor) *letters {
+	return &letters{sup: s, store: deadletter.NewStore(s.store), arrived: sync.NewCond(&s.ledger), replaying: map[string]bool{}}
+}
+
+// openStores opens what earlier runs have stored. A store that cannot be opened, as with the
+// wrong key, is better found now than at the first failure. A full disk only holds traffic.
+func (s *Supervisor) openStores() (err error) {
+	if s.store == nil {
+		return nil
+	}
+	if s.store.Exists() {
+		_, err = s.store.JetStream(s.life)
+	}
+	if errors.Is(err, syscall.ENOSPC) {
+		return nil
+	}
+	return err
 }
 
 func (l *letters) post(g *gear, p parcel, failure *Failure) {

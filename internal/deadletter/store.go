@@ -30,6 +30,9 @@ func NewStore(server *embedded.Server) *Store {
 	return &Store{server: server, turn: semaphore.NewWeighted(1)}
 }
 
+// Exists reports whether a letter may ever have been stored. It opens nothing.
+func (s *Store) Exists() bool { return s.server.Exists() }
+
 // Put stores letters, and returns once they are synced to disk. A letter
 // replaces any with the same ID, payload and all, so a retry is harmless.
 func (s *Store) Put(ctx context.Context, letters []Letter) error {
