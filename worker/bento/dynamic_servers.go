@@ -36,7 +36,7 @@ func (d *dynamics) listen(m, old *member) error {
 			listener, err = listenOn(wanted)
 		}
 		if err != nil {
-			return fmt.Errorf("http_server: %w\nhint: choose another address, or stop what uses this one", err)
+			return err
 		}
 		m.servers.listeners[prefix] = listener
 		m.servers.door.serve(listener, d.gear.routes.ownHandler(wanted, prefix, d.gear.maxMessage()))

@@ -99,7 +99,7 @@ func (r *routes) listen(plan *config.Plan, maxMessage int, wrap func(http.Handle
 	for i, server := range plan.Servers {
 		listener, err := listenOn(server)
 		if err != nil {
-			return fmt.Errorf("http_server: %w\nhint: choose another address, or stop what uses this one", err)
+			return err
 		}
 		r.serve(listener, r.ownHandler(server, config.ServerPrefix(i), maxMessage))
 	}
@@ -125,14 +125,21 @@ func (r *routes) ownHandler(server config.Server, prefix string, maxMessage int)
 }
 
 func listenOn(server config.Server) (net.Listener, error) {
-	if server.CertFile == "" && server.KeyFile == "" {
-		return net.Listen("tcp", server.Address)
+	var secure *tls.Config
+	if server.CertFile != "" || server.KeyFile != "" {
+		certificate, err := tls.LoadX509KeyPair(server.CertFile, server.KeyFile)
+		if err != nil {
+			return nil, fmt.Errorf("http_server: %w\nhint: name a certificate in cert_file and its key in key_file, both as PEM", err)
+		}
+		secure = &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}
 	}
-	certificate, err := tls.LoadX509KeyPair(server.CertFile, server.KeyFile)
+	listener, err := net.Listen("tcp", server.Address)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("http_server: %w\nhint: choose another address, or stop what uses this one", err)
+	} else if secure != nil {
+		listener = tls.NewListener(listener, secure)
 	}
-	return tls.Listen("tcp", server.Address, &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}})
+	return listener, nil
 }
 
 func (r *routes) serve(listener net.Listener, handler http.Handler) {
