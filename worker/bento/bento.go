@@ -12,8 +12,10 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/io"            // files, sockets and HTTP
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"          // Bloblang and all that needs no I/O
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure/extended" // more compression formats
+	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/memorycache"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
 
@@ -36,6 +38,11 @@ func Init() *engine.Engine {
 	}
 	os.Exit(0)
 	return nil
+}
+
+// registerReplacements puts components of ours in the place of those of the engine's that lose messages.
+func (g *gear) registerReplacements(env *service.Environment) error {
+	return memorycache.Register(env)
 }
 
 // errReported ends a worker whose supervisor already has the reason.
