@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/rs/zerolog"
 
@@ -35,6 +36,8 @@ type bridge struct {
 	engine *stock.Engine
 	// stages has an entry for each part that is processors.
 	stages []*stage
+	// sharedBloblang is the Bloblang that the binary and the worker have in common, once a mapping has needed it.
+	sharedBloblang *bloblang.Environment
 	// pace is how many batches go in one request.
 	pace atomic.Int64
 
@@ -88,10 +91,9 @@ func (b *bridge) start() (err error) {
 	if b.stages = make([]*stage, len(b.Parts)); g.session == nil {
 		return nil
 	}
-	path, _ := g.session.Config.Settings[settingEngine].(string)
 	level := min(max(g.log.out.GetLevel(), zerolog.DebugLevel), zerolog.ErrorLevel)
 	b.engine, err = stock.Start(stock.Options{
-		Path: path, Resources: b.Resources, LogLevel: strings.ToUpper(level.String()), Metrics: !g.metrics.off, Log: b.log, Died: dieLike,
+		Path: b.path(), Resources: b.Resources, LogLevel: strings.ToUpper(level.String()), Metrics: !g.metrics.off, Log: b.log, Died: dieLike,
 	})
 	for i, part := range b.Parts {
 		if part.Processors != nil && err == nil {
@@ -102,6 +104,11 @@ func (b *bridge) start() (err error) {
 		go b.watch()
 	}
 	return err
+}
+
+func (b *bridge) path() string {
+	path, _ := b.gear.session.Config.Settings[settingEngine].(string)
+	return path
 }
 
 // dieLike ends the worker as its engine has ended.

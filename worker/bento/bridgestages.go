@@ -12,6 +12,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/purity"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/stock"
 )
 
@@ -40,9 +41,9 @@ func (b *bridge) newStage(part config.Part) (s *stage, err error) {
 	var mappings []mapping
 	code, pure := "", true
 	for _, p := range part.Processors {
-		mappings, code, pure = append(mappings, mapping{text: p.Mapping}), code+config.Code(p.Mapping)+"\n", pure && p.Mapping != ""
+		mappings, code, pure = append(mappings, mapping{text: p.Mapping}), code+config.Code(p.Mapping)+"\n", pure && b.isPure(p.Mapping)
 	}
-	s = &stage{merges: part.Merges || b.gear.plan.Merges, pure: pure && !impure.MatchString(code) && !callsPlugin(code), sight: sightOf(mappings)}
+	s = &stage{merges: part.Merges || b.gear.plan.Merges, pure: pure, sight: sightOf(mappings)}
 	form, threads := stock.MetaOut, b.gear.plan.Threads
 	switch {
 	case !s.pure || looksAround.MatchString(code) || (s.sight.meta && s.sight.wholeMeta):
@@ -57,6 +58,17 @@ func (b *bridge) newStage(part config.Part) (s *stage, err error) {
 	}
 	s.Stage, err = b.engine.NewStage(part, form, threads)
 	return s, err
+}
+
+// isPure judges a mapping that the binary runs, whose plugins may not be the worker's.
+func (b *bridge) isPure(mapping string) bool {
+	if !purity.IsPure(mapping, b.gear.bloblang) {
+		return false
+	}
+	if b.sharedBloblang == nil {
+		b.sharedBloblang = purity.SharedWith(stock.List(b.path(), b.gear.limits.StartTimeout), b.gear.bloblang)
+	}
+	return purity.IsPure(mapping, b.sharedBloblang)
 }
 
 func toBridge(batch service.MessageBatch) []stock.Message {

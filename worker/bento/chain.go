@@ -2,8 +2,8 @@ package bento
 
 import (
 	"context"
+	"encoding/json"
 	"reflect"
-	"regexp"
 	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
@@ -12,6 +12,7 @@ import (
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/fastjson"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/purity"
 )
 
 // chain is a list of processors.
@@ -32,15 +33,11 @@ type mapping struct {
 	mutates  bool
 }
 
-// impure is what counts or remembers, and what hides code from a look at the text.
-var impure = regexp.MustCompile(`\b(count|counter|random_int|import|from|from_all|bloblang|tracing_\w+)\s*[("]`)
-
 func newChain(processors []*service.OwnedProcessor, configs []config.Processor, env *bloblang.Environment) *chain {
 	c := &chain{processors: processors, pure: true}
 	for _, processor := range configs {
-		code := config.Code(processor.Mapping)
 		executor, err := env.Parse(processor.Mapping)
-		if processor.Mapping == "" || err != nil || impure.MatchString(code) || callsPlugin(code) {
+		if err != nil || !purity.IsPure(processor.Mapping, env) {
 			return &chain{processors: processors}
 		}
 		c.mappings = append(c.mappings, mapping{text: processor.Mapping, executor: executor, mutates: processor.Mutates})
@@ -53,6 +50,12 @@ func (c *chain) then(next *chain) *chain {
 	mappings := slices.Concat(c.mappings, next.mappings)
 	return &chain{processors: slices.Concat(c.processors, next.processors), mappings: mappings, pure: c.pure && next.pure, sight: sightOf(mappings)}
 }
+
+// keepsDigits is whether the engine reads a number as fastjson does. With BENTHOS_USE_NUMBER=false it does not.
+var keepsDigits = func() bool {
+	number, _ := service.NewMessage([]byte("1")).AsStructured()
+	return number == json.Number("1")
+}()
 
 // run is the engine's own way through the chain.
 func (c *chain) run(batch service.MessageBatch) ([]service.MessageBatch, error) {
@@ -72,7 +75,7 @@ func (c *chain) shortcut(item *proto.Item, port string, buf *[]byte) (out proto.
 	}
 	msg := service.NewMessage(item.Body)
 	var document any
-	if c.sight.document && !c.sight.bytes {
+	if c.sight.document && !c.sight.bytes && keepsDigits {
 		if document = fastjson.Decode(item.Body, c.sight.seesField); document != nil {
 			msg.SetStructuredMut(document)
 		}

@@ -78,7 +78,9 @@ var (
 )
 
 // IsCall reports whether args are those that this package starts a binary with.
-func IsCall(args []string) bool { return slices.Equal(args, runArgs) || slices.Equal(args, lintArgs) }
+func IsCall(args []string) bool {
+	return slices.Equal(args, runArgs) || slices.Equal(args, lintArgs) || slices.Equal(args, listArgs)
+}
 
 // Start runs the binary in this process's group, and waits until it takes streams.
 func Start(options Options) (*Engine, error) {

@@ -1,0 +1,84 @@
+// Package purity judges whether a Bloblang mapping keeps no state and looks at
+// one message only. What is not known to be pure is not: a mapping may import
+// nothing, and call only the built-in functions and methods in pure.txt.
+package purity
+
+import (
+	_ "embed" // for pure.txt
+	"encoding/json"
+	"fmt"
+	"hash/crc32"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
+)
+
+// pure has a line for each built-in that is pure. A name alone would not do, as a plugin can take
+// a built-in's, and may be registered before any code of ours runs. So a line also has a checksum of
+// the built-in's description. The test of this package rewrites the file when given -update.
+//
+//go:embed pure.txt
+var pure string
+
+// lineFor returns what pure has for a function or method, if it has anything.
+func lineFor(sort, name string, description []byte) string {
+	return fmt.Sprintf("%s %s %08x\n", sort, name, crc32.ChecksumIEEE(description))
+}
+
+func isListed(sort, name string, description []byte) bool {
+	return strings.Contains(pure, lineFor(sort, name, description))
+}
+
+type describer interface{ FormatJSON() ([]byte, error) }
+
+// IsPure reports whether a mapping is pure when it runs in env.
+func IsPure(mapping string, env *bloblang.Environment) bool {
+	doubtful := map[string][]string{}
+	walk(env, func(sort, name string, view describer) {
+		if !strings.Contains(mapping, name) {
+			return
+		}
+		if description, _ := view.FormatJSON(); !isListed(sort, name, description) {
+			doubtful[sort] = append(doubtful[sort], name)
+		}
+	})
+	// The engine's own parser finds the calls, however they are written.
+	env = env.WithoutFunctions(doubtful[function]...).WithoutMethods(doubtful[method]...)
+	_, err := env.WithDisabledImports().Deactivated().Parse(mapping)
+	return mapping != "" && err == nil
+}
+
+const (
+	function = "function"
+	method   = "method"
+)
+
+func walk(env *bloblang.Environment, visit func(sort, name string, view describer)) {
+	env.WalkFunctions(func(name string, view *bloblang.FunctionView) { visit(function, name, view) })
+	env.WalkMethods(func(name string, view *bloblang.MethodView) { visit(method, name, view) })
+}
+
+// SharedWith returns the part of env that an engine binary has as a pure built-in too, for IsPure
+// to judge what that binary runs. listing is what its list command prints in the format json-full.
+func SharedWith(listing []byte, env *bloblang.Environment) *bloblang.Environment {
+	var listed struct {
+		Functions []json.RawMessage `json:"bloblang-functions"`
+		Methods   []json.RawMessage `json:"bloblang-methods"`
+	}
+	_ = json.Unmarshal(listing, &listed) // A binary that does not say has nothing that is known.
+	shared := map[[2]string]bool{}
+	for sort, descriptions := range map[string][]json.RawMessage{function: listed.Functions, method: listed.Methods} {
+		for _, description := range descriptions {
+			var named struct{ Name string }
+			_ = json.Unmarshal(description, &named)
+			shared[[2]string{sort, named.Name}] = isListed(sort, named.Name, description)
+		}
+	}
+	others := map[string][]string{}
+	walk(env, func(sort, name string, _ describer) {
+		if !shared[[2]string{sort, name}] {
+			others[sort] = append(others[sort], name)
+		}
+	})
+	return env.WithoutFunctions(others[function]...).WithoutMethods(others[method]...)
+}

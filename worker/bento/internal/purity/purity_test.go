@@ -1,0 +1,116 @@
+package purity
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
+	_ "github.com/redpanda-data/benthos/v4/public/components/io"
+	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
+	_ "github.com/redpanda-data/benthos/v4/public/components/pure/extended"
+)
+
+var update = flag.Bool("update", false, "rewrite pure.txt")
+
+// impure are the built-ins that count or remember, that read other messages or a span, or that run code which is not in the text.
+var impure = []string{"count", "counter", "random_int", "from", "from_all", "tracing_id", "tracing_span", "bloblang"}
+
+func TestTheListMatchesTheEngine(t *testing.T) {
+	var lines []string
+	walk(bloblang.GlobalEnvironment(), func(sort, name string, view describer) {
+		if description, _ := view.FormatJSON(); !slices.Contains(impure, name) {
+			lines = append(lines, lineFor(sort, name, description))
+		}
+	})
+	slices.Sort(lines)
+	if want := strings.Join(lines, ""); *update {
+		must(t, os.WriteFile("pure.txt", []byte(want), 0o600))
+	} else if pure != want {
+		t.Fatal("the engine's built-ins have changed: run this test with -update, and move each new one that is not pure to the list above")
+	}
+}
+
+func withPlugins(t *testing.T) *bloblang.Environment {
+	env := bloblang.NewEnvironment()
+	function := func(*bloblang.ParsedParams) (bloblang.Function, error) {
+		return func() (any, error) { return 1, nil }, nil
+	}
+	method := func(*bloblang.ParsedParams) (bloblang.Method, error) {
+		return func(v any) (any, error) { return v, nil }, nil
+	}
+	spec := bloblang.NewPluginSpec
+	must(t, errors.Join(
+		env.RegisterFunctionV2("ticket", spec(), function),
+		env.RegisterFunctionV2("hostname", spec().Category("Environment").Description("The host's name."), function),
+		env.RegisterFunctionV2("length", spec(), function),
+		env.RegisterMethodV2("uppercase", spec(), method),
+		env.RegisterMethodV2("match", spec(), method),
+	))
+	return env
+}
+
+func TestOnlyKnownBuiltinsArePure(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "maps.blobl")
+	must(t, os.WriteFile(file, []byte("map same {\n root = this\n}\nroot = this\n"), 0o600))
+	env := withPlugins(t)
+	for mapping, want := range map[string]bool{
+		`root = this`: true,
+		`root = if (this.count > 1) { this.ticket.lowercase() } else { "ticket()" }`: true,
+		"root = match (this.a) { _ => this.length() } # counter()\n":                 true,
+		"map same {\n root = this\n}\nroot = this.apply(\"same\")":                   true,
+
+		`root = counter()`:                false,
+		`root = json("a").from_all()`:     false,
+		`root = json("a").from(0)`:        false,
+		`root = this.bloblang(this.code)`: false,
+		`root = ticket()`:                 false,
+		`root = ticket ()`:                false,
+		"root = ticket( # none\n)":        false,
+		`root = hostname()`:               false,
+		`root = length()`:                 false,
+		`root = this.a.uppercase()`:       false,
+		"root = this.a.\n  uppercase()":   false,
+		`root = this.a.match()`:           false,
+		`root = [1].map_each(ticket())`:   false,
+		`root = "".or(ticket()).string()`: false,
+		"map m {\n root = ticket()\n}\n":  false,
+		"from " + strconv.Quote(file):     false,
+		"import \t" + strconv.Quote(file) + "\nroot = this.apply(\"same\")": false,
+		"": false,
+	} {
+		if got := IsPure(mapping, env); got != want {
+			t.Errorf("IsPure(%q) = %v", mapping, got)
+		}
+	}
+}
+
+func TestABinarysPluginsAreNotPure(t *testing.T) {
+	listed := map[string][]json.RawMessage{}
+	walk(withPlugins(t), func(sort, _ string, view describer) {
+		description, _ := view.FormatJSON()
+		listed["bloblang-"+sort+"s"] = append(listed["bloblang-"+sort+"s"], description)
+	})
+	listing, err := json.Marshal(listed)
+	must(t, err)
+	ours := bloblang.GlobalEnvironment()
+	if env := SharedWith(listing, ours); !IsPure(`root = this.lowercase()`, env) || IsPure(`root = this.uppercase()`, env) {
+		t.Error("the binary's own uppercase was not told from the built-in lowercase")
+	}
+	if IsPure(`root = this.lowercase()`, SharedWith([]byte("unknown command"), ours)) {
+		t.Error("a binary that lists nothing was trusted")
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
