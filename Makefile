@@ -39,6 +39,7 @@ lint-python:
 bench: build
 	go run ./bench $(BENCH)
 
+# 500 generated scenarios, then 1,000 kills. docs/testing.md has the flags for CHAOS.
 chaos: build
 	go run ./chaos $(CHAOS)
 

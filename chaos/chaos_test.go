@@ -8,6 +8,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/gearbox-project/gearbox/chaos/programs"
 	"github.com/gearbox-project/gearbox/internal/cli"
 	"github.com/gearbox-project/gearbox/worker/bento"
 )
@@ -15,6 +16,7 @@ import (
 func TestMain(m *testing.M) {
 	engine := bento.Init()
 	serveIfGear()
+	programs.ServeIfAsked()
 	testscript.Main(m, map[string]func(){"gearbox": func() { os.Exit(cli.Main(engine, "test")) }})
 }
 
@@ -26,7 +28,7 @@ func short(t *testing.T, scale float64) settings {
 	}
 	s := settings{gearbox: gearbox, dir: t.TempDir(), seed: 1, scale: scale, out: t.Output()}
 	t.Cleanup(func() {
-		if log, _ := os.ReadFile(filepath.Join(s.dir, "log")); t.Failed() {
+		if log, _ := os.ReadFile(filepath.Join(s.dir, "log")); t.Failed() && len(log) > 0 {
 			t.Logf("the end of the log:\n%s", log[max(0, len(log)-8000):])
 		}
 	})
@@ -35,6 +37,14 @@ func short(t *testing.T, scale float64) settings {
 
 func TestKills(t *testing.T) {
 	if err := runKills(t.Context(), short(t, 0.025)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestGenerated(t *testing.T) {
+	s := short(t, 1)
+	s.generation = generation{seeds: 48, parallel: 8, shrinks: 1}
+	if err := runGenerated(t.Context(), s); err != nil {
 		t.Fatal(err)
 	}
 }

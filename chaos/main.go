@@ -1,9 +1,9 @@
 // Command chaos runs the gearbox binary under faults, and counts what comes out.
 //
-//	make chaos                              the kills run, at full size
-//	make chaos CHAOS='-seed 7 -scale 0.1'   a tenth of it, with other faults
-//	make chaos CHAOS=cluster                three NATS servers and three supervisors, killed in turn
-//	make chaos CHAOS='NAME...'              the named runs
+//	make chaos                                       the generated run and the kills run, at full size
+//	make chaos CHAOS='-seed 501 -seeds 50 generated' other scenarios
+//	make chaos CHAOS='-seed 7 -scale 0.1 kills'      a tenth of the kills run, with other faults
+//	make chaos CHAOS=cluster                         three NATS servers and three supervisors, killed in turn
 package main
 
 import (
@@ -15,14 +15,18 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"syscall"
+
+	"github.com/gearbox-project/gearbox/chaos/programs"
 )
 
 // runs are the named runs. Each prints its counts, and returns an error unless they are as promised.
 var runs = map[string]func(context.Context, settings) error{
-	"kills":   runKills,
-	"cluster": runCluster,
+	"generated": runGenerated,
+	"kills":     runKills,
+	"cluster":   runCluster,
 }
 
 // settings are what every run is given.
@@ -34,6 +38,7 @@ type settings struct {
 	seed  uint64
 	scale float64
 	out   io.Writer
+	generation
 }
 
 func (s settings) random() *rand.Rand { return rand.New(rand.NewPCG(s.seed, 0)) }
@@ -44,14 +49,19 @@ func (s settings) scaled(n int) int { return max(1, int(float64(n)*s.scale)) }
 func main() {
 	serveIfGear()
 	serveIfNATS()
+	programs.ServeIfAsked()
 	s := settings{out: os.Stdout}
 	flag.StringVar(&s.gearbox, "gearbox", "bin/gearbox", "the binary under test")
-	flag.Uint64Var(&s.seed, "seed", 1, "chooses the faults")
+	flag.Uint64Var(&s.seed, "seed", 1, "chooses the faults; the generated run's first seed")
 	flag.Float64Var(&s.scale, "scale", 1, "the size, as a share of a full run")
+	flag.IntVar(&s.seeds, "seeds", 500, "how many scenarios the generated run tries")
+	flag.IntVar(&s.parallel, "parallel", 4*runtime.GOMAXPROCS(0), "how many of them run at once")
+	flag.IntVar(&s.shrinks, "shrinks", 3, "how many failures are shrunk")
+	flag.StringVar(&s.shape, "shape", "", "a shape, as a failure prints it, to run for each seed")
 	flag.Parse()
 	names := flag.Args()
 	if len(names) == 0 {
-		names = []string{"kills"}
+		names = []string{"generated", "kills"}
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()

@@ -1,0 +1,66 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/gearbox-project/gearbox/chaos/promise"
+	"github.com/gearbox-project/gearbox/chaos/shape"
+)
+
+// gap is a sort of scenario in which Gearbox is known to break a promise in one way. All other checks still apply to it.
+type gap struct {
+	shape  string
+	breach promise.Breach
+	reason string
+	covers func(shape.Shape) bool
+}
+
+// waiting is the one list of what the generated run excuses. Whoever closes a gap deletes its entry.
+var waiting = []gap{
+	{
+		"a gear with a system_window", promise.Lost,
+		"a window drops what comes after it has closed, replays included, and is not flushed at the end of input",
+		func(s shape.Shape) bool { return s.Has(shape.Windows) },
+	},
+	{
+		"a gear with a memory buffer, whose worker dies", promise.Lost,
+		"the buffer acknowledges on entry, and the supervisor keeps no copy",
+		func(s shape.Shape) bool { return s.Disrupted(shape.AcksEarly) },
+	},
+	{
+		"either of those, with poison and on_error: reject", promise.FalseSuccess,
+		"the poison may be what is lost, and then nothing fails",
+		func(s shape.Shape) bool {
+			return (s.Has(shape.Windows) || s.Disrupted(shape.AcksEarly)) && s.Poison != "" && s.OnError == "reject"
+		},
+	},
+	{
+		"poison that crashes a gear which batches or windows", promise.Stalled,
+		"such a gear is never blamed, so it crashes for ever",
+		func(s shape.Shape) bool {
+			return s.Poison == "crash" && s.GearHas(s.Poisoned(), shape.Batches|shape.Windows)
+		},
+	},
+	{
+		"poison that crashes the gear of an input which starts over", promise.Stalled,
+		"the processors see the message before the supervisor has it, so nothing is blamed",
+		func(s shape.Shape) bool {
+			return s.Poison == "crash" && s.Poisoned() == 0 && s.Has(shape.StartsOver) && s.Has(shape.Unsupervised)
+		},
+	},
+	{
+		"an output that is down for longer than its gear's timeout", promise.Unreported,
+		"a gear that retries a write counts as healthy",
+		func(s shape.Shape) bool { return s.Fault == "outage" },
+	},
+	{
+		"a drain of a run that reads files", promise.FalseSuccess,
+		"a drain exits 0 even before the end of the files",
+		func(s shape.Shape) bool { return s.Fault == "drain" && s.Has(shape.Files) },
+	},
+}
+
+// excuse returns the index of the entry that excuses a breach, or -1.
+func excuse(s shape.Shape, breach promise.Breach) int {
+	return slices.IndexFunc(waiting, func(g gap) bool { return g.breach == breach && g.covers(s) })
+}
