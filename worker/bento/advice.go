@@ -10,12 +10,13 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"github.com/redpanda-data/benthos/v4/public/service"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 )
 
 var (
-	unknownType  = regexp.MustCompile(`unable to infer \w+ type(?:: | from candidates: \[)([^\s\]]+)`)
+	unknownType  = regexp.MustCompile(`unable to infer \w+ type(?::| from candidates:)|failed to obtain docs for \w+ type`)
 	unknownField = regexp.MustCompile(`field (\S+) (?:not recognised|is invalid when)`)
 	dangling     = regexp.MustCompile(`(cache|input|output|processor|rate limit) (?:resource|named) .* not found`)
 	brackets     = regexp.MustCompile(`^\[[^\]]*\]`)
@@ -52,12 +53,40 @@ func (c *checker) advise(env *service.Environment, lint service.Lint, rendered s
 	if bentoWords.MatchString(lint.What) {
 		return lint.What, c.onlyBento()
 	}
-	match := unknownType.FindStringSubmatch(lint.What)
-	if match == nil {
+	component := mappingOn(tree, lint.Line)
+	if component == nil || !unknownType.MatchString(lint.What) {
 		return lint.What, "correct it; the engine's documentation lists what each field takes"
 	}
-	name := match[1]
-	sort := sortAt(keys, name)
+	return c.adviseUnknown(env, sortWithin(keys[1:]), component)
+}
+
+// mappingOn returns the mapping whose first key is on a line.
+func mappingOn(node *yaml.Node, line int) *yaml.Node {
+	if node.Kind == yaml.MappingNode && len(node.Content) > 0 && node.Content[0].Line == line {
+		return node
+	}
+	for _, element := range node.Content {
+		if found := mappingOn(element, line); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+// typeOf returns the name of a component's type, or "" if it has none.
+func typeOf(component *yaml.Node) string {
+	if name := config.Text(component, "type"); name != "" {
+		return name
+	}
+	for pair := range slices.Chunk(component.Content, 2) {
+		if key := pair[0].Value; !slices.Contains([]string{"label", "processors", "type", "plugin"}, key) {
+			return key
+		}
+	}
+	return ""
+}
+
+func (c *checker) adviseUnknown(env *service.Environment, sort string, component *yaml.Node) (text, hint string) {
 	var known []string
 	if walk := walkers(env)[sort]; walk != nil {
 		walk(func(candidate string, _ *service.ConfigView) {
@@ -66,7 +95,11 @@ func (c *checker) advise(env *service.Environment, lint service.Lint, rendered s
 			}
 		})
 	}
-	text = fmt.Sprintf("there is no %s called %q", strings.ReplaceAll(sort, "_", " "), name)
+	name, noun := typeOf(component), strings.ReplaceAll(sort, "_", " ")
+	if name == "" {
+		return fmt.Sprintf("the %s has no type", noun), "add a key that names one: " + strings.Join(known, ", ")
+	}
+	text = fmt.Sprintf("there is no %s called %q", noun, name)
 	if slices.Contains(bentoComponents[sort], name) {
 		return text, c.onlyBento()
 	} else if binary := c.spec.Supervise.Engine; binary != "" {
@@ -76,9 +109,12 @@ func (c *checker) advise(env *service.Environment, lint service.Lint, rendered s
 		"; for Bento's connectors, "+engineCure)
 }
 
-// sortAt returns the sort of the component called name, from the keys around it, innermost first.
-func sortAt(keys []string, name string) string {
-	for _, key := range keys[slices.Index(keys, name)+1:] {
+// sortWithin returns the sort of a component, from the keys around it, innermost first.
+func sortWithin(keys []string) string {
+	for i, key := range keys {
+		if i+2 < len(keys) && keys[i+2] == "dynamic" && (keys[i+1] == "inputs" || keys[i+1] == "outputs") {
+			continue // A member's id may be any word.
+		}
 		for _, sort := range []string{"processor", "input", "output", "scanner", "buffer"} {
 			if key == sort || key == sort+"s" {
 				return sort
@@ -126,7 +162,7 @@ func fieldsOf(env *service.Environment, keys []string) []string {
 	fields := slices.Clone(commonFields)
 	for sort, walk := range walkers(env) {
 		walk(func(name string, view *service.ConfigView) {
-			if !slices.Contains(keys, name) || sortAt(keys, name) != sort {
+			if !slices.Contains(keys, name) || sortWithin(keys[slices.Index(keys, name)+1:]) != sort {
 				return
 			}
 			var spec struct{ Config fieldSpec }
