@@ -5,8 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"strconv"
+	"strings"
 	"unicode/utf8"
+
+	"github.com/gearbox-project/gearbox/internal/bytefields"
 )
 
 // This file converts between an envelope's data and the JSON body that a gear sees.
@@ -57,19 +61,70 @@ func objectOf[K comparable](entries map[K]any) (object map[string]any, err error
 	return object, nil
 }
 
-// jsonObject returns body as an object with native numbers. It returns nil for
-// anything else, and for what CBOR data could not hold whole.
-func jsonObject(body []byte) map[string]any {
-	var object map[string]any
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.UseNumber()
-	if !utf8.Valid(body) || !json.Valid(body) || decoder.Decode(&object) != nil {
+// dataOf returns body as an envelope's data, given its byte fields and the data that it was made of.
+// It returns nil if body is no object, or one that CBOR data could not hold whole.
+func dataOf(body []byte, byteFields bytefields.Fields, old map[string]any) map[string]any {
+	object, _ := bytefields.Parse(body).(map[string]any)
+	if object == nil || !utf8.Valid(body) {
 		return nil
 	}
+	byteFields.Decode(object)
+	keepTypes(object, old)
 	if _, ok := nativeNumbers(object, 2); !ok {
 		return nil
 	}
 	return object
+}
+
+// keepTypes gives back to a value that was read from JSON what the old value in its place had
+// and JSON has not: keys that are not text, and the type of a float, a long integer, a time or a tag
+// that still reads the same.
+func keepTypes(value, old any) any {
+	object, isObject := value.(map[string]any)
+	switch old := old.(type) {
+	case nil, bool, string, int64, uint64, []byte:
+	case map[string]any:
+		for key, element := range object {
+			object[key] = keepTypes(element, old[key])
+		}
+	case map[any]any:
+		if isObject {
+			return withOldKeys(object, old)
+		}
+	case []any:
+		list, _ := value.([]any)
+		for i := range min(len(list), len(old)) {
+			list[i] = keepTypes(list[i], old[i])
+		}
+	default:
+		if readsTheSame(value, old) {
+			return old
+		}
+	}
+	return value
+}
+
+func withOldKeys(object map[string]any, old map[any]any) map[any]any {
+	entries := make(map[any]any, len(object))
+	for key, oldElement := range old {
+		text := fmt.Sprint(key)
+		if element, kept := object[text]; kept {
+			entries[key] = keepTypes(element, oldElement)
+			delete(object, text)
+		}
+	}
+	for key, element := range object {
+		entries[key] = element
+	}
+	return entries
+}
+
+func readsTheSame(value, old any) bool {
+	if number, _ := value.(json.Number); strings.Contains(string(number), ".") {
+		return false // It will be a float anyway.
+	}
+	text, err := json.Marshal(old)
+	return err == nil && reflect.DeepEqual(value, bytefields.Parse(text))
 }
 
 func nativeNumbers(value any, depth int) (native any, ok bool) {
@@ -85,12 +140,9 @@ func nativeNumbers(value any, depth int) (native any, ok bool) {
 		n, err := v.Float64()
 		return n, err == nil && bytes.ContainsAny([]byte(v), ".eE") // A longer integer would lose digits.
 	case map[string]any:
-		ok = ok && len(v) <= MaxItems
-		for key, element := range v {
-			if ok {
-				v[key], ok = nativeNumbers(element, depth+1)
-			}
-		}
+		ok = ok && nativeEntries(v, depth)
+	case map[any]any:
+		ok = ok && nativeEntries(v, depth)
 	case []any:
 		ok = ok && len(v) <= MaxItems
 		for i := 0; i < len(v) && ok; i++ {
@@ -100,4 +152,14 @@ func nativeNumbers(value any, depth int) (native any, ok bool) {
 		ok = true
 	}
 	return value, ok
+}
+
+func nativeEntries[K comparable](entries map[K]any, depth int) bool {
+	ok := len(entries) <= MaxItems
+	for key, element := range entries {
+		if ok {
+			entries[key], ok = nativeNumbers(element, depth+1)
+		}
+	}
+	return ok
 }

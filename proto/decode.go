@@ -100,6 +100,7 @@ type longForm struct {
 	Body    raw               `cbor:"body"`
 	Port    string            `cbor:"port"`
 	Meta    map[string]string `cbor:"meta"`
+	Bytes   string            `cbor:"bytes"`
 	Again   bool              `cbor:"again"`
 	Failure *Failure          `cbor:"failure"`
 	Outputs raw               `cbor:"outputs"`
@@ -134,6 +135,9 @@ func parseItems(fields raw, defaultPort string) (Emit, error) {
 			}
 			port, meta, item.Again, item.Failure = cmp.Or(long.Port, defaultPort), long.Meta, long.Again, long.Failure
 			item.Body, _, err = long.Body.cutBody()
+			if long.Bytes != "" {
+				item.setByteFields(long.Bytes)
+			}
 		}
 		if err != nil {
 			return Emit{}, err
@@ -282,7 +286,7 @@ func (r raw) cutOutput(framePort string, o *Output, shared sharedMeta) (rest raw
 	if rest, err = decMode.UnmarshalFirst(r, &long); err != nil {
 		return nil, err
 	}
-	o.Port, o.Meta = cmp.Or(long.Port, framePort), long.Meta
+	o.Port, o.Meta, o.ByteFields = cmp.Or(long.Port, framePort), long.Meta, long.Bytes
 	if o.Unchanged = long.Body == nil; !o.Unchanged {
 		o.Body, _, err = long.Body.cutBody()
 	}

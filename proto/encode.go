@@ -78,15 +78,18 @@ func appendItems(dst []byte, id uint64, items []Item, keep map[string][]byte) []
 	dst = appendHead(appendText(dst, "messages"), majorArray, uint64(len(items)))
 	for i := range items {
 		item := &items[i]
-		if i > 0 && item.Failure == nil && !item.Again && item.Port == items[i-1].Port && SameMeta(item.Meta, items[i-1].Meta) {
+		if i > 0 && item.Failure == nil && !item.Again && !item.CameAsData() && item.Port == items[i-1].Port && SameMeta(item.Meta, items[i-1].Meta) {
 			dst = appendBytes(dst, item.Body)
 			continue
 		}
-		dst = appendHead(dst, majorMap, 2+count(len(item.Meta) > 0)+count(item.Again)+count(item.Failure != nil))
+		dst = appendHead(dst, majorMap, 2+count(len(item.Meta) > 0)+count(item.Again)+count(item.Failure != nil)+count(item.CameAsData()))
 		dst = appendBytes(appendText(dst, "body"), item.Body)
 		dst = appendText(appendText(dst, "port"), item.Port)
 		if len(item.Meta) > 0 {
 			dst = appendMeta(dst, item.Meta)
+		}
+		if item.CameAsData() {
+			dst = appendText(appendText(dst, "bytes"), item.ByteFields())
 		}
 		if item.Again {
 			dst = append(appendText(dst, "again"), cborTrue)
@@ -129,7 +132,9 @@ func appendResult(dst []byte, r *Result) []byte {
 	return dst
 }
 
-func (o *Output) isBare(framePort string) bool { return o.Meta == nil && o.Port == framePort }
+func (o *Output) isBare(framePort string) bool {
+	return o.Meta == nil && o.ByteFields == "" && o.Port == framePort
+}
 
 func appendOutputs(dst []byte, outputs []Output, framePort string) []byte {
 	dst = appendHead(dst, majorArray, uint64(len(outputs)))
@@ -146,7 +151,7 @@ func appendOutput(dst []byte, o *Output, framePort string) []byte {
 		}
 		return appendBytes(dst, o.Body)
 	}
-	dst = appendHead(dst, majorMap, count(!o.Unchanged)+count(o.Port != framePort)+count(o.Meta != nil))
+	dst = appendHead(dst, majorMap, count(!o.Unchanged)+count(o.Port != framePort)+count(o.Meta != nil)+count(o.ByteFields != ""))
 	if !o.Unchanged {
 		dst = appendBytes(appendText(dst, "body"), o.Body)
 	}
@@ -155,6 +160,9 @@ func appendOutput(dst []byte, o *Output, framePort string) []byte {
 	}
 	if o.Meta != nil {
 		dst = appendMeta(dst, o.Meta)
+	}
+	if o.ByteFields != "" {
+		dst = appendText(appendText(dst, "bytes"), o.ByteFields)
 	}
 	return dst
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 	"github.com/google/uuid"
+
+	"github.com/gearbox-project/gearbox/internal/bytefields"
 )
 
 const (
@@ -45,10 +47,15 @@ type hopJSON struct {
 	TSNano         int64
 }
 
-// origin remembers an envelope, and the body that it gave its message.
+// origin remembers what a message's body cannot say of where it came from. It is shared, and never changed.
 type origin struct {
+	// envelope is nil for a message that came in a frame.
 	envelope *Envelope
-	body     []byte
+	// body is the last body of which byteFields was known. byteFields is set only if the message came as data.
+	body       []byte
+	byteFields bytefields.Fields
+	// edited is set if those are no longer the envelope's own.
+	edited bool
 }
 
 // Unlike frames, envelopes keep the difference between null and empty.
@@ -93,13 +100,14 @@ func (e *Envelope) Marshal() ([]byte, error) {
 // Message unwraps e. The body is Data as JSON if that is not empty, else Raw.
 func (e *Envelope) Message() (Message, error) {
 	m := Message{ID: e.ID, Body: e.Raw, Meta: e.Meta}
+	m.origin = &origin{envelope: e, body: e.Raw}
 	if len(e.Data) > 0 {
 		var err error
 		if m.Body, err = jsonBody(e.Data); err != nil {
 			return Message{}, err
 		}
+		m.origin.body, m.origin.byteFields = m.Body, bytefields.Of(e.Data)
 	}
-	m.origin = &origin{envelope: e, body: m.Body}
 
 	fields := make([]string, 0, 6)
 	if e.Trace != "" {
@@ -119,10 +127,37 @@ func (e *Envelope) Message() (Message, error) {
 
 // Origin returns the envelope that m was taken from, if m still has its body.
 func (m *Message) Origin() *Envelope {
-	if m.origin == nil || !bytes.Equal(m.Body, m.origin.body) {
+	if m.origin == nil || m.origin.edited || !bytes.Equal(m.Body, m.origin.body) {
 		return nil
 	}
 	return m.origin.envelope
+}
+
+// CameAsData reports whether m, or the message that it was made of, came as an envelope's Data.
+func (m *Message) CameAsData() bool { return m.origin != nil && m.origin.byteFields != "" }
+
+// ByteFields says which strings in the JSON body of a message that CameAsData are bytes in
+// base64, as frames.cddl describes. It is empty for any other message. Where a gear has changed
+// the body and not said, they are those that still have their place and their value.
+func (m *Message) ByteFields() string { return string(m.byteFields()) }
+
+func (m *Message) byteFields() bytefields.Fields {
+	if m.origin == nil {
+		return ""
+	}
+	return m.origin.byteFields.After(m.origin.body, m.Body)
+}
+
+// setByteFields takes a gear's or a supervisor's word for the body that m has now.
+func (m *Message) setByteFields(text string) {
+	next := origin{body: m.Body, byteFields: bytefields.Fields(text), edited: true}
+	if old := m.origin; old != nil {
+		if old.byteFields == next.byteFields && (!old.byteFields.Any() || bytes.Equal(old.body, m.Body)) {
+			return
+		}
+		next.envelope = old.envelope
+	}
+	m.origin = &next
 }
 
 // Envelope wraps m. What came as Data leaves as Data if it is still a JSON
@@ -131,19 +166,19 @@ func (m *Message) Origin() *Envelope {
 // has just masked.
 func (m *Message) Envelope(asData bool) *Envelope {
 	e := &Envelope{ID: m.ID, Trace: m.TraceID(), Raw: m.Body, Meta: make(map[string]string, len(m.Meta))}
-	if m.origin != nil {
+	var oldData map[string]any
+	if m.origin != nil && m.origin.envelope != nil {
 		old := m.origin.envelope
-		e.SrcID, e.Flags, e.TS = old.SrcID, old.Flags, old.TS
-		asData = asData || len(old.Data) > 0
+		e.SrcID, e.Flags, e.TS, oldData = old.SrcID, old.Flags, old.TS, old.Data
 	}
 	if e.TS == 0 {
 		e.TS = time.Now().UnixNano()
 	}
 	if old := m.Origin(); old != nil && len(old.Data) > 0 {
 		e.Data, e.Raw = old.Data, old.Raw
-	} else if asData {
+	} else if asData || m.CameAsData() {
 		// An empty Data would read as no body at all, so "{}" stays in Raw.
-		if e.Data = jsonObject(m.Body); len(e.Data) > 0 {
+		if e.Data = dataOf(m.Body, m.byteFields(), oldData); len(e.Data) > 0 {
 			e.Raw = nil
 		}
 	}

@@ -123,6 +123,8 @@ type Output struct {
 	Unchanged bool
 	// Meta is nil where the output has its input's metadata.
 	Meta map[string]string
+	// ByteFields is as in Message. It is empty where the gear cannot say.
+	ByteFields string
 }
 
 // Failure says why a message was not handled.

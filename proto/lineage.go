@@ -32,6 +32,9 @@ func (l *Lineage) Message(index int, out *Output) Message {
 	if !out.Unchanged {
 		m.Body = out.Body
 	}
+	if out.ByteFields != "" {
+		m.setByteFields(out.ByteFields)
+	}
 	if l.several {
 		m.ID = m.ID.Child(l.gear, index)
 	}

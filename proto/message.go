@@ -38,7 +38,7 @@ type Message struct {
 	Body []byte
 	Meta map[string]string
 
-	// origin is the envelope that the message was taken from, if any.
+	// origin is nil unless the message came of an envelope.
 	origin *origin
 }
 

@@ -75,7 +75,8 @@ func (c *chain) shortcut(item *proto.Item, port string, buf *[]byte) (out proto.
 	}
 	msg := service.NewMessage(item.Body)
 	var document any
-	if c.sight.document && !c.sight.bytes && keepsDigits {
+	hasBytes := c.sight.document && showBytes(msg, &item.Message)
+	if c.sight.document && !hasBytes && !c.sight.bytes && keepsDigits {
 		if document = fastjson.Decode(item.Body, c.sight.seesField); document != nil {
 			msg.SetStructuredMut(document)
 		}
@@ -110,7 +111,7 @@ func (c *chain) shortcut(item *proto.Item, port string, buf *[]byte) (out proto.
 		if *buf, ok = fastjson.Append(*buf, result); !ok {
 			return out, 0, false
 		}
-		out = proto.Output{Port: port, Body: (*buf)[start:]}
+		out = proto.Output{Port: port, Body: (*buf)[start:], ByteFields: string(byteFieldsAfter(&item.Message, result))}
 	}
 	if c.sight.meta {
 		out.Meta = c.sight.metaAfter(msg, item, who)
