@@ -151,8 +151,7 @@ func (ib *inlineBridge) run(r *request) {
 		item := &r.deliver.Items[i]
 		p, who := &pass{chain: ib.gear.chainFor(item.Port)}, identityOf(&item.Message)
 		if !ib.gear.omits(item) {
-			p.batch = service.MessageBatch{service.NewMessage(item.Body)}
-			setMeta(p.batch[0], item, who)
+			p.batch = service.MessageBatch{messageOf(item, who)}
 		}
 		r.passes, r.who = append(r.passes, p), append(r.who, who)
 	}

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
-	"github.com/redpanda-data/benthos/v4/public/service"
 	"pgregory.net/rapid"
 
 	"github.com/gearbox-project/gearbox/proto"
@@ -58,8 +57,8 @@ func compareWithEngine(t *rapid.T, c *chain, item *proto.Item) {
 	if !ok {
 		return // The engine gets it.
 	}
-	msg, who := service.NewMessage(item.Body), identityOf(&item.Message)
-	setMeta(msg, item, who)
+	who := identityOf(&item.Message)
+	msg := messageOf(item, who)
 	for i := 0; i < len(c.mappings) && msg != nil; i++ {
 		var err error
 		if m := c.mappings[i]; m.mutates {
