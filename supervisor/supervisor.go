@@ -17,11 +17,9 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/gearbox-project/gearbox/codec"
-	"github.com/gearbox-project/gearbox/internal/deadletter"
 	"github.com/gearbox-project/gearbox/internal/embedded"
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/internal/proc"
@@ -122,7 +120,7 @@ func newSupervisor(p plan, options Options) (*Supervisor, error) {
 		}
 		s.sockets.dir = dir
 		s.store = embedded.New(dir.Path(), embedded.Options{Key: options.StateKey, Log: options.Log})
-		s.letters = &letters{sup: s, store: deadletter.NewStore(s.store), arrived: sync.NewCond(&s.ledger), replaying: map[string]bool{}}
+		s.letters = newLetters(s)
 		s.waiters = append(s.waiters, s.letters.arrived)
 	}
 	s.keeper = proc.NewKeeper()
@@ -133,11 +131,8 @@ func newSupervisor(p plan, options Options) (*Supervisor, error) {
 	for _, gp := range p.gears {
 		s.gears = append(s.gears, s.newGear(gp))
 	}
-	// A store that cannot be opened, as with the wrong key, is better found now than at the first failure.
-	if s.store != nil && s.store.Exists() {
-		if _, err := s.store.JetStream(s.life); err != nil && !errors.Is(err, syscall.ENOSPC) {
-			return nil, errors.Join(err, s.Close())
-		}
+	if err := s.openStores(); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
@@ -187,7 +182,7 @@ func (s *Supervisor) start() {
 	if s.letters != nil {
 		s.goroutines.Go(s.letters.run)
 	}
-	if s.letters != nil && s.store.Exists() {
+	if s.letters != nil && s.letters.store.Exists() {
 		end := s.beginChore()
 		s.goroutines.Go(func() {
 			defer end()
