@@ -119,7 +119,7 @@ func (g *gear) environment() (*service.Environment, error) {
 	env.UseBloblangEnvironment(g.bloblang)
 	return env, errors.Join(g.registerHost(env), g.registerInputs(env), g.registerOutputs(env), g.registerGuards(env),
 		g.registerSubprocess(env), registerPolicy(env), g.registerObserver(env), g.log.registerCrash(env), g.bridge.register(env),
-		g.dynamics.register(env))
+		g.dynamics.register(env), g.registerReplacements(env))
 }
 
 // build runs the constructors of the stream, and returns once all have succeeded.
