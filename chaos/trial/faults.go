@@ -65,7 +65,7 @@ func (t *trial) stopSupervisor() error {
 	t.current.signal(syscall.SIGSTOP)
 	defer t.current.signal(syscall.SIGCONT)
 	t.goOn()
-	return t.command(t.ctx, "help", "status").Run() // It stays stopped for as long as a process takes to start.
+	return t.command(t.ctx, "status", "--help").Run() // It stays stopped for as long as a process takes to start.
 }
 
 func (t *trial) drain() error {
