@@ -120,12 +120,83 @@ func TestDLQPurgeDeletesOnlyWhatIsChosen(t *testing.T) {
 			{"--gear nobody", "purged 0 letters\n", "a1 a2 a3 b1 b2"},
 			{r.letters()[1].ID, "purged 1 letter\n", "a1 a3 b1 b2"},
 			{"--gear second --limit 1 --json", `{"purged":1}` + "\n", "a1 a3 b2"},
-			{"", "purged 3 letters\n", ""},
+			{"--all", "purged 3 letters\n", ""},
 		} {
 			wantText(r.t, "purge "+step.filter, r.dlq(0, strings.Fields("purge "+step.filter)...), step.said)
 			wantText(r.t, "what is left", payloadsOf(r.letters()), step.left)
 		}
 	})
+}
+
+func TestEmptyFilterIsAUsageErrorAndPurgingEverythingNeedsAll(t *testing.T) {
+	runningOrNot(t, func(r *rig) {
+		for _, command := range []string{"list", "show", "replay", "purge"} {
+			for _, filter := range [][]string{{""}, {"--gear", ""}, {"--reason="}, {"--reason", " "}, {"--since", "0"}, {"--limit", "0"}, {"--state", ""}} {
+				r.command(append([]string{"dlq", command}, filter...)...).run(2).wantStdout("").wantStderr(strings.TrimSuffix(filter[0], "="), "hint: ")
+			}
+		}
+		r.dlq(2, "purge", "--gear", "first", "--reason", "")
+		r.dlq(2, "purge", "--all", "--gear", "first")
+		r.command("dlq", "purge").feed("y\n").run(2).wantStderr("--all")
+		wantText(r.t, "what is left", payloadsOf(r.letters()), "a1 a2 a3 b1 b2")
+		if table := r.dlq(0, "list"); strings.Contains(table, "queued") {
+			r.t.Errorf("the list is\n%s", table)
+		}
+	})
+}
+
+func TestPurgedOrReplayedPayloadLeavesTheDisk(t *testing.T) {
+	sideBySide(t, []string{"running", "not running"}, func(r *rig, name string) {
+		scenario := piping(picky("main", ""))
+		// The first run's other letter stays, in the same file.
+		r.scenario(scenario).feed("other\n").run(3)
+		for _, how := range []string{"purge by id", "purge by filter", "replay", "purge all"} {
+			run := r.scenario(scenario)
+			end := run.startOpen("small " + card + "\n" + strings.Repeat("large "+card, 100_000) + "\n")
+			r.awaitLetters("main", 2)
+			r.dlq(3, "replay", "--reason", card) // Each is replaced by its second failure.
+			if name != "running" {
+				end()
+				run.wait(3)
+			}
+			if len(filesWithCard(r.t, r.state)) == 0 {
+				r.t.Fatal("the search does not find the card in a stored letter")
+			}
+			switch stored := r.letters("--reason", card); how {
+			case "purge by id":
+				r.dlq(0, "purge", stored[0].ID, stored[1].ID)
+			case "purge by filter":
+				r.dlq(0, "purge", "--reason", card)
+			case "purge all":
+				wantLetters(r.t, r.letters("--limit", "1"), "main", "other")
+				r.dlq(0, "purge", "--all")
+			default:
+				r.write(mended, "")
+				r.dlq(0, "replay", "--reason", card)
+				if name != "running" {
+					r.scenario(scenario).run(0)
+				}
+				must(r.t, os.Remove(r.path(mended)))
+			}
+			wantEqual(r.t, "the files with the card after "+how, filesWithCard(r.t, r.state), []string(nil))
+			if name == "running" {
+				end()
+				run.wait(3)
+			}
+		}
+	})
+}
+
+func TestSlowReplayLeavesOutWhatIsPurgedMeanwhile(t *testing.T) {
+	r := newRig(t)
+	run := withManyLetters(r, 1000)
+	replay := r.command("dlq", "replay", "--rate", "10").start()
+	run.awaitStdout("1\n")
+	r.dlq(0, "purge", "--all")
+	replay.wait(0)
+	if strings.Contains(run.signal(syscall.SIGTERM).wait(0).stdout.String(), "1000\n") {
+		t.Error("a purged letter was replayed")
+	}
 }
 
 func TestReplayedLetterThatFailsAgainIsUpdatedAndOneThatPassesKeepsItsFluxID(t *testing.T) {

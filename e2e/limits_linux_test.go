@@ -106,7 +106,7 @@ func TestFullDiskHoldsTrafficAndLosesNothing(t *testing.T) {
 			r.awaitReady("main")
 			send(r.t, stdin, "opener\n")
 			r.await("main", "to store a letter", func(g supervisor.GearStatus) bool { return g.DeadLetters == 1 })
-			r.command("dlq", "purge").run(0)
+			r.command("dlq", "purge", "--all").run(0)
 		}
 		wantHeldUntilMended(r, run, stdin, "is full", func() func() {
 			if err := os.WriteFile(disk+"/ballast", make([]byte, 24<<20), 0o600); err == nil {

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/gearbox-project/gearbox/internal/deadletter"
 	"github.com/gearbox-project/gearbox/internal/embedded"
 )
 
@@ -51,7 +52,7 @@ func TestStateOutlivesAKilledSupervisor(t *testing.T) {
 
 func TestStoreStartsOnlyWhenNeeded(t *testing.T) {
 	r := newRig(t)
-	hasStore := embedded.New(r.state, embedded.Options{}).Exists
+	hasStore := deadletter.NewStore(embedded.New(r.state, embedded.Options{}), "").Exists
 	run, stdin := startParser(r)
 	r.status(0)
 	wantLetters(t, r.letters(), "")

@@ -1,14 +1,13 @@
 package supervisor
 
 import (
-	"errors"
 	"slices"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/gearbox-project/gearbox/internal/deadletter"
 	"github.com/gearbox-project/gearbox/internal/pace"
+	"github.com/gearbox-project/gearbox/internal/state"
 )
 
 // A gear with this many letters on their way to disk takes on no more work.
@@ -38,22 +37,22 @@ type letters struct {
 }
 
 func newLetters(s *Supervisor) *letters {
-	return &letters{sup: s, store: deadletter.NewStore(s.store), arrived: sync.NewCond(&s.ledger), replaying: map[string]bool{}}
+	return &letters{sup: s, store: deadletter.NewStore(s.store, s.options.StateKey), arrived: sync.NewCond(&s.ledger), replaying: map[string]bool{}}
 }
 
 // openStores opens what earlier runs have stored. A store that cannot be opened, as with the
 // wrong key, is better found now than at the first failure. A full disk only holds traffic.
-func (s *Supervisor) openStores() (err error) {
+func (s *Supervisor) openStores() error {
 	if s.store == nil {
 		return nil
 	}
-	if s.store.Exists() {
-		_, err = s.store.JetStream(s.life)
+	if err := s.letters.store.Check(); err != nil || !s.store.Exists() {
+		return err
 	}
-	if errors.Is(err, syscall.ENOSPC) {
-		return nil
+	if _, err := s.store.JetStream(s.life); !state.IsFull(err) {
+		return err
 	}
-	return err
+	return nil
 }
 
 func (l *letters) post(g *gear, p parcel, failure *Failure) {

@@ -119,6 +119,9 @@ func (s *Supervisor) beginChore() (end func()) {
 
 // replayQueued replays the letters that were queued while nothing ran.
 func (s *Supervisor) replayQueued() {
+	if err := s.letters.store.Tidy(s.life); err != nil && s.life.Err() == nil {
+		s.options.Log.Error().Err(err).Msg("cannot tidy the dead letters")
+	}
 	var queued []string
 	var counts Replayed
 	err := s.letters.store.List(s.life, deadletter.Filter{Queued: true, Brief: true}, false, func(letter deadletter.Letter) error {
@@ -150,7 +153,7 @@ func (s *Supervisor) replay(ctx context.Context, ids []string, perSecond float64
 	over, recorded := make(chan struct{}), make(chan error)
 	go func() { recorded <- rp.recordUntil(over) }()
 	err := s.letters.store.List(ctx, deadletter.Filter{IDs: ids}, true, func(letter deadletter.Letter) error {
-		if err := limiter.Wait(ctx); err != nil {
+		if due, err := s.letters.awaitTurn(ctx, limiter, letter.ID); !due {
 			return err
 		}
 		return rp.send(ctx, &letter)
@@ -164,6 +167,21 @@ func (s *Supervisor) replay(ctx context.Context, ids []string, perSecond float64
 	s.Unlock()
 	close(over)
 	return counts, errors.Join(err, <-recorded)
+}
+
+// awaitTurn waits until the rate lets a letter go, and reports whether it is still to be sent.
+// Letters are read ahead, so in a slow replay it may have been purged since.
+func (l *letters) awaitTurn(ctx context.Context, limiter *rate.Limiter, id string) (due bool, err error) {
+	if limiter.Limit() == rate.Inf {
+		return ctx.Err() == nil, ctx.Err()
+	}
+	if stored, err := l.store.Has(ctx, id); !stored {
+		return false, err
+	}
+	if err := limiter.Wait(ctx); err != nil {
+		return false, err
+	}
+	return l.store.Has(ctx, id)
 }
 
 func (rp *replay) send(ctx context.Context, letter *deadletter.Letter) error {

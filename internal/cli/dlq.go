@@ -31,6 +31,7 @@ type dlqFlags struct {
 	filter                  deadletter.Filter
 	since                   time.Duration
 	asJSON, summary, dryRun bool
+	all                     bool
 	rate                    float64
 }
 
@@ -52,15 +53,17 @@ func dlqCommand() *cobra.Command {
 	shared.BoolVar(&flags.asJSON, "json", false, "print JSON")
 
 	list := &cobra.Command{
-		Use:   "list [ID...]",
-		Short: "List dead letters, oldest first; only --json shows payloads and whole reasons",
-		RunE:  flags.withStore(flags.list),
+		Use:     "list [ID...]",
+		Short:   "List dead letters, oldest first; only --json shows payloads and whole reasons",
+		PreRunE: flags.checkValues,
+		RunE:    flags.withStore(flags.list),
 	}
 	list.Flags().BoolVar(&flags.summary, "summary", false, "count the letters of each gear and kind of reason")
 	show := &cobra.Command{
-		Use:   "show [ID...]",
-		Short: "Show dead letters whole: reason, exit status, stderr, metadata and payload",
-		RunE:  flags.withStore(flags.show),
+		Use:     "show [ID...]",
+		Short:   "Show dead letters whole: reason, exit status, stderr, metadata and payload",
+		PreRunE: flags.checkValues,
+		RunE:    flags.withStore(flags.show),
 	}
 	replay := &cobra.Command{
 		Use:   "replay [ID...]",
@@ -68,14 +71,19 @@ func dlqCommand() *cobra.Command {
 		Long: "Replay sends the chosen letters, or all of them, back to the port where they failed, and waits\n" +
 			"for the outcome. A letter is deleted once it is settled; if it fails again, it is updated and\n" +
 			"the exit code is 3. While nothing runs, the letters are queued for the next run.",
-		RunE: flags.withStore(flags.replay),
+		PreRunE: flags.checkValues,
+		RunE:    flags.withStore(flags.replay),
 	}
 	replay.Flags().Float64Var(&flags.rate, "rate", 0, "replay at most `N` letters a second (default: as fast as the gear takes them)")
 	purge := &cobra.Command{
 		Use:   "purge [ID...]",
 		Short: "Delete the chosen dead letters, or all of them, for good",
-		RunE:  flags.withStore(flags.purge),
+		Long: "Purge erases the chosen letters from the disk. On a terminal it asks first, unless it is given\n" +
+			"ids or --all. Elsewhere it needs ids, a filter or --all.",
+		PreRunE: flags.checkPurge,
+		RunE:    flags.withStore(flags.purge),
 	}
+	purge.Flags().BoolVar(&flags.all, "all", false, "delete every letter, without asking")
 	for _, changes := range []*cobra.Command{replay, purge} {
 		changes.Flags().BoolVar(&flags.dryRun, "dry-run", false, "list the letters that would be affected, and change nothing")
 	}
@@ -83,12 +91,51 @@ func dlqCommand() *cobra.Command {
 	return cmd
 }
 
+// filterFlags are the flags that choose among the letters.
+var filterFlags = []string{"gear", "reason", "since", "limit"}
+
+// checkValues refuses what an unset shell variable leaves, which would otherwise choose every letter.
+func (f *dlqFlags) checkValues(cmd *cobra.Command, ids []string) error {
+	isBlank := func(text string) bool { return strings.TrimSpace(text) == "" }
+	given := cmd.Flags().Changed
+	switch {
+	case slices.ContainsFunc(ids, isBlank):
+		return usagef("an id is empty\nhint: gearbox dlq list shows the letters' ids")
+	case f.rate < 0:
+		return usagef("--rate cannot be negative")
+	case given("since") && f.since <= 0:
+		return usagef("--since must be more than 0\nhint: leave it out for letters of any age")
+	case given("limit") && f.filter.Limit <= 0:
+		return usagef("--limit must be more than 0\nhint: leave it out for any number of letters")
+	}
+	for _, name := range []string{"gear", "reason", "state"} {
+		if given(name) && isBlank(cmd.Flag(name).Value.String()) {
+			return usagef("--%s is empty\nhint: give it a value, or leave it out", name)
+		}
+	}
+	return nil
+}
+
+func (f *dlqFlags) checkPurge(cmd *cobra.Command, ids []string) error {
+	if err := f.checkValues(cmd, ids); err != nil {
+		return err
+	}
+	chooses := len(ids) > 0 || slices.ContainsFunc(filterFlags, cmd.Flags().Changed)
+	switch {
+	case chooses && f.all:
+		return usagef("--all cannot go with ids or a filter\nhint: leave it out to purge only the chosen letters")
+	case !chooses && !f.all && !f.dryRun && !canAsk():
+		return usagef("no letters are chosen, and there is no terminal to ask on\nhint: give ids or a filter, or --all to purge every letter")
+	}
+	return nil
+}
+
+func canAsk() bool { return isTerminal(os.Stdin) && isTerminal(os.Stderr) }
+
 func (f *dlqFlags) withStore(do func(context.Context, letterStore) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, ids []string) error {
-		if f.since < 0 || f.filter.Limit < 0 || f.rate < 0 {
-			return usagef("--since, --limit and --rate cannot be negative")
-		}
-		if f.filter.IDs = ids; f.since > 0 {
+		f.filter.IDs = ids
+		if f.since > 0 {
 			f.filter.Since = time.Now().Add(-f.since)
 		}
 		path, err := findLetters(f.state)
@@ -136,7 +183,7 @@ func (f *dlqFlags) withStoredLetters(ctx context.Context, dir *state.Dir, do fun
 	}
 	server := embedded.New(dir.Path(), embedded.Options{Key: key})
 	defer server.Close()
-	return do(ctx, deadletter.NewStore(server))
+	return do(ctx, deadletter.NewStore(server, key))
 }
 
 func listBriefly(ctx context.Context, store letterStore, filter deadletter.Filter, visit func(deadletter.Letter) error) error {
@@ -198,7 +245,7 @@ func (f *dlqFlags) purge(ctx context.Context, store letterStore) error {
 	if err != nil {
 		return err
 	}
-	if len(ids) > 0 && len(f.filter.IDs) == 0 && isTerminal(os.Stdin) && isTerminal(os.Stderr) {
+	if len(ids) > 0 && len(f.filter.IDs) == 0 && !f.all && canAsk() {
 		fmt.Fprintf(os.Stderr, "delete %s for good? [y/N] ", letters(len(ids)))
 		if answer, _ := bufio.NewReader(os.Stdin).ReadString('\n'); !strings.HasPrefix(strings.ToLower(answer), "y") {
 			return errors.New("nothing was deleted")

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/gearbox-project/gearbox/internal/control"
+	"github.com/gearbox-project/gearbox/internal/deadletter"
 	"github.com/gearbox-project/gearbox/internal/embedded"
 	"github.com/gearbox-project/gearbox/internal/state"
 )
@@ -68,7 +69,7 @@ func findLetters(flag string) (string, error) {
 		return "", fmt.Errorf("%w was found\nhint: name it with --state", errNoState)
 	}
 	withStore := slices.DeleteFunc(slices.Clone(dirs), func(dir string) bool {
-		return !embedded.New(dir, embedded.Options{}).Exists()
+		return !deadletter.NewStore(embedded.New(dir, embedded.Options{}), "").Exists()
 	})
 	if len(withStore) == 0 {
 		return dirs[0], nil // They are all as empty as each other.

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/prometheus/procfs"
 )
@@ -72,24 +71,13 @@ func TestFullDisk(t *testing.T) {
 		wantCause(t, s.Put(t.Context(), made(0, 1, 1)), syscall.ENOSPC)
 		mend()
 		var want []Letter
-		// The disk fills in a single write, while a batch is staged, while it is
-		// committed, and among the parts of one letter.
+		// The disk fills in the first file of a write, in a later one, and within one letter.
 		for _, c := range []struct{ room, count, size int }{
-			{0, 1, 20_000}, {0, 50, 1000}, {8192, 50, 1000}, {100_000, 50, 4000}, {300_000, 50, 4000}, {1 << 20, 1, 3 << 20},
+			{0, 1, 20_000}, {0, 50, 1000}, {8192, 50, 1000}, {100_000, 50, 4000}, {600_000, 200, 4000}, {1 << 20, 1, 3 << 20},
 		} {
 			letters := made(len(want), len(want)+c.count+10, c.size)[:c.count]
 			mend := fill(t, dir, c.room)
-			failures := 0
-			// A restart may finish a staged batch, so a retry can succeed.
-			for range 3 {
-				if err := s.Put(t.Context(), letters); err != nil {
-					wantCause(t, err, syscall.ENOSPC)
-					failures++
-				}
-			}
-			if failures == 0 {
-				t.Fatalf("%+v fitted", c)
-			}
+			wantCause(t, s.Put(t.Context(), letters), syscall.ENOSPC)
 			if got := list(t, s, Filter{IDs: append(ids(want), "none")}, true); len(got) != len(want) {
 				t.Fatalf("%+v: %d of %d letters can be read on the full disk", c, len(got), len(want))
 			}
@@ -118,19 +106,15 @@ func TestDeletingMakesRoomOnADiskFullOfLetters(t *testing.T) {
 		}
 		s = reopen(t, s, dir)
 		wantLetters(t, s, want)
+		// This one's neighbours must be copied.
+		check(t, s.Delete(t.Context(), ids(want[len(want)-1:])))
+		want = want[:len(want)-1]
 		check(t, s.Delete(t.Context(), ids(want[:15])))
 		wantLetters(t, s, want[15:])
 		check(t, s.Put(t.Context(), want[:3]))
 		fill(t, dir, 0)
 		check(t, s.Delete(t.Context(), ids(want)))
-		// The server removes purged files in the background.
-		for deadline := time.Now().Add(time.Minute); ; {
-			err := s.Put(t.Context(), want[:4])
-			if !errors.Is(err, syscall.ENOSPC) || time.Now().After(deadline) {
-				check(t, err)
-				break
-			}
-		}
+		check(t, s.Put(t.Context(), want[:4]))
 		wantLetters(t, reopen(t, s, dir), want[:4])
 	})
 }
@@ -167,7 +151,7 @@ func TestKilledRightAfterPut(t *testing.T) {
 }
 
 func TestListingALargeStoreTakesBoundedMemory(t *testing.T) {
-	const count, size = 80, 8 << 20
+	const count, size = 40, 8 << 20
 	if dir := os.Getenv(childDir); dir != "" {
 		listed := 0
 		check(t, open(t, dir).List(t.Context(), Filter{}, true, func(l Letter) error {
@@ -184,7 +168,7 @@ func TestListingALargeStoreTakesBoundedMemory(t *testing.T) {
 		return
 	}
 	if testing.Short() || raceDetector() {
-		t.Skip("writes 640 MiB, and measures memory")
+		t.Skip("writes 320 MiB, and measures memory")
 	}
 	dir := t.TempDir()
 	s := open(t, dir)

@@ -12,12 +12,8 @@ import (
 	"github.com/google/uuid"
 )
 
-const (
-	// idLength gives 60 random bits: equal ids would replace one another.
-	idLength = 12
-	// maxIDLength keeps a subject short.
-	maxIDLength = 128
-)
+// idLength gives 60 random bits: equal ids would replace one another.
+const idLength = 12
 
 // Letter is a failed message with what is known of its failure.
 type Letter struct {

@@ -2,36 +2,66 @@ package deadletter
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"strings"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/gearbox-project/gearbox/internal/embedded"
+	"github.com/gearbox-project/gearbox/internal/state"
 )
 
-// Store holds dead letters in an embedded server. It is safe for concurrent
-// use. It keeps an index in memory, so a server must have only one Store.
+// Store holds dead letters in files of its own, from which it erases what is
+// deleted or replaced. It is safe for concurrent use. It keeps an index in
+// memory, so a directory must have only one Store.
 type Store struct {
-	server *embedded.Server
+	server  *embedded.Server
+	dir     string
+	seal    sealer
+	reserve reserve
 
 	turn *semaphore.Weighted
-	// shelf is nil until it is loaded, and after a write whose effect is unknown.
-	shelf *shelf
-	// unanswered says that a write may still be on its way inside the server.
-	unanswered bool
+	// folder is nil until it is loaded, and after a write that failed.
+	folder *folder
 }
 
-// NewStore returns the store of a server. It starts nothing.
-func NewStore(server *embedded.Server) *Store {
-	return &Store{server: server, turn: semaphore.NewWeighted(1)}
+// NewStore returns the store that lies beside a server's streams, encrypted
+// unless key is empty. It touches nothing yet, and will start the server only
+// to take over letters of format 1.
+func NewStore(server *embedded.Server, key string) *Store {
+	return &Store{
+		server: server, dir: filepath.Join(server.Dir(), "letters"), seal: newSealer(key),
+		reserve: reserve(filepath.Join(server.Dir(), "reserve")), turn: semaphore.NewWeighted(1),
+	}
 }
 
 // Exists reports whether a letter may ever have been stored. It opens nothing.
-func (s *Store) Exists() bool { return s.server.Exists() }
+func (s *Store) Exists() bool {
+	_, err := os.Stat(s.dir)
+	return !os.IsNotExist(err) || s.server.HasStream(streamName)
+}
+
+// Check refuses a wrong key or a newer format, without reading every letter. Call it before any other use.
+func (s *Store) Check() error {
+	files, err := listFiles(s.dir)
+	if len(files) > 0 {
+		_, err = files[len(files)-1].scan(s.seal)
+	}
+	return err
+}
+
+// Tidy finishes an erasure that a crash has cut short, and encrypts what was stored without the key.
+func (s *Store) Tidy(ctx context.Context) error {
+	return s.with(ctx, changing, func(fo *folder) error {
+		if err := fo.erase(); err != nil {
+			return err
+		}
+		return fo.encryptAll()
+	})
+}
 
 // Put stores letters, and returns once they are synced to disk. A letter
 // replaces any with the same ID, payload and all, so a retry is harmless.
@@ -40,54 +70,47 @@ func (s *Store) Put(ctx context.Context, letters []Letter) error {
 		return nil
 	}
 	for i := range letters {
-		if n := len(letters[i].ID); n == 0 || n > maxIDLength {
-			return fmt.Errorf("a dead letter of gear %s needs an id of 1 to %d bytes", letters[i].Gear, maxIDLength)
+		if letters[i].ID == "" {
+			return fmt.Errorf("a dead letter of gear %s has no id", letters[i].Gear)
 		}
 	}
-	// Kept from with, which would restart the server over a write that never began.
-	var noRoom error
-	err := s.with(ctx, storing, func(ctx context.Context, sh *shelf) error {
-		if err := sh.dropOrphans(ctx); err != nil {
+	return s.with(ctx, storing, func(fo *folder) error {
+		if err := fo.create(); err != nil {
 			return err
 		}
-		if noRoom = s.server.Reserve(); noRoom != nil {
-			return nil
+		if err := s.reserve.keep(); err != nil {
+			return err
 		}
-		return sh.put(ctx, letters)
+		return fo.put(letters)
 	})
-	if noRoom != nil {
-		return fmt.Errorf("%s: %w", storing, noRoom)
-	}
-	return err
 }
 
 // SetQueued sets the Queued field of stored letters without rewriting their
 // payloads. Unknown ids are ignored.
 func (s *Store) SetQueued(ctx context.Context, ids []string, queued bool) error {
-	return s.with(ctx, changing, func(ctx context.Context, sh *shelf) error {
-		return sh.rewrite(ctx, sh.lookUp(ids), func(e *entry) { e.Queued = queued })
-	})
+	return s.with(ctx, changing, func(fo *folder) error { return fo.setQueued(ids, queued) })
 }
 
-// Delete removes letters, also from a full disk. Unknown ids are ignored.
+// Delete removes letters, also from a full disk, and returns once no file holds
+// any of them. Unknown ids are ignored.
 func (s *Store) Delete(ctx context.Context, ids []string) error {
-	err := s.with(ctx, changing, func(ctx context.Context, sh *shelf) error {
-		if err := sh.delete(ctx, sh.lookUp(ids)); err != nil {
-			return err
-		}
-		return sh.dropOrphans(ctx)
+	return s.with(ctx, changing, func(fo *folder) error { return fo.delete(ids) })
+}
+
+// Has reports whether a letter is stored.
+func (s *Store) Has(ctx context.Context, id string) (has bool, err error) {
+	err = s.with(ctx, reading, func(fo *folder) error {
+		has = fo.records[id] != nil
+		return nil
 	})
-	if s.server.SpendReserve(err) {
-		return s.Delete(ctx, ids)
-	}
-	return err
+	return has, err
 }
 
 // Counts returns the number of letters of each gear that has any.
 func (s *Store) Counts(ctx context.Context) (map[string]int, error) {
 	counts := map[string]int{}
-	err := s.with(ctx, reading, func(_ context.Context, sh *shelf) error {
-		maps.Copy(counts, sh.counts)
+	err := s.with(ctx, reading, func(fo *folder) error {
+		maps.Copy(counts, fo.counts)
 		return nil
 	})
 	return counts, err
@@ -97,9 +120,9 @@ func (s *Store) Counts(ctx context.Context) (map[string]int, error) {
 // error. Without withPayload they lack Payload and Envelope, and must not be Put
 // back. visit may use the store; letters added meanwhile are not visited.
 func (s *Store) List(ctx context.Context, f Filter, withPayload bool, visit func(Letter) error) error {
-	var selected []*entry
-	err := s.with(ctx, reading, func(_ context.Context, sh *shelf) error {
-		selected = sh.selectBy(f)
+	var selected []*record
+	err := s.with(ctx, reading, func(fo *folder) error {
+		selected = fo.selectBy(f)
 		return nil
 	})
 	if err != nil {
@@ -114,8 +137,8 @@ func (s *Store) List(ctx context.Context, f Filter, withPayload bool, visit func
 	visited := 0
 	for page := range pages(selected) {
 		var letters []Letter
-		err := s.with(ctx, reading, func(ctx context.Context, sh *shelf) (err error) {
-			letters, err = sh.letters(ctx, page, withPayload)
+		err := s.with(ctx, reading, func(fo *folder) (err error) {
+			letters, err = fo.read(page, withPayload)
 			return err
 		})
 		if err != nil {
@@ -145,35 +168,36 @@ const (
 	storing  access = "storing dead letters"
 )
 
-// with gives work the shelf to itself. Only storing creates the stream; for the
-// others, work is not called while there is none.
-func (s *Store) with(ctx context.Context, a access, work func(context.Context, *shelf) error) error {
+// with gives work the folder to itself. Once begun, work runs to its end whatever becomes of ctx.
+func (s *Store) with(ctx context.Context, a access, work func(*folder) error) error {
 	if err := s.turn.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer s.turn.Release(1)
-	if s.shelf == nil && a != storing && !s.server.Exists() {
-		return nil
+	err := s.attempt(ctx, a, work)
+	if a != storing && state.IsFull(err) && s.reserve.spend() {
+		err = s.attempt(ctx, a, work)
 	}
-	if s.unanswered {
-		// Otherwise that write could land after the index was read.
-		s.server.Restart()
-		s.unanswered = false
-	}
-	err := s.server.Do(ctx, func(ctx context.Context, js jetstream.JetStream) (err error) {
-		if s.shelf == nil || s.shelf.js != js {
-			if s.shelf, err = openShelf(ctx, js, a == storing); s.shelf == nil {
-				return err
-			}
-		}
-		if err = work(ctx, s.shelf); err != nil && a != reading {
-			_, refused := errors.AsType[*jetstream.APIError](err)
-			s.shelf, s.unanswered = nil, !refused
-		}
-		return err
-	})
 	if err != nil {
-		return fmt.Errorf("%s: %w", a, err)
+		return fmt.Errorf("%s: %w", a, state.ExplainDisk(s.server.Dir(), err))
 	}
 	return nil
+}
+
+func (s *Store) attempt(ctx context.Context, a access, work func(*folder) error) error {
+	if s.folder == nil {
+		fo, err := loadFolder(s.dir, s.seal)
+		if err == nil && s.server.HasStream(streamName) {
+			err = moveFormat1(ctx, s.server, fo)
+		}
+		if err != nil {
+			return err
+		}
+		s.folder = fo
+	}
+	err := work(s.folder)
+	if err != nil && a != reading {
+		s.folder = nil
+	}
+	return err
 }

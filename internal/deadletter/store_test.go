@@ -1,13 +1,16 @@
 package deadletter
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"reflect"
 	"runtime/debug"
 	"slices"
@@ -18,7 +21,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gearbox-project/gearbox/internal/embedded"
-	"github.com/gearbox-project/gearbox/internal/state"
 )
 
 var epoch = time.Date(2026, 1, 2, 3, 4, 5, 6, time.UTC)
@@ -30,10 +32,12 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func open(t *testing.T, dir string) *Store {
-	server := embedded.New(dir, embedded.Options{})
+func open(t *testing.T, dir string) *Store { return openWithKey(t, dir, "") }
+
+func openWithKey(t *testing.T, dir, key string) *Store {
+	server := embedded.New(dir, embedded.Options{Key: key})
 	t.Cleanup(server.Close)
-	return NewStore(server)
+	return NewStore(server, key)
 }
 
 func reopen(t *testing.T, s *Store, dir string) *Store {
@@ -92,14 +96,32 @@ func wantLetters(t *testing.T, s *Store, want []Letter) {
 	}
 }
 
-func records(t *testing.T, s *Store) int {
+// onDisk returns the contents of all files under dir.
+func onDisk(t *testing.T, dir string) (all []byte) {
 	t.Helper()
-	info, err := s.shelf.stream.Info(t.Context())
-	check(t, err)
-	return int(info.State.Msgs)
+	check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() || entry.Name() == "reserve" {
+			return err
+		}
+		data, err := os.ReadFile(path)
+		all = append(all, data...)
+		return err
+	}))
+	return all
 }
 
-// sample is what testdata/format1 holds; a fourth letter was deleted from it.
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Errorf("got %v, want an error with %q", err, part)
+		}
+	}
+}
+
+func firstFile(s *Store) string { return filepath.Join(s.dir, "00000001"+fileSuffix) }
+
+// sample is what the stores in testdata hold; a fourth letter was deleted from format1.
 func sample() []Letter {
 	return []Letter{
 		{
@@ -129,36 +151,128 @@ func TestEveryFieldSurvivesReopening(t *testing.T) {
 	}
 }
 
-// The fixture stands for what users have on disk: never write it again.
-func TestFormat1StaysReadable(t *testing.T) {
+// The fixtures stand for what users have on disk: never write them again.
+func TestEveryFormatStaysReadable(t *testing.T) {
+	for fixture, key := range map[string]string{"format1": "", "format2": "", "format2-encrypted": "key"} {
+		dir := t.TempDir()
+		check(t, os.CopyFS(dir, os.DirFS("testdata/"+fixture)))
+		s := openWithKey(t, dir, key)
+		if !s.Exists() {
+			t.Errorf("%s does not exist", fixture)
+		}
+		wantLetters(t, s, sample())
+		check(t, s.Put(t.Context(), made(0, 10, 5)))
+		check(t, s.Delete(t.Context(), []string{"in-parts"}))
+		if bytes.Contains(onDisk(t, dir), []byte("01234567890123456789")) || s.server.Exists() {
+			t.Errorf("%s still has the deleted payload, or a stream", fixture)
+		}
+		wantLetters(t, openWithKey(t, dir, key), append(slices.Delete(sample(), 1, 2), made(0, 10, 5)...))
+	}
+}
+
+func TestMoveFromFormat1GoesOnAfterAnInterruption(t *testing.T) {
 	dir := t.TempDir()
 	check(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
-	d, err := state.Open(dir)
+	s := open(t, dir)
+	// A crash came after one letter was stored, and before it was purged from the stream.
+	fo, err := loadFolder(s.dir, s.seal)
 	check(t, err)
-	defer func() { check(t, d.Close()) }()
-	s := open(t, d.Path())
+	check(t, fo.put(sample()[1:2]))
+	for patience := 10 * time.Microsecond; ; patience += patience / 2 {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		err := s.Tidy(ctx)
+		cancel()
+		if err == nil {
+			break
+		}
+		if patience > time.Minute {
+			t.Fatal(err)
+		}
+		s = reopen(t, s, dir)
+	}
 	wantLetters(t, s, sample())
-	check(t, s.Put(t.Context(), made(0, 10, 5)))
-	check(t, s.Delete(t.Context(), []string{"in-parts"}))
-	wantLetters(t, s, append(slices.Delete(sample(), 1, 2), made(0, 10, 5)...))
 }
 
 func TestNewerFormatIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
 	check(t, s.Put(t.Context(), made(0, 1, 1)))
-	_, err := s.shelf.js.Publish(t.Context(), headSubject("new"), must(encoding.Marshal(map[int]int{0: 2, 1: 7})))
+	check(t, os.WriteFile(firstFile(s), fmt.Appendf(nil, formatLine, format+1), 0o600))
+	wantError(t, open(t, dir).Check(), "hint: upgrade")
+}
+
+func TestDamageIsNamedAndADamagedPayloadCanBePurged(t *testing.T) {
+	dir := t.TempDir()
+	s, letters := open(t, dir), made(0, 3, 100)
+	check(t, s.Put(t.Context(), letters))
+	data, err := os.ReadFile(firstFile(s))
 	check(t, err)
-	if _, err := reopen(t, s, dir).Counts(t.Context()); err == nil || !strings.Contains(err.Error(), "hint: upgrade") {
-		t.Errorf("got %v", err)
+	check(t, os.WriteFile(firstFile(s), data[:len(data)-1], 0o600))
+	wantError(t, open(t, dir).Check(), firstFile(s), "damaged", "hint: ")
+
+	data[bytes.Index(data, letters[1].Payload)]++
+	check(t, os.WriteFile(firstFile(s), data, 0o600))
+	wantError(t, s.List(t.Context(), Filter{}, true, func(Letter) error { return nil }), "damaged", "purge id1")
+	check(t, s.Delete(t.Context(), []string{"id0"}))
+	check(t, s.Delete(t.Context(), []string{"id1"}))
+	wantLetters(t, s, letters[2:])
+}
+
+func FuzzFile(f *testing.F) {
+	seal := newSealer("key")
+	for _, fixture := range []string{"format2", "format2-encrypted"} {
+		f.Add(must(os.ReadFile("testdata/" + fixture + "/store/letters/00000001" + fileSuffix))[:1000])
 	}
+	dir := f.TempDir()
+	f.Fuzz(func(t *testing.T, data []byte) {
+		check(t, os.WriteFile(filepath.Join(dir, "1"+fileSuffix), data, 0o600))
+		if fo, err := loadFolder(dir, seal); err == nil {
+			_, _ = fo.read(fo.all(), true)
+		}
+	})
+}
+
+func TestKeyEncryptsEarlierLettersTooAndAWrongOneHarmsNothing(t *testing.T) {
+	dir, letters := t.TempDir(), append(sample(), made(0, 4, fileBytes)...)
+	check(t, open(t, dir).Put(t.Context(), letters[:5]))
+	s := openWithKey(t, dir, "right")
+	check(t, s.Tidy(t.Context()))
+	check(t, s.Put(t.Context(), letters[5:]))
+	for _, secret := range [][]byte{[]byte("score"), []byte("0123456789"), letters[3].Payload, letters[6].Payload} {
+		if bytes.Contains(onDisk(t, dir), secret) {
+			t.Errorf("the disk shows %.20q", secret)
+		}
+	}
+	for _, key := range []string{"wrong", ""} {
+		wantError(t, openWithKey(t, dir, key).Check(), "encrypted", "hint: give the key")
+		wantError(t, openWithKey(t, dir, key).Put(t.Context(), made(9, 10, 1)), "encrypted", "hint: give the key")
+	}
+	wantLetters(t, openWithKey(t, dir, "right"), letters)
+}
+
+func TestWhatACrashLeavesIsErased(t *testing.T) {
+	dir := t.TempDir()
+	s, old, later := open(t, dir), made(0, 1, smallFileBytes), made(1, 2, 100)
+	later[0].ID = old[0].ID
+	check(t, s.Put(t.Context(), old))
+	data, err := os.ReadFile(firstFile(s))
+	check(t, err)
+	check(t, s.Put(t.Context(), later))
+	check(t, errors.Join(os.WriteFile(firstFile(s), data, 0o600), os.WriteFile(s.folder.draft(), data, 0o600)))
+	s = open(t, dir)
+	wantLetters(t, s, later)
+	check(t, s.Tidy(t.Context()))
+	if bytes.Contains(onDisk(t, dir), old[0].Payload) {
+		t.Error("the replaced payload is on the disk")
+	}
+	wantLetters(t, open(t, dir), later)
 }
 
 func TestEmptyStoreStartsNothing(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
 	wantLetters(t, s, nil)
-	check(t, errors.Join(s.Put(t.Context(), nil), s.Delete(t.Context(), []string{"x"})))
+	check(t, errors.Join(s.Check(), s.Tidy(t.Context()), s.Put(t.Context(), nil), s.Delete(t.Context(), []string{"x"})))
 	if s.Put(t.Context(), []Letter{{}}) == nil {
 		t.Error("a letter without an id was taken")
 	}
@@ -192,38 +306,38 @@ func TestFilters(t *testing.T) {
 	}
 }
 
-func TestRandomUseMatchesAModel(t *testing.T) {
+func TestRandomUseMatchesAModelAndLeavesNoOtherPayloadOnDisk(t *testing.T) {
 	dir, random := t.TempDir(), rand.New(rand.NewPCG(1, 2))
 	s := open(t, dir)
 	var model []Letter
-	for range 120 {
+	for step := range 150 {
 		var some []Letter
-		for range random.IntN(24) {
-			n := random.IntN(24)
-			l := made(n, n+1, []int{0, 1, 9, 99, 2 * headBytes}[random.IntN(5)])[0]
-			l.Time, l.Gear = epoch, fmt.Sprint("gear", random.IntN(3))
-			some = append(some, l)
+		for i := range random.IntN(24) {
+			// Each payload starts and ends with a mark of its own.
+			mark := fmt.Sprintf("<payload %d>", step*100+i)
+			filler := strings.Repeat("x", []int{0, 9, 99, 999, smallFileBytes, fileBytes}[random.IntN(6)])
+			some = append(some, Letter{
+				ID: fmt.Sprint("id", random.IntN(24)), Gear: fmt.Sprint("gear", random.IntN(3)), Time: epoch, Payload: []byte(mark + filler + mark),
+			})
 		}
 		chosen := func(l Letter) bool { return slices.Contains(ids(some), l.ID) }
-		switch random.IntN(7) {
+		switch random.IntN(6) {
 		case 0:
 			s = reopen(t, s, dir)
 		case 1:
-			s.server.Restart()
-		case 2:
-			check(t, s.SetQueued(t.Context(), ids(some), true))
+			queued := random.IntN(2) == 0
+			check(t, s.SetQueued(t.Context(), ids(some), queued))
 			for i, l := range model {
-				model[i].Queued = l.Queued || chosen(l)
+				if chosen(l) {
+					model[i].Queued = queued
+				}
 			}
-		case 3, 4:
+		case 2, 3:
 			check(t, s.Delete(t.Context(), ids(some)))
 			model = slices.DeleteFunc(model, chosen)
 		default:
 			check(t, s.Put(t.Context(), some))
-			for i, l := range some {
-				if slices.Contains(ids(some[i+1:]), l.ID) {
-					continue
-				}
+			for _, l := range some {
 				if at := slices.Index(ids(model), l.ID); at >= 0 {
 					model[at] = l
 				} else {
@@ -232,6 +346,9 @@ func TestRandomUseMatchesAModel(t *testing.T) {
 			}
 		}
 		wantLetters(t, s, model)
+		if found := bytes.Count(onDisk(t, dir), []byte("<payload ")); found != 2*len(model) {
+			t.Fatalf("step %d: the disk has %d marks for %d letters", step, found, len(model))
+		}
 	}
 }
 
@@ -254,37 +371,26 @@ func TestManyLetters(t *testing.T) {
 	timed("list", func() { wantLetters(t, s, letters) })
 
 	doomed := ids(list(t, s, Filter{Reason: "0"}, false))
+	timed("delete one", func() { check(t, s.Delete(t.Context(), doomed[len(doomed)/2:][:1])) })
 	doomed = append(doomed, ids(list(t, s, Filter{Reason: "2"}, false))...)
 	timed("delete two in three", func() { check(t, s.Delete(t.Context(), doomed)) })
 	letters = slices.DeleteFunc(letters, func(l Letter) bool { return l.Reason != "reason 1" })
 	s = reopen(t, s, dir)
 	wantLetters(t, s, letters)
-	if got := records(t, s); got != len(letters) {
+	if got := bytes.Count(onDisk(t, dir), []byte("reason ")); got != len(letters) {
 		t.Errorf("%d records for %d letters", got, len(letters))
 	}
 	timed("delete the rest", func() { check(t, s.Delete(t.Context(), ids(letters))) })
 	wantLetters(t, reopen(t, s, dir), nil)
 }
 
-func TestPartsGoWithTheirLetter(t *testing.T) {
+func TestCancelledCallsLoseNothingAndLeaveTheServerAlone(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
-	check(t, s.Put(t.Context(), made(0, 3, 2*partBytes)))
-	_, err := s.shelf.js.Publish(t.Context(), partSubject("interrupted", 0), []byte("x"))
+	js, err := s.server.JetStream(t.Context())
 	check(t, err)
-	s = reopen(t, s, dir)
-	check(t, s.Put(t.Context(), made(0, 1, 1)))
-	check(t, s.Delete(t.Context(), []string{"id1"}))
-	if got := records(t, s); got != 5 {
-		t.Errorf("%d records, want two heads, a marker and two parts", got)
-	}
-	wantLetters(t, s, append(made(0, 1, 1), made(2, 3, 2*partBytes)...))
-}
-
-func TestRetriedPutsSurviveRestartsAndCancellation(t *testing.T) {
-	dir := t.TempDir()
-	s := open(t, dir)
-	letters := made(0, 200, headBytes)
+	serverID := js.Conn().ConnectedServerId()
+	letters := made(0, 200, 32<<10)
 	for i := range letters {
 		letters[i].Time = epoch.Add(time.Duration(i))
 	}
@@ -296,7 +402,6 @@ func TestRetriedPutsSurviveRestartsAndCancellation(t *testing.T) {
 				err := s.Put(ctx, batch)
 				cancel()
 				if err == nil {
-					s.server.Restart()
 					return nil
 				}
 			}
@@ -305,6 +410,9 @@ func TestRetriedPutsSurviveRestartsAndCancellation(t *testing.T) {
 	}
 	check(t, group.Wait())
 	wantLetters(t, s, letters)
+	if js.Conn().ConnectedServerId() != serverID {
+		t.Error("the server that carries the guaranteed wires was restarted")
+	}
 	s = reopen(t, s, dir)
 	wantLetters(t, s, letters)
 	check(t, s.List(t.Context(), Filter{}, false, func(l Letter) error { return s.Delete(t.Context(), []string{l.ID}) }))

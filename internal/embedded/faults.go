@@ -13,6 +13,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/rs/zerolog"
+
+	"github.com/gearbox-project/gearbox/internal/state"
 )
 
 // probeSize covers a whole batch, which is written twice: staged, then stored.
@@ -108,10 +110,10 @@ func (s *Server) explain(failure error) error {
 	switch {
 	case !ok:
 		return fmt.Errorf("store %s: %w", s.dir, failure)
-	case isFull(errno):
-		return fmt.Errorf("store %s is full: %w\nhint: free some space on that disk", s.dir, errno)
+	case state.IsFull(errno):
+		return state.ExplainDisk(s.dir, errno)
 	default:
-		return fmt.Errorf("store %s is not writable: %w\nhint: check the directory's permissions, mount and limits", s.dir, errno)
+		return state.NotWritable(s.dir, errno)
 	}
 }
 

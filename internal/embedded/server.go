@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -110,6 +111,36 @@ func (s *Server) Do(ctx context.Context, work func(context.Context, jetstream.Je
 func (s *Server) Exists() bool {
 	streams, err := os.ReadDir(s.streamsDir())
 	return len(streams) > 0 || err != nil && !os.IsNotExist(err)
+}
+
+// Dir returns the folder that the server stores in.
+func (s *Server) Dir() string { return s.dir }
+
+// HasStream reports whether the disk has files of a stream. It starts nothing.
+func (s *Server) HasStream(name string) bool {
+	return slices.ContainsFunc(s.streamDirs(name), func(dir string) bool {
+		_, err := os.Stat(dir)
+		return !os.IsNotExist(err)
+	})
+}
+
+// RemoveStream deletes a stream, if there is one, and returns once its files are gone.
+func (s *Server) RemoveStream(ctx context.Context, name string) error {
+	err := s.Do(ctx, func(ctx context.Context, js jetstream.JetStream) error { return js.DeleteStream(ctx, name) })
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return err
+	}
+	for _, dir := range s.streamDirs(name) {
+		if err := os.RemoveAll(dir); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// streamDirs returns a stream's directory, and the name under which JetStream removes that in the background.
+func (s *Server) streamDirs(name string) []string {
+	return []string{filepath.Join(s.streamsDir(), name), filepath.Join(s.streamsDir(), "."+name)}
 }
 
 // Restart stops a running server and starts it again from what is on disk.
