@@ -91,12 +91,18 @@ func NewSender(source Source, log zerolog.Logger) *Sender {
 		return nil
 	}
 	s := &Sender{log: newSendLog(log)}
-	// The next interval's totals make up for these, so there is no need to try again.
+	// The next interval makes up for a collector that is down, so there is no need to try again.
 	exporter, err := otlpmetrichttp.New(context.Background(), otlpmetrichttp.WithRetry(otlpmetrichttp.RetryConfig{}))
 	if s.log.note("metrics", err); err != nil {
 		return nil
 	}
-	reader := metric.NewPeriodicReader(loggedMetrics{exporter, s.log}, metric.WithProducer(source))
+	// The exporter reads the preferred temporality, but the reader applies it only to instruments of its own.
+	logged, producer := loggedMetrics{exporter, s.log}, metric.Producer(source)
+	if exporter.Temporality(metric.InstrumentKindCounter) == metricdata.DeltaTemporality {
+		growth := &deltas{Exporter: exporter, source: source}
+		logged.Exporter, producer = growth, growth
+	}
+	reader := metric.NewPeriodicReader(logged, metric.WithProducer(producer))
 	s.provider = metric.NewMeterProvider(metric.WithReader(reader), metric.WithResource(service()))
 	return s
 }

@@ -44,30 +44,35 @@ type Source func() []Series
 
 // Produce implements OpenTelemetry's metric.Producer.
 func (source Source) Produce(context.Context) ([]metricdata.ScopeMetrics, error) {
+	series := source()
+	return scopeMetrics(series, time.Now(), metricdata.CumulativeTemporality), nil
+}
+
+func scopeMetrics(series []Series, now time.Time, temporality metricdata.Temporality) []metricdata.ScopeMetrics {
 	type family struct {
 		name string
 		kind proto.SampleType
 	}
 	var metrics []metricdata.Metrics
-	index, now := map[family]int{}, time.Now()
-	for _, s := range source() {
+	index := map[family]int{}
+	for _, s := range series {
 		i, known := index[family{s.Name, s.Type}]
 		if !known {
 			i = len(metrics)
 			index[family{s.Name, s.Type}] = i
 			metrics = append(metrics, metricdata.Metrics{Name: s.Name, Description: s.Help, Unit: s.Unit})
 		}
-		metrics[i].Data = s.appendTo(metrics[i].Data, now)
+		metrics[i].Data = s.appendTo(metrics[i].Data, now, temporality)
 	}
-	return []metricdata.ScopeMetrics{{Scope: instrumentation.Scope{Name: scopeName}, Metrics: metrics}}, nil
+	return []metricdata.ScopeMetrics{{Scope: instrumentation.Scope{Name: scopeName}, Metrics: metrics}}
 }
 
-func (s Series) appendTo(data metricdata.Aggregation, now time.Time) metricdata.Aggregation {
+func (s Series) appendTo(data metricdata.Aggregation, now time.Time, temporality metricdata.Temporality) metricdata.Aggregation {
 	point := metricdata.DataPoint[float64]{Attributes: s.Labels, StartTime: s.Since, Time: now, Value: s.Value}
 	switch s.Type {
 	case proto.Counter:
 		sum, _ := data.(metricdata.Sum[float64])
-		return metricdata.Sum[float64]{DataPoints: append(sum.DataPoints, point), Temporality: metricdata.CumulativeTemporality, IsMonotonic: true}
+		return metricdata.Sum[float64]{DataPoints: append(sum.DataPoints, point), Temporality: temporality, IsMonotonic: true}
 	case proto.Gauge:
 		gauge, _ := data.(metricdata.Gauge[float64])
 		return metricdata.Gauge[float64]{DataPoints: append(gauge.DataPoints, point)}
@@ -77,7 +82,7 @@ func (s Series) appendTo(data metricdata.Aggregation, now time.Time) metricdata.
 	}
 	histogram, _ := data.(metricdata.Histogram[float64])
 	return metricdata.Histogram[float64]{
-		Temporality: metricdata.CumulativeTemporality,
+		Temporality: temporality,
 		DataPoints: append(histogram.DataPoints, metricdata.HistogramDataPoint[float64]{
 			Attributes: s.Labels, StartTime: s.Since, Time: now, Sum: s.Value, Count: s.Count, Bounds: s.Bounds, BucketCounts: s.Buckets,
 		}),
