@@ -3,6 +3,8 @@ package supervisor
 import (
 	"context"
 	"time"
+
+	"github.com/gearbox-project/gearbox/internal/proc"
 )
 
 const (
@@ -35,7 +37,7 @@ func (s *Supervisor) Inspect(ctx context.Context) Status {
 		g := &status.Gears[i]
 		g.StoredLetters = stored[g.Name]
 		for _, pid := range g.PIDs {
-			g.MemoryBytes += measured[pid].resident
+			g.MemoryBytes += measured[pid].usage.Memory()
 			g.CPUPercent += measured[pid].cpuPercent
 		}
 	}
@@ -43,7 +45,7 @@ func (s *Supervisor) Inspect(ctx context.Context) Status {
 }
 
 type consumption struct {
-	resident   int64
+	usage      proc.Usage
 	cpuPercent float64
 }
 
@@ -61,7 +63,7 @@ func (s *Supervisor) measure() map[int]consumption {
 	measured := make(map[int]consumption, len(workers))
 	for _, w := range workers {
 		if u, alive := usage[w.link.PID()]; alive {
-			measured[w.link.PID()] = consumption{u.Resident, w.meters.cpu.percent(cpuReading{now, u.CPU}, w.startedAt)}
+			measured[w.link.PID()] = consumption{u, w.meters.cpu.percent(cpuReading{now, u.CPU}, w.startedAt)}
 		}
 	}
 	return measured

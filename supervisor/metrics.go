@@ -57,7 +57,7 @@ func (s *Supervisor) Metrics() (series []Series) {
 	usage := proc.GroupUsage(pids)
 	for i, gear := range gears {
 		for _, pid := range gear.PIDs {
-			gear.MemoryBytes += usage[pid].Resident
+			gear.MemoryBytes += usage[pid].Memory()
 		}
 		series = gearMeters[i].appendSeries(series, gear)
 	}
@@ -91,7 +91,7 @@ func (m *meters) appendSeries(series []Series, gear GearStatus) []Series {
 	add("gearbox.gear.in_flight", gauge(float64(gear.InFlight), ""), "Messages that the gear's workers hold, or have emitted and are not yet settled.")
 	add("gearbox.gear.queued", gauge(float64(gear.Queued), ""), "Messages that wait for a worker.")
 	add("gearbox.gear.oldest_message", gauge(gear.OldestSeconds, "s"), "Age of the oldest message in flight.")
-	add("gearbox.gear.memory", gauge(float64(gear.MemoryBytes), "By"), "Resident memory of the gear's workers and their children.")
+	add("gearbox.gear.memory", gauge(float64(gear.MemoryBytes), "By"), "Resident memory of the gear's workers and their children, with shared pages divided among their users.")
 	add("gearbox.gear.ready", flag[gear.Ready], "1 while the gear's inputs and outputs are connected, or it has finished.")
 	add("gearbox.gear.healthy", flag[gear.Healthy], "1 while the gear is healthy.")
 	return series

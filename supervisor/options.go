@@ -45,7 +45,8 @@ type Options struct {
 	Stdout io.Writer
 	// MaxMessage is the largest message in bytes. Default: 8 MiB.
 	MaxMessage int
-	// Memory bounds the resident bytes of all gears together, by replacing the largest. Default: no limit.
+	// Memory bounds the resident bytes of all gears together, with shared pages counted once, by replacing
+	// the largest. It is refused on macOS. Default: no limit.
 	Memory int64
 	// NoMetrics turns the collection of metrics off, in the workers too.
 	NoMetrics bool
@@ -56,6 +57,9 @@ type Options struct {
 func (o Options) withDefaults() (Options, error) {
 	if o.MaxMessage < 0 || o.MaxMessage > proto.LargestMaxMessage {
 		return o, fmt.Errorf("the message limit must be between 1 byte and %d MiB", proto.LargestMaxMessage>>20)
+	}
+	if err := checkOverallMemoryLimit(o.Memory); err != nil {
+		return o, err
 	}
 	o.MaxMessage = cmp.Or(o.MaxMessage, proto.DefaultMaxMessage)
 	o.DrainTimeout = cmp.Or(o.DrainTimeout, DefaultDrainTimeout)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/gearbox-project/gearbox/internal/link"
 	"github.com/gearbox-project/gearbox/internal/proc"
 )
@@ -17,6 +16,7 @@ const (
 
 // patrol enforces the limits that no event announces: time and memory.
 func (s *Supervisor) patrol() {
+	s.goroutines.Go(s.limitMemory)
 	ticker := time.NewTicker(patrolPeriod)
 	defer ticker.Stop()
 	for last, round := time.Now(), 0; ; round++ {
@@ -30,7 +30,7 @@ func (s *Supervisor) patrol() {
 		// If we were suspended, the workers' answers may be sitting unread.
 		overslept := now.Sub(last) > time.Second
 		last = now
-		var limited, silent []*worker
+		var silent []*worker
 		for _, g := range s.gears {
 			if g.takeNotes(now); g.gone {
 				g.turnAway()
@@ -40,18 +40,12 @@ func (s *Supervisor) patrol() {
 					w.progressAt = now
 				}
 				w.checkDeadlines(now)
-				if w.plan.Supervise.Memory > 0 || s.options.Memory > 0 {
-					limited = append(limited, w)
-				}
 				if round%silentRounds == 0 && w.isSilentSource(now) {
 					silent = append(silent, w)
 				}
 			}
 		}
 		s.Unlock()
-		if len(limited) > 0 && round%2 == 0 {
-			s.checkMemory(limited)
-		}
 		if s.store != nil && (round+1)%int(cpuPeriod/patrolPeriod) == 0 {
 			s.measure()
 		}
@@ -89,29 +83,6 @@ func usageOf(workers []*worker) map[int]proc.Usage {
 	return proc.GroupUsage(groups)
 }
 
-func (s *Supervisor) checkMemory(workers []*worker) {
-	usage := usageOf(workers)
-	s.Lock()
-	defer s.Unlock()
-	var total, most int64
-	var largest *worker
-	for _, w := range workers {
-		resident := usage[w.link.PID()].Resident
-		if limit := w.plan.Supervise.Memory; limit > 0 && resident > limit {
-			w.killForMemory(resident, limit, "supervise.memory")
-		}
-		if w.cause != nil || w.dead {
-			continue // Its memory is about to be free.
-		}
-		if total += resident; resident > most {
-			largest, most = w, resident
-		}
-	}
-	if limit := s.options.Memory; limit > 0 && total > limit {
-		largest.killForMemory(total, limit, "--memory for all gears, of which this was the largest")
-	}
-}
-
 // checkDeadlines kills the worker if it is overdue.
 func (w *worker) checkDeadlines(now time.Time) {
 	if w.unread || w.relaying > 0 {
@@ -133,9 +104,4 @@ func (w *worker) checkDeadlines(now time.Time) {
 	case w.count > 0 && quiet > w.timeout():
 		w.kill(&cause{kind: KindHung, text: fmt.Sprintf("no answer within timeout (%s)", w.timeout())})
 	}
-}
-
-func (w *worker) killForMemory(resident, limit int64, setting string) {
-	w.kill(&cause{kind: KindMemory, text: fmt.Sprintf("%s resident, over %s (%s)",
-		humanize.IBytes(uint64(resident)), setting, humanize.IBytes(uint64(limit)))})
 }

@@ -49,7 +49,7 @@ func TestGroupUsageCountsTheWholeGroup(t *testing.T) {
 	readNumber(t, large.Output())
 	readNumber(t, small.Output())
 	usage := GroupUsage([]int{large.PID, small.PID})
-	if l, s := usage[large.PID], usage[small.PID]; len(usage) != 2 || l.Resident < 60<<20 || l.CPU <= 0 || s.Resident > 16<<20 {
+	if l, s := usage[large.PID], usage[small.PID]; len(usage) != 2 || l.Memory() < 60<<20 || l.CPU <= 0 || s.Memory() > 16<<20 {
 		t.Errorf("got %+v", usage)
 	}
 }
@@ -64,7 +64,7 @@ func TestGroupUsageCountsDescendantsInOtherGroups(t *testing.T) {
 	p := start(t, spec)
 	defer p.Stop(patience)
 	readNumber(t, p.Output())
-	if usage := GroupUsage([]int{p.PID})[p.PID]; usage.Resident < 60<<20 {
+	if usage := GroupUsage([]int{p.PID})[p.PID]; usage.Memory() < 60<<20 {
 		t.Errorf("got %+v", usage)
 	}
 }

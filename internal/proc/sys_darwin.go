@@ -51,6 +51,8 @@ func awaitExitEvent(pid int) error {
 	}
 }
 
+func shareAddressSpace(int, int) bool { return false }
+
 func enlargePipe(*os.File) {}
 
 func readableBytes(fd int) (int, error) { return unix.IoctlGetInt(fd, fionread) }

@@ -24,6 +24,13 @@ func awaitExit(pid int) {
 	}
 }
 
+// shareAddressSpace is false also where the kernel or a sandbox will not say.
+func shareAddressSpace(a, b int) bool {
+	const compareMemory = 1 // KCMP_VM
+	order, _, errno := unix.Syscall6(unix.SYS_KCMP, uintptr(a), uintptr(b), compareMemory, 0, 0, 0)
+	return errno == 0 && order == 0
+}
+
 // enlargePipe may fail: the kernel limits each user's pipe memory.
 func enlargePipe(f *os.File) {
 	_ = withDescriptor(f, func(fd int) error {

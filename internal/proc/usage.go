@@ -17,18 +17,20 @@ const clockTick = 10 * time.Millisecond
 
 // Usage is what a process group consumes.
 type Usage struct {
-	Resident int64         // bytes; a page that members share counts for each
-	CPU      time.Duration // user and system, with the children that members have reaped
+	Members []Member
+	CPU     time.Duration // user and system, with the children that members have reaped
 }
+
+// Memory measures the group as [Memory] does.
+func (u Usage) Memory() int64 { return Memory(u.Members) }
 
 // GroupUsage measures the given process groups, each with its members' descendants,
 // in one pass over /proc. A group with no process has no entry, and without /proc none has.
 func GroupUsage(pgids []int) map[int]Usage {
 	usage := make(map[int]Usage, len(pgids))
 	for group, family := range families(pgids...) {
-		var u Usage
+		u := Usage{Members: membersOf(family)}
 		for _, stat := range family {
-			u.Resident += int64(stat.ResidentMemory())
 			u.CPU += (time.Duration(stat.UTime+stat.STime) + time.Duration(stat.CUTime+stat.CSTime)) * clockTick
 		}
 		usage[group] = u
