@@ -31,16 +31,21 @@ func (n *notifier) follow(sup *supervisor.Supervisor) (stop func()) {
 	isDown := func(g supervisor.GearStatus) bool {
 		return g.State == supervisor.Starting || g.State == supervisor.Backoff
 	}
+	isUnfinished := func(g supervisor.GearStatus) bool { return g.State != supervisor.Finished }
 	look := func() {
+		ended := sup.Context().Err() != nil
 		status := sup.Status()
 		n.mu.Lock()
 		defer n.mu.Unlock()
-		if status.Draining || sup.Context().Err() != nil {
-			n.send(daemon.SdNotifyStopping)
-			n.stopping = true
-		} else if !n.ready && !slices.ContainsFunc(status.Gears, isDown) {
+		// A job can be done between two looks. Ending without READY would count as a failed start, and run it again.
+		isUp := !slices.ContainsFunc(status.Gears, isDown) && (!ended || !slices.ContainsFunc(status.Gears, isUnfinished))
+		if isUp && !n.ready && !status.Draining {
 			n.send(daemon.SdNotifyReady)
 			n.ready = true
+		}
+		if status.Draining || ended {
+			n.send(daemon.SdNotifyStopping)
+			n.stopping = true
 		}
 	}
 	go func() {
