@@ -1,0 +1,198 @@
+package csvrows
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"strings"
+)
+
+// record is one row as the file has it, before the header gives it a meaning.
+type record struct {
+	// line is the one that it starts on, from 1.
+	line   int
+	text   string
+	fields []string
+	// strayQuote is set if a quote stands where none may. The row's end is certain all the same.
+	strayQuote bool
+	// tooLong is set in place of text and fields.
+	tooLong bool
+}
+
+func (r record) isEmpty() bool {
+	for _, field := range r.fields {
+		if !isBlank(field) {
+			return false
+		}
+	}
+	return !r.tooLong && !r.strayQuote
+}
+
+func isBlank(field string) bool { return strings.Trim(field, " \t") == "" }
+
+// splitter cuts text into records. Unlike encoding/csv it keeps a row's own text,
+// holds no more of a row than the limit, and knows whether a bad row's end is certain.
+type splitter struct {
+	in         *bufio.Reader
+	delimiter  string
+	lazyQuotes bool
+	limit      int
+
+	line int
+	// hasLF is set by the first line that ends in LF. From there on a CR alone is data.
+	hasLF, afterCR bool
+
+	// text is the row so far. values holds its fields end to end, and ends where each of them does.
+	text, values []byte
+	ends         []int
+}
+
+// position is where in a field the splitter is.
+type position int
+
+const (
+	atStart position = iota
+	unquoted
+	quoted
+	afterQuote
+)
+
+// next returns the next record that is not empty.
+func (s *splitter) next() (record, error) {
+	for {
+		r, err := s.split()
+		if err != nil || !r.isEmpty() {
+			return r, err
+		}
+	}
+}
+
+func (s *splitter) split() (record, error) {
+	s.skipLFAfterCR()
+	s.text, s.values, s.ends = s.text[:0], s.values[:0], s.ends[:0]
+	r, at, quoteLine := record{line: s.line}, atStart, 0
+	for {
+		if len(s.text) > s.limit {
+			r.tooLong = true
+			s.text, s.values, s.ends = s.text[:0], s.values[:0], s.ends[:0]
+		}
+		b, err := s.in.ReadByte()
+		switch {
+		case err != nil && (!errors.Is(err, io.EOF) || (len(s.text) == 0 && !r.tooLong)):
+			return r, err
+		case err != nil && at == quoted && (!s.lazyQuotes || s.spansLines(quoteLine)):
+			return r, openQuote(quoteLine)
+		case err != nil:
+			return s.finish(r), nil
+		case at == quoted:
+			at = s.takeQuoted(b)
+		case b == s.delimiter[0] && s.takeRestOfDelimiter():
+			s.text, s.ends, at = append(s.text, s.delimiter...), append(s.ends, len(s.values)), atStart
+		case (b == '\n' || b == '\r') && s.takeLineEnd(b):
+			return s.finish(r), nil
+		case b == '"' && at == atStart:
+			s.text, at, quoteLine = append(s.text, b), quoted, s.line
+		case b == '"' && at == afterQuote:
+			s.text, s.values, at = append(s.text, b), append(s.values, b), quoted
+		case at == afterQuote && s.lazyQuotes:
+			s.text, s.values, at = append(s.text, b), append(s.values, '"', b), quoted
+		case at == afterQuote && s.line > quoteLine:
+			// This may as well be a later row's opening quote, with whole rows before it.
+			return r, openQuote(quoteLine)
+		default:
+			r.strayQuote = r.strayQuote || at == afterQuote || (b == '"' && !s.lazyQuotes)
+			s.text, s.values, at = append(s.text, b), append(s.values, b), unquoted
+		}
+	}
+}
+
+// spansLines reports whether there is more after the line that a quote opened on.
+func (s *splitter) spansLines(quoteLine int) bool {
+	return s.line > quoteLine+1 || (s.line > quoteLine && !bytes.HasSuffix(s.text, []byte("\n")))
+}
+
+func (s *splitter) takeQuoted(b byte) position {
+	s.text = append(s.text, b)
+	switch {
+	case b == '"':
+		return afterQuote
+	case b == '\r' && s.follows("\n"):
+		return quoted
+	case b == '\n', b == '\r' && !s.hasLF:
+		s.line++
+	}
+	s.values = append(s.values, b)
+	return quoted
+}
+
+func (s *splitter) takeRestOfDelimiter() bool {
+	return len(s.delimiter) == 1 || s.take(s.delimiter[1:])
+}
+
+// takeLineEnd reports whether b, a CR or an LF, ends the line.
+func (s *splitter) takeLineEnd(b byte) bool {
+	switch {
+	case b == '\n':
+		s.hasLF = true
+	case !s.hasLF:
+		s.afterCR = true // To look for an LF now would hold the row back on a pipe.
+	case s.take("\n"), s.take("\r\n"), s.atEnd():
+	default:
+		return false
+	}
+	s.line++
+	return true
+}
+
+func (s *splitter) skipLFAfterCR() {
+	if s.afterCR {
+		s.afterCR, s.hasLF = false, s.take("\n")
+	}
+}
+
+func (s *splitter) follows(text string) bool {
+	next, _ := s.in.Peek(len(text)) // The next read meets the error again.
+	return string(next) == text
+}
+
+func (s *splitter) take(text string) bool {
+	found := s.follows(text)
+	if found {
+		_, _ = s.in.Discard(len(text))
+	}
+	return found
+}
+
+func (s *splitter) atEnd() bool {
+	_, err := s.in.Peek(1)
+	return errors.Is(err, io.EOF)
+}
+
+func (s *splitter) finish(r record) record {
+	if r.tooLong {
+		return r
+	}
+	s.ends = append(s.ends, len(s.values))
+	r.text, r.fields = string(s.text), make([]string, len(s.ends))
+	values, from := string(s.values), 0
+	for i, end := range s.ends {
+		r.fields[i], from = values[from:end], end
+	}
+	return r
+}
+
+// peek returns up to count of the coming records, as many as there are without waiting for more text.
+func (s *splitter) peek(count int) (records []record) {
+	buffered, _ := s.in.Peek(s.in.Buffered())
+	ahead := *s
+	ahead.in = bufio.NewReader(bytes.NewReader(buffered))
+	for len(records) < count {
+		r, err := ahead.next()
+		if err != nil {
+			break
+		}
+		records = append(records, r)
+	}
+	return records
+}
