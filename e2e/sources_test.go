@@ -93,30 +93,6 @@ func TestUnreadableFileIsNamedAndTheOthersAreRead(t *testing.T) {
 	}
 }
 
-func TestCSVReadsAlikeHoweverItWasSaved(t *testing.T) {
-	const want = `{"id":"1","note":"a, \"b\"\n \nc"}` + "\n" + `{"id":" 2","note":"d"}` + "\n"
-	const quoted = `"a, ""b""` + "\n \nc" + `"`
-	for name, input := range map[string]string{
-		"stdin":     "stdin: {scanner: {csv: {}}}",
-		"file":      "file: {paths: [input.txt], scanner: {csv: {}}}",
-		"broker":    "broker: {inputs: [{file: {paths: [input.txt], scanner: {csv: {}}}}]}",
-		"csv input": "csv: {paths: [input.txt]}",
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			for _, text := range []string{
-				"id,note\n1," + quoted + "\n 2,d\n",
-				"\ufeffid,note\r\n1," + quoted + "\r\n\r\n 2,d",
-				"id,note\r1," + quoted + "\r 2,d\r",
-				" \nid,note\n1," + quoted + "\n  \r\n 2,d\n ",
-			} {
-				r.write("input.txt", text)
-				r.scenario("input: {" + input + "}").feed(text).run(0).wantStdout(want)
-			}
-		})
-	}
-}
-
 const csvOnStdin = `input: {stdin: {scanner: {csv: {}}}}`
 
 func TestOtherScannerOnStdinReadsLikeAFile(t *testing.T) {

@@ -169,7 +169,6 @@ func (d *dynamics) build(set *memberSet, m, old *member) (err error) {
 	if err := d.checkPaths(m, old); err != nil {
 		return err
 	}
-	d.gear.csv.add(m.plan.CSVFiles())
 	path := set.MemberPath(m.id)
 	if err := d.place(path, set.Sort == config.Input, m.plan.Node); err != nil {
 		return err

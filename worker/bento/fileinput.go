@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"sync"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"go.yaml.in/yaml/v3"
@@ -11,14 +12,17 @@ import (
 	"github.com/gearbox-project/gearbox/proto"
 )
 
-// fileInput is a file input inside another, such as a broker, or a stdin that the
+// fileInput is a file or csv input inside another, such as a broker, or a stdin that the
 // supervisor does not split. The engine runs it, so it cannot resume.
 type fileInput struct {
 	*fileReader
+	// failing counts the bad rows that the supervisor has not settled.
+	failing sync.WaitGroup
+
+	// mu is held through a read, which may outlast the call to Close.
+	mu      sync.Mutex
 	current *openFile
 	acks    *ackGroup
-	// pending is what has been read and not yet returned.
-	pending []proto.Message
 	ended   error
 }
 
@@ -51,40 +55,86 @@ func (g *gear) newFileInput(conf *service.ParsedConfig, resources *service.Resou
 
 func (*fileInput) Connect(context.Context) error { return nil }
 
-func (f *fileInput) Close(context.Context) error { return nil }
+// Close does not wait: a read of stdin, or the opening of a named pipe, cannot be interrupted.
+func (f *fileInput) Close(context.Context) error {
+	go func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.paths = nil
+		if f.current != nil {
+			stopped, stop := context.WithCancel(context.Background())
+			stop()
+			f.endCurrent(stopped)
+		}
+	}()
+	return nil
+}
 
 func (f *fileInput) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
-	for len(f.pending) == 0 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	var batch service.MessageBatch
+	for len(batch) == 0 {
 		switch {
 		case ctx.Err() != nil:
 			return nil, nil, ctx.Err()
 		case f.current != nil && f.ended == nil:
-			f.pending, f.ended = f.current.next(ctx, 1)
+			batch = f.read(ctx)
 		case f.current != nil:
-			f.current.end(ctx, f.ended)
-			f.current = nil
-			f.acks.ack(nil)
+			f.endCurrent(ctx)
 		case len(f.paths) == 0:
+			f.failing.Wait()
 			return nil, nil, service.ErrEndOfInput
 		default:
 			f.openNext(ctx)
 		}
 	}
-	batch := make(service.MessageBatch, len(f.pending))
-	for i, m := range f.pending {
-		batch[i] = service.NewMessage(m.Body)
-		copyMeta(batch[i], m.Meta, true)
-		if reason, failed := m.Meta[proto.MetaError]; failed {
-			batch[i].SetError(errors.New(reason))
-		}
-	}
 	acks := f.acks
-	f.pending = nil
 	acks.add()
 	return batch, func(_ context.Context, nack error) error {
 		acks.ack(nack)
 		return nil
 	}, nil
+}
+
+func (f *fileInput) read(ctx context.Context) (batch service.MessageBatch) {
+	if file := f.current; file.info != nil && !file.isRegular() {
+		defer file.closeOn(ctx)()
+	}
+	var items []proto.Item
+	items, f.ended = f.current.next(ctx, 1)
+	for _, item := range items {
+		if item.Failure != nil {
+			f.fail(ctx, item)
+			continue
+		}
+		msg := service.NewMessage(item.Body)
+		copyMeta(msg, item.Meta, true)
+		if reason, failed := item.Meta[proto.MetaError]; failed {
+			msg.SetError(errors.New(reason))
+		}
+		batch = append(batch, msg)
+	}
+	return batch
+}
+
+// fail hands a bad row to the supervisor, past the engine. Its file waits for it like for any other.
+func (f *fileInput) fail(ctx context.Context, item proto.Item) {
+	acks, s := f.acks, f.gear.session
+	acks.add()
+	f.failing.Add(1)
+	settle := func(refused bool) {
+		defer f.failing.Done()
+		if refused {
+			acks.ack(errRefused)
+		} else {
+			acks.ack(nil)
+		}
+	}
+	s.Count(1, 0)
+	if err := s.Emit(ctx, []proto.Item{item}, nil, func(refused bool) { go settle(refused) }); err != nil {
+		settle(true)
+	}
 }
 
 func (f *fileInput) openNext(ctx context.Context) {
@@ -97,8 +147,14 @@ func (f *fileInput) openNext(ctx context.Context) {
 	}
 	f.current, f.ended = file, file.begin(ctx, 0, 0)
 	f.acks = &ackGroup{open: 1, done: func(nack error) {
-		if nack == nil && f.deleteOnFinish && !file.incomplete {
-			f.remove(path)
+		if nack == nil && f.deleteOnFinish {
+			f.gear.deleteFinished(file)
 		}
 	}}
+}
+
+func (f *fileInput) endCurrent(ctx context.Context) {
+	f.current.end(ctx, f.ended)
+	f.current = nil
+	f.acks.ack(nil)
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,10 +15,16 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	enginecodec "github.com/redpanda-data/benthos/v4/public/service/codec"
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/csvrows"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/paths"
 )
 
 // fileFields are those of the engine's file input.
@@ -30,19 +37,21 @@ func fileFields() []*service.ConfigField {
 
 // fileReader is the config of a file input.
 type fileReader struct {
-	gear           *gear
-	paths          []string
-	deleteOnFinish bool
+	gear *gear
+	// paths is what patterns came to.
+	patterns, paths []string
+	deleteOnFinish  bool
 	// stdin is set for a stdin input, which has no paths field and reads like one file.
 	stdin bool
 	// scanner is nil for plain lines, which we split ourselves.
-	scanner   enginecodec.DeprecatedFallbackCodec
-	form      config.TextForm
+	scanner enginecodec.DeprecatedFallbackCodec
+	// text is set where the scanner is to be spared a byte order mark.
+	text      bool
 	omitEmpty bool
 }
 
 func (g *gear) newFileReader(conf *service.ParsedConfig, fields *yaml.Node, resources *service.Resources) (*fileReader, error) {
-	f := &fileReader{gear: g, form: config.TextFormOf(fields), omitEmpty: config.OmitsEmpty(fields)}
+	f := &fileReader{gear: g, text: config.ReadsText(fields), omitEmpty: config.OmitsEmpty(fields)}
 	var err error
 	if f.stdin = !conf.Contains("paths"); f.stdin {
 		f.paths = []string{"stdin"}
@@ -56,15 +65,15 @@ func (g *gear) newFileReader(conf *service.ParsedConfig, fields *yaml.Node, reso
 }
 
 func (f *fileReader) findFiles(conf *service.ParsedConfig, resources *service.Resources) error {
-	patterns, err := conf.FieldStringList("paths")
-	if err != nil {
+	var err error
+	if f.patterns, err = conf.FieldStringList("paths"); err != nil {
 		return err
 	}
-	if f.paths, err = service.Globs(resources.FS(), patterns...); err != nil {
+	if f.paths, err = service.Globs(resources.FS(), f.patterns...); err != nil {
 		return err
 	}
 	if len(f.paths) == 0 {
-		resources.Logger().Warnf("no file matches %q", patterns)
+		resources.Logger().Warnf("no file matches %q", f.patterns)
 	}
 	f.deleteOnFinish, err = conf.FieldBool("delete_on_finish")
 	return err
@@ -75,8 +84,11 @@ type openFile struct {
 	*fileReader
 	path string
 	file *os.File
+	// info is nil for stdin.
 	info os.FileInfo
 	meta map[string]string
+	// lastMeta is the last record's, which the next shares if it is the same.
+	lastMeta map[string]string
 
 	lines   *codec.Reader
 	records enginecodec.DeprecatedFallbackStream
@@ -86,11 +98,16 @@ type openFile struct {
 	count int64
 	// incomplete is set once any of the file has been passed over.
 	incomplete bool
+	// asRead is the file as it was when the reading ended.
+	asRead os.FileInfo
 }
 
 func (f *fileReader) open(path string) (*openFile, error) {
 	if f.stdin {
 		return &openFile{fileReader: f, path: path, file: os.Stdin}, nil
+	}
+	if paths.IsStdin(path) {
+		return f.openStdin(path)
 	}
 	file, err := os.Open(path)
 	if err != nil {
@@ -106,6 +123,20 @@ func (f *fileReader) open(path string) (*openFile, error) {
 	}}, nil
 }
 
+func (f *fileReader) openStdin(path string) (*openFile, error) {
+	if f.gear.plan.Stdin != engine.StdinRaw || !slices.Contains(f.patterns, path) {
+		return nil, errors.New("it is a name for stdin, which the input was not started with\nhint: put /dev/stdin itself in paths")
+	}
+	return &openFile{fileReader: f, path: path, file: os.Stdin, meta: map[string]string{"path": path}}, nil
+}
+
+func (o *openFile) isRegular() bool { return o.info != nil && o.info.Mode().IsRegular() }
+
+// closeOn closes the file when ctx ends, as nothing else wakes a read from a named pipe.
+func (o *openFile) closeOn(ctx context.Context) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { _ = o.file.Close() })
+}
+
 // begin starts reading after count lines or records, which for lines end at offset.
 func (o *openFile) begin(ctx context.Context, offset, count int64) error {
 	if o.scanner == nil {
@@ -117,7 +148,10 @@ func (o *openFile) begin(ctx context.Context, offset, count int64) error {
 		_, err := o.file.Seek(offset, io.SeekStart)
 		return err
 	}
-	source := tidied(o.file, o.form)
+	var source io.Reader = o.file
+	if o.text {
+		source = transform.NewReader(source, unicode.BOMOverride(encoding.Nop.NewDecoder()))
+	}
 	details := service.NewScannerSourceDetails()
 	details.SetName(o.path)
 	var err error
@@ -135,14 +169,14 @@ func (o *openFile) offset() int64 {
 	return o.base + o.lines.Offset()
 }
 
-// next returns up to limit lines, as many as can be had without waiting, or one
-// batch of a scanner's records. It may return messages along with an error.
-func (o *openFile) next(ctx context.Context, limit int) (messages []proto.Message, err error) {
+// next returns up to limit lines, as many as can be had without waiting, or whole batches of a
+// scanner's records. An item has no port yet, unless it has failed. Items may come along with an error.
+func (o *openFile) next(ctx context.Context, limit int) (items []proto.Item, err error) {
+	items = make([]proto.Item, 0, min(limit, 1024))
 	if o.lines == nil {
-		return o.nextRecords(ctx)
+		return o.nextRecords(ctx, items, limit)
 	}
-	messages = make([]proto.Message, 0, min(limit, 1024))
-	for size := 0; len(messages) < limit && size < proto.BatchBytes && (len(messages) == 0 || o.lines.Ready()); {
+	for size := 0; len(items) < limit && size < proto.BatchBytes && (len(items) == 0 || o.lines.Ready()); {
 		line, err := o.lines.Next()
 		var tooLarge *codec.TooLargeError
 		if errors.As(err, &tooLarge) {
@@ -150,33 +184,61 @@ func (o *openFile) next(ctx context.Context, limit int) (messages []proto.Messag
 			o.passOver(fmt.Errorf("line %d was skipped: it is longer than the limit of %d bytes\nhint: raise --max-message", o.count, tooLarge.Limit))
 			continue
 		} else if err != nil {
-			return messages, err
+			return items, err
 		}
 		if o.count++; len(line) > 0 || !o.omitEmpty {
-			messages, size = append(messages, proto.Message{Body: line, Meta: o.meta}), size+len(line)
+			items, size = append(items, proto.Item{Message: proto.Message{Body: line, Meta: o.meta}}), size+len(line)
 		}
 	}
-	return messages, nil
+	return items, nil
 }
 
-func (o *openFile) nextRecords(ctx context.Context) (messages []proto.Message, err error) {
-	batch, ack, err := o.records.NextBatch(ctx)
-	if err != nil {
-		return nil, err
-	}
-	o.count++
-	for _, msg := range batch {
-		m := proto.Message{Meta: metaOf(msg, identity{}, nil)}
-		maps.Copy(m.Meta, o.meta)
-		m.Body, _ = msg.AsBytes()
-		if err := m.CheckSize(m.Size(), o.gear.maxMessage()); err != nil {
-			o.passOver(fmt.Errorf("record %d was skipped: %w", o.count, err))
-		} else {
-			messages = append(messages, m)
+func (o *openFile) nextRecords(ctx context.Context, items []proto.Item, limit int) ([]proto.Item, error) {
+	for size, more := 0, true; more; more = o.isRegular() && len(items) < limit && size < proto.BatchBytes {
+		batch, ack, err := o.records.NextBatch(ctx)
+		if row, ok := errors.AsType[*csvrows.Error](err); ok && row.Skipped {
+			o.count++
+			o.passOver(fmt.Errorf("skipped %w", err))
+			continue
+		} else if err != nil {
+			return items, err
+		}
+		o.count++
+		for _, msg := range batch {
+			item := o.itemOf(msg)
+			itemSize := item.Size()
+			if err := item.CheckSize(itemSize, o.gear.maxMessage()); err != nil {
+				o.passOver(fmt.Errorf("record %d was skipped: %w", o.count, err))
+			} else {
+				items, size = append(items, item), size+itemSize
+			}
+		}
+		if err := ack(ctx, nil); err != nil {
+			return items, err
 		}
 	}
-	return messages, ack(ctx, nil)
+	return items, nil
 }
+
+func (o *openFile) itemOf(msg *service.Message) (item proto.Item) {
+	meta := metaOf(msg, identity{}, nil)
+	maps.Copy(meta, o.meta)
+	if err := msg.GetError(); err != nil {
+		reason := aboutFile(o.path, err)
+		meta[proto.MetaError] = reason
+		if errors.As(err, new(unreadRow)) {
+			item.Port, item.Failure = proto.PortError, &proto.Failure{Reason: proto.Text(reason), At: proto.Text(reason)}
+		}
+	}
+	if !maps.Equal(meta, o.lastMeta) {
+		o.lastMeta = meta
+	}
+	item.Meta = o.lastMeta
+	item.Body, _ = msg.AsBytes()
+	return item
+}
+
+func aboutFile(path string, err error) string { return fmt.Sprintf("file %q: %v", path, err) }
 
 // passOver reports that some of the file will not be read.
 func (o *openFile) passOver(err error) {
@@ -189,12 +251,16 @@ func (g *gear) reportUnread(path string, err error) {
 	if errors.As(err, &pathErr) {
 		err = fmt.Errorf("cannot %s it: %w", pathErr.Op, pathErr.Err)
 	}
-	g.session.Post(&proto.Fault{Text: proto.Text(fmt.Sprintf("file %q: %v", path, err))})
+	g.session.Post(&proto.Fault{Text: proto.Text(aboutFile(path, err))})
 }
 
 // end takes the error that ended the reading, and closes the file.
 func (o *openFile) end(ctx context.Context, err error) {
-	if !errors.Is(err, io.EOF) && ctx.Err() == nil {
+	switch {
+	case errors.Is(err, io.EOF):
+	case ctx.Err() != nil:
+		o.incomplete = true
+	default:
 		if before, _, quotes := strings.Cut(err.Error(), " '"); quotes && !errors.As(err, new(*os.PathError)) {
 			err = errors.New(before) // What a scanner quotes is a piece of the file.
 		}
@@ -203,13 +269,8 @@ func (o *openFile) end(ctx context.Context, err error) {
 	if o.records != nil {
 		_ = o.records.Close(ctx)
 	}
-	if !o.stdin {
+	if o.info != nil {
+		o.asRead, _ = o.file.Stat() // Without it the file is not deleted.
 		_ = o.file.Close()
-	}
-}
-
-func (f *fileReader) remove(path string) {
-	if err := os.Remove(path); err != nil {
-		f.gear.log.out.Error().Err(err).Msg("cannot delete a finished file")
 	}
 }

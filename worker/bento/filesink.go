@@ -2,31 +2,36 @@ package bento
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
-	"strconv"
 	"syscall"
 	"time"
 
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/paths"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
 
 // keptSinkStart is where in its file the gear began to write.
 const keptSinkStart = "file_output_start"
 
+// sinkStart is the size that a file had before the gear wrote to it.
+type sinkStart struct {
+	Inode uint64
+	Size  int64
+}
+
 // fileSink is the file output, for a fixed path and lines, with one write for each batch.
 type fileSink struct {
-	path    string
 	session *session.Session
-	file    *os.File
+	target  paths.Appender
 	buf     []byte
 	// sent counts the lines that it has written.
-	sent *series
-	// start is the size that the file had before this gear wrote to it, or -1 until that is known.
-	start int64
+	sent  *series
+	start sinkStart
 
 	// After a refused write, the batches that were already on their way are refused too, or they would overtake it.
 	refusal        error
@@ -35,10 +40,9 @@ type fileSink struct {
 }
 
 func newFileSink(path string, s *session.Session, sent *series) *fileSink {
-	sink := &fileSink{path: filepath.Clean(path), session: s, sent: sent, start: -1}
-	if start, err := strconv.ParseInt(string(s.Config.Kept[keptSinkStart+sink.path]), 10, 64); err == nil {
-		sink.start = start
-	}
+	sink := &fileSink{session: s, sent: sent}
+	sink.target = paths.Appender{Path: filepath.Clean(path), Opened: sink.opened}
+	_ = json.Unmarshal(s.Config.Kept[keptSinkStart+sink.target.Path], &sink.start) // There may be none.
 	return sink
 }
 
@@ -81,41 +85,31 @@ func (f *fileSink) write(answers []proto.Answer) {
 }
 
 func (f *fileSink) flush() error {
-	if f.file == nil {
-		if err := f.open(); err != nil {
-			return err
-		}
+	file, err := f.target.File()
+	if err != nil {
+		return err
 	}
-	err := locked(f.file, syscall.LOCK_SH, func() error {
-		_, err := f.file.Write(f.buf)
+	err = locked(file, syscall.LOCK_SH, func() error {
+		_, err := file.Write(f.buf)
 		return err
 	})
 	if err != nil {
-		_ = f.file.Close() // Opening it again mends what the write may have left.
-		f.file = nil
+		_ = f.target.Close() // Opening it again mends what the write may have left.
 	}
 	return err
 }
 
-func (f *fileSink) open() error {
-	if err := os.MkdirAll(filepath.Dir(f.path), 0o777); err != nil {
-		return err
+// opened mends a file that the gear has written to before, and notes the start of any other.
+func (f *fileSink) opened(file *os.File, info os.FileInfo) error {
+	if !info.Mode().IsRegular() {
+		return nil
 	}
-	file, err := os.OpenFile(f.path, os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o666)
-	if err != nil {
-		return err
+	now := sinkStart{Inode: info.Sys().(*syscall.Stat_t).Ino, Size: info.Size()}
+	if now.Inode == f.start.Inode && now.Size >= f.start.Size {
+		return locked(file, syscall.LOCK_EX, func() error { return cutTornLine(file, f.start.Size) })
 	}
-	info, err := file.Stat()
-	if err == nil && f.start < 0 {
-		f.start = info.Size()
-		f.session.Keep(keptSinkStart+f.path, strconv.AppendInt(nil, f.start, 10))
-	} else if err == nil && info.Mode().IsRegular() {
-		err = locked(file, syscall.LOCK_EX, func() error { return cutTornLine(file, f.start) })
-	}
-	if err != nil {
-		return errors.Join(err, file.Close())
-	}
-	f.file = file
+	f.start = now
+	f.session.Keep(keptSinkStart+f.target.Path, mustJSON(now))
 	return nil
 }
 

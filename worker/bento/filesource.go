@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 
 	"github.com/gearbox-project/gearbox/proto"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 )
 
 // What a file source has the supervisor keep for its next worker.
@@ -55,7 +54,7 @@ func (o *openFile) continues(at cursor) bool {
 		(size > at.Print.Size || now.Modified == at.Print.Modified)
 }
 
-// emitFiles is the file input at the top of a config. Its records go to the
+// emitFiles is the file or csv input at the top of a config. Its records go to the
 // supervisor at once, with a cursor, and come back for processing; so a crash
 // neither loses nor repeats one, and a record that causes it can be blamed.
 func (g *gear) emitFiles() {
@@ -93,9 +92,8 @@ func (g *gear) emitFile(ctx context.Context, at cursor) bool {
 		g.reportUnread(path, err)
 		return true
 	}
-	// Nothing else wakes a read from a named pipe.
-	defer context.AfterFunc(ctx, func() { _ = file.file.Close() })()
-	regular := file.info.Mode().IsRegular()
+	defer file.closeOn(ctx)()
+	regular := file.isRegular()
 	if at.Count > 0 && (!regular || !file.continues(at)) {
 		g.log.out.Warn().Str("file", path).Msg("the file has changed since the last worker read it; starting it over")
 		at = cursor{Index: at.Index}
@@ -105,26 +103,17 @@ func (g *gear) emitFile(ctx context.Context, at cursor) bool {
 	}
 
 	port := proto.PortSelf
-	if g.plan.DirectPort != "" && len(g.ownChain.processors) == 0 && !config.PassesBadRecords(g.plan.FileFields) {
+	if g.plan.DirectPort != "" && len(g.ownChain.processors) == 0 {
 		port = g.plan.DirectPort // There is nothing to come back for.
 	}
 	var refused atomic.Bool
-	var items []proto.Item
 	for err = file.begin(ctx, at.Offset, at.Count); err == nil; {
 		var credit int
-		var messages []proto.Message
+		var items []proto.Item
 		if credit, err = s.Credit(ctx); err == nil {
-			messages, err = file.next(ctx, credit)
+			items, err = file.next(ctx, credit)
 		}
-		items = items[:0]
-		for _, m := range messages {
-			items = append(items, proto.Item{Message: m, Port: port})
-		}
-		if port != proto.PortSelf {
-			s.Count(len(items), 0)
-			g.standIns.received.Incr(int64(len(items)))
-			g.standIns.sent.Incr(int64(len(items)))
-		}
+		g.address(items, port)
 		at.Offset, at.Count, at.Incomplete = file.offset(), file.count, file.incomplete || refused.Load()
 		_ = s.Emit(context.Background(), items, map[string][]byte{keptCursor: mustJSON(at)}, func(some bool) {
 			refused.CompareAndSwap(false, some)
@@ -135,11 +124,33 @@ func (g *gear) emitFile(ctx context.Context, at cursor) bool {
 	if ctx.Err() != nil {
 		return false
 	}
-	if g.files.deleteOnFinish && s.AwaitSettled(context.Background()) == nil && !file.incomplete && !refused.Load() {
+	if g.files.deleteOnFinish && s.AwaitSettled(context.Background()) == nil && !refused.Load() {
 		s.Keep(keptCursor, mustJSON(cursor{Index: at.Index + 1}))
-		g.files.remove(path)
+		g.deleteFinished(file)
 	}
 	return true
+}
+
+// address sends a file's records to port, and counts those that will not come back to be counted.
+func (g *gear) address(items []proto.Item, port string) {
+	var sent, failed int
+	for i := range items {
+		item := &items[i]
+		switch {
+		case item.Failure != nil:
+			failed++
+		case port == proto.PortSelf || item.Meta[proto.MetaError] != "":
+			item.Port = proto.PortSelf
+		default:
+			item.Port = port
+			sent++
+		}
+	}
+	if sent+failed > 0 {
+		g.session.Count(sent+failed, 0)
+		g.standIns.received.Incr(int64(sent + failed))
+		g.standIns.sent.Incr(int64(sent))
+	}
 }
 
 func mustJSON(v any) []byte {

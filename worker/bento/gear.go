@@ -47,7 +47,6 @@ type gear struct {
 	routes      *routes
 	connections *connections
 	dynamics    *dynamics
-	csv         csvFiles
 	// bridge is nil unless the gear names an engine binary.
 	bridge *bridge
 	// ports holds the deliveries for each port that a plugin in the config reads.
@@ -74,6 +73,7 @@ type gear struct {
 	retries retryMemory
 	// partsEnded counts towards plan.OwnParts.
 	partsEnded atomic.Int64
+	deletions  deletions
 }
 
 func newGear(plan *config.Plan, onError scenario.OnError, blobl *bloblang.Environment, log *engineLog) *gear {
@@ -113,13 +113,10 @@ func configuredGear(s *session.Session) (*gear, error) {
 // environment returns the engine's components, with ours added or put in their place.
 func (g *gear) environment() (*service.Environment, error) {
 	env := service.NewEnvironment()
-	if g.session != nil {
-		g.csv = useCSVFiles(env, g.plan)
-	}
 	env.UseBloblangEnvironment(g.bloblang)
 	return env, errors.Join(g.registerHost(env), g.registerInputs(env), g.registerOutputs(env), g.registerGuards(env),
 		g.registerSubprocess(env), registerPolicy(env), g.registerObserver(env), g.log.registerCrash(env), g.bridge.register(env),
-		g.dynamics.register(env), g.registerReplacements(env))
+		g.dynamics.register(env), g.registerReplacements(env), g.registerFileOutput(env))
 }
 
 // build runs the constructors of the stream, and returns once all have succeeded.
@@ -221,6 +218,7 @@ func (g *gear) run() error {
 		g.dynamics.close()
 		g.routes.shutDown()
 		g.bridge.close()
+		g.deleteBuffered(err)
 		s.Flush()
 		g.stopObserving()
 		if s.Working.Err() == nil {

@@ -23,7 +23,7 @@ func (f inputFunc) ReadBatch(ctx context.Context) (service.MessageBatch, service
 }
 
 // registerInputs adds the plugin that reads a port, and replaces the engine's
-// file, stdin and lines with ours, which lose nothing to a long line.
+// file, stdin, lines and csv with ours, which lose nothing to a long or bad record.
 func (g *gear) registerInputs(env *service.Environment) error {
 	portSpec := service.NewConfigSpec().Field(service.NewStringField("name").Default(""))
 	err := errors.Join(
@@ -39,6 +39,7 @@ func (g *gear) registerInputs(env *service.Environment) error {
 		}),
 		env.RegisterBatchInput("file", service.NewConfigSpec().Fields(fileFields()...), g.newFileInput),
 		env.RegisterBatchScannerCreator("lines", linesSpec(), g.newLinesScanner),
+		env.RegisterBatchScannerCreator("csv", csvSpec(), g.newCSVScanner),
 	)
 	stdinSpec := service.NewConfigSpec().Fields(enginecodec.DeprecatedCodecFields("lines")...).Field(service.NewAutoRetryNacksToggleField())
 	return errors.Join(err, env.RegisterBatchInput("stdin", stdinSpec, func(conf *service.ParsedConfig, resources *service.Resources) (service.BatchInput, error) {

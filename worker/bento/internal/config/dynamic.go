@@ -66,7 +66,8 @@ func (p *Plan) planDynamic(c component, sort Sort) {
 	if members := Get(c.fields, string(sort)+"s"); members != nil && members.Kind == yaml.MappingNode {
 		for pair := range slices.Chunk(members.Content, 2) {
 			d.Configured[pair[0].Value] = Clone(pair[1])
-			if sort == Input && hasKind(flatten(find(pair[1], "", ""), inputChildren), "stdin", p.InputPlugin()) {
+			inputs := flatten(find(pair[1], "", ""), inputChildren)
+			if sort == Input && (hasKind(inputs, p.InputPlugin()) || slices.ContainsFunc(inputs, p.readsStdin)) {
 				d.Fixed = append(d.Fixed, pair[0].Value)
 			}
 		}
@@ -187,7 +188,7 @@ func (g Gear) Posted(sort Sort, member, gearConfig *yaml.Node) (trial *yaml.Node
 	for _, c := range slices.Concat(all.inputs, all.outputs, all.processors) {
 		line := "line " + strconv.Itoa(c.node.Line)
 		switch {
-		case c.kind == "stdin":
+		case g.readsStdin(c):
 			return nil, fmt.Errorf("%s: the supervisor owns stdin, so a posted input cannot read it\nhint: put the stdin input in the scenario", line)
 		case c.kind == g.InputPlugin():
 			return nil, fmt.Errorf("%s: a posted input cannot read a port\nhint: leave it out: a gear reads its ports anyway", line)
@@ -220,9 +221,9 @@ func forgetLines(node *yaml.Node) {
 	}
 }
 
-// PlainFiles returns the path patterns of a member that is a file input and nothing more.
+// PlainFiles returns the path patterns of a member that is a file or csv input and nothing more.
 func PlainFiles(member *yaml.Node) (patterns []string) {
-	if c := componentAt(member, ""); c.kind == "file" && len(items(member, "processors")) == 0 {
+	if c := componentAt(member, ""); (c.kind == "file" || c.kind == "csv") && len(items(member, "processors")) == 0 {
 		for _, pattern := range items(c.fields, "paths") {
 			patterns = append(patterns, pattern.Value)
 		}

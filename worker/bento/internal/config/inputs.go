@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -22,7 +21,7 @@ type Server struct {
 
 func (p *Plan) planInputs() {
 	top := componentAt(Get(p.root, "input"), "input")
-	p.File = top.kind == "file" && !readsMultipart(top.fields) && p.scansItself(top.fields)
+	p.File = top.kind == "file" && !readsBatches(top.fields) && p.scansItself(top.fields) && !p.readsStdin(top)
 	plainStdin := top.kind == "stdin" && ReadsLines(top.fields)
 	p.OmitBlankStdin = plainStdin && OmitsEmpty(top.fields)
 	p.FileFields = top.fields
@@ -41,10 +40,8 @@ func (p *Plan) planInputs() {
 			p.EnginePorts = append(p.EnginePorts, p.PortName(Text(c.fields, "name"), p.Inputs, proto.PortIn))
 		case "stdin":
 			p.planStdin(c)
-		case "file":
-			if len(items(c.fields, "paths")) == 0 {
-				p.fail(c.path, "the file input has no paths", "name the files to read, as in paths: [orders.jsonl]")
-			}
+		case "file", "csv":
+			p.planFiles(c)
 		case "http_server":
 			p.planServedInput(c)
 		case "dynamic":
@@ -78,11 +75,24 @@ func (p *Plan) inTurn(c component) bool {
 	})
 }
 
+func (p *Plan) planFiles(c component) {
+	switch {
+	case len(items(c.fields, "paths")) == 0:
+		p.fail(c.path, "the file input has no paths", "name the files to read, as in paths: [orders.jsonl]")
+	case !p.readsStdin(c):
+	case c.kind == "file" && p.scansItself(c.fields):
+		p.planStdin(c)
+	default:
+		p.fail(c.path, "the engine binary would run this input, and it cannot read stdin", "name a file, or use a scanner and fields that are built in")
+	}
+}
+
 func (p *Plan) planStdin(c component) {
 	if p.Stdin != engine.NoStdin {
 		p.fail(c.path, "stdin is read twice", "keep one stdin input")
 	}
-	if p.Stdin = engine.StdinRaw; !ReadsLines(c.fields) || p.inTurn(c) {
+	p.Stdin = engine.StdinRaw
+	if c.kind != "stdin" || !ReadsLines(c.fields) || p.inTurn(c) {
 		return
 	}
 	if p.Stdin = engine.StdinLines; p.EngineInput {
@@ -102,42 +112,14 @@ func ReadsLines(fields *yaml.Node) bool {
 // OmitsEmpty reports whether an input's fields ask to leave out blank lines.
 func OmitsEmpty(fields *yaml.Node) bool { return flag(fields, "scanner", "lines", "omit_empty") }
 
-// PassesBadRecords reports whether an input's scanner marks what it cannot read as failed, and goes on.
-func PassesBadRecords(fields *yaml.Node) bool {
-	return flag(fields, "scanner", "csv", "continue_on_error") || strings.Contains(Text(fields, "codec"), "csv-safe")
+// ReadsText reports whether an input's scanner takes text, and yet does not know a byte order mark.
+func ReadsText(fields *yaml.Node) bool {
+	return slices.Contains([]string{"json_array", "json_documents", "re_match"}, componentAt(Get(fields, "scanner"), "").kind)
 }
 
-// TextForm is the sort of text that an input reads. The zero value is any bytes.
-type TextForm struct {
-	// Text has no use for a leading BOM.
-	Text, CSV, LazyQuotes bool
-}
-
-// TextFormOf returns what the scanner in an input's fields takes.
-func TextFormOf(fields *yaml.Node) TextForm {
-	kind := cmp.Or(Text(fields, "codec"), componentAt(Get(fields, "scanner"), "").kind)
-	csv := kind == "csv" || kind == "csv-safe"
-	return TextForm{
-		Text: csv || slices.Contains([]string{"json_array", "json_documents", "re_match"}, kind),
-		CSV:  csv, LazyQuotes: flag(fields, "scanner", "csv", "lazy_quotes"),
-	}
-}
-
-// CSVFiles returns the path patterns of every csv input, each with its form.
-func (p *Plan) CSVFiles() map[string]TextForm {
-	forms := map[string]TextForm{}
-	for _, c := range p.all.inputs {
-		for _, pattern := range items(c.fields, "paths") {
-			if c.kind == "csv" {
-				forms[pattern.Value] = TextForm{Text: true, CSV: true, LazyQuotes: flag(c.fields, "lazy_quotes")}
-			}
-		}
-	}
-	return forms
-}
-
-func readsMultipart(fields *yaml.Node) bool {
-	return path.Base(Text(fields, "codec")) == "multipart"
+// readsBatches reports whether an input's records must reach its processors together.
+func readsBatches(fields *yaml.Node) bool {
+	return path.Base(Text(fields, "codec")) == "multipart" || number(fields, "scanner", "csv", CSVInput, "batch_count") > 1
 }
 
 func (p *Plan) planServedInput(c component) {
@@ -193,6 +175,9 @@ func (p *Plan) Files(kinds ...string) map[string][]string {
 			continue
 		}
 		field := c.path + "." + c.kind + ".paths"
+		if p.csvInputs[c.path] {
+			field = c.path + ".csv.paths"
+		}
 		for _, pattern := range items(c.fields, "paths") {
 			files[field] = append(files[field], pattern.Value)
 		}

@@ -23,6 +23,8 @@ type Gear struct {
 	Inputs, Outputs []string
 	// Delegates is set where the gear names an engine binary.
 	Delegates bool
+	// Dir is where its relative paths start, if that is not the working directory.
+	Dir string
 }
 
 // InputPlugin returns the name of the input that reads the gear's ports.
@@ -66,7 +68,7 @@ type Plan struct {
 	// Dynamics are the dynamic inputs and outputs.
 	Dynamics []*Dynamic
 
-	// File is set where the input is a file input and nothing more. The worker reads it itself.
+	// File is set where the input is a file or csv input and nothing more. The worker reads it itself.
 	File       bool
 	FileFields *yaml.Node
 	// InputProcessors and PipelineProcessors are the lists that the worker runs itself.
@@ -87,6 +89,8 @@ type Plan struct {
 	root *yaml.Node
 	all  components
 	dry  bool
+	// csvInputs holds the paths of the file inputs that the user wrote as csv.
+	csvInputs map[string]bool
 	// ownOutputs holds the paths of the outputs that lead out of the scenario.
 	ownOutputs map[string]bool
 	// exemptResources holds the labels of the output resources that may get failed messages.
@@ -170,7 +174,9 @@ func Tidy(user *yaml.Node) *yaml.Node {
 
 // New plans a tidy config. It takes over root.
 func New(root *yaml.Node, gear Gear) *Plan {
-	p := &Plan{Gear: gear, root: root, all: survey(root), Threads: max(1, number(root, "pipeline", "threads"))}
+	p := &Plan{Gear: gear, root: root, Threads: max(1, number(root, "pipeline", "threads"))}
+	p.respell()
+	p.all = survey(root)
 	if threads := Get(root, "pipeline", "threads"); threads != nil && threads.Decode(new(int)) != nil {
 		p.fail("pipeline.threads", "pipeline.threads is not a whole number", "write one, or -1 for a thread on each core")
 	}
@@ -236,6 +242,8 @@ func (p *Plan) planOutputs() {
 			p.Stdout = true
 		case p.OutputPlugin():
 			p.checkPort(c, "output", append(slices.Clone(p.Outputs), proto.PortError))
+		case "file":
+			p.Stdout = p.Stdout || mayNameStdout(c)
 		case "sync_response":
 			p.Awaited = true
 		case "http_client":

@@ -1,0 +1,59 @@
+package bento
+
+import (
+	"context"
+	"os"
+	"sync"
+)
+
+// deletions holds the finished files whose records may still be in a memory buffer.
+type deletions struct {
+	mu    sync.Mutex
+	files []finishedFile
+}
+
+// finishedFile is a file as it was when it had been read to its end.
+type finishedFile struct {
+	path string
+	info os.FileInfo
+}
+
+// deleteFinished is delete_on_finish, for a file whose records have all been acknowledged.
+func (g *gear) deleteFinished(file *openFile) {
+	finished := finishedFile{path: file.path, info: file.asRead}
+	switch {
+	case file.incomplete || file.asRead == nil:
+	case g.plan.Buffer == "memory":
+		g.deletions.mu.Lock()
+		defer g.deletions.mu.Unlock()
+		g.deletions.files = append(g.deletions.files, finished)
+	default:
+		g.deleteUnchanged(finished)
+	}
+}
+
+// deleteBuffered takes the error that ended the stream. Only a clean end shows that a memory buffer is empty.
+func (g *gear) deleteBuffered(ended error) {
+	g.deletions.mu.Lock()
+	defer g.deletions.mu.Unlock()
+	if ended != nil || len(g.deletions.files) == 0 || g.session.AwaitSettled(context.Background()) != nil {
+		return
+	}
+	for _, file := range g.deletions.files {
+		g.deleteUnchanged(file)
+	}
+}
+
+func (g *gear) deleteUnchanged(file finishedFile) {
+	now, err := os.Stat(file.path)
+	if err == nil && (!os.SameFile(now, file.info) || now.Size() != file.info.Size() || !now.ModTime().Equal(file.info.ModTime())) {
+		g.log.out.Warn().Str("file", file.path).Msg("the file has changed since it was read to its end, so it is not deleted")
+		return
+	}
+	if err == nil {
+		err = os.Remove(file.path)
+	}
+	if err != nil {
+		g.log.out.Error().Err(err).Msg("cannot delete a finished file")
+	}
+}
