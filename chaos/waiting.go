@@ -49,6 +49,13 @@ var waiting = []gap{
 		},
 	},
 	{
+		"a gear that reads a file and batches or windows, with a small max_in_flight", promise.Stalled,
+		"the file's records and the gear's outputs wait for the same credit",
+		func(s shape.Shape) bool {
+			return s.Has(shape.Files) && !s.Has(shape.Unsupervised) && s.GearHas(0, shape.LittleCredit) && s.GearHas(0, shape.Batches|shape.Windows)
+		},
+	},
+	{
 		"an output that is down for longer than its gear's timeout", promise.Unreported,
 		"a gear that retries a write counts as healthy",
 		func(s shape.Shape) bool { return s.Fault == "outage" },

@@ -116,7 +116,7 @@ var tunings = []part{
 	{weight: 10},
 	{name: "replicas", weight: 2, traits: Replicated, yaml: `replicas: 2`},
 	{name: "replicas, any order", traits: Replicated, yaml: `replicas: 3, order: any`},
-	{name: "small window", yaml: `max_in_flight: 2`},
+	{name: "max_in_flight", traits: LittleCredit, yaml: `max_in_flight: 2`},
 	{name: "threads", resources: `threads: 3`},
 }
 

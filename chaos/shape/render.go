@@ -51,9 +51,9 @@ func list(items ...string) string {
 // supervise makes a limit short only where the run has to reach it, so that a slow machine reaches no other.
 func (s Shape) supervise(gear, revision int) string {
 	g := s.Gears[gear]
-	timeout, retryFor, env := "1h", "200ms", ""
-	if s.hasShortTimeout(gear) {
-		timeout = "1s"
+	timeouts, retryFor, env := "timeout: 1h", "200ms", ""
+	if s.Has(Freezes) && g.Victim || s.Fault == "outage" && gear == s.Last() {
+		timeouts = "timeout: 1s, start_timeout: 10s"
 	}
 	if s.Has(RefusesAWhile) {
 		retryFor = "1h"
@@ -61,11 +61,7 @@ func (s Shape) supervise(gear, revision int) string {
 	if g.Victim && revision > 0 {
 		env = fmt.Sprintf("env: {REVISION: %d}", revision)
 	}
-	return list("timeout: "+timeout, "retry_for: "+retryFor, find(policies, s.OnError).yaml, find(tunings, g.Tuning).yaml, env)
-}
-
-func (s Shape) hasShortTimeout(gear int) bool {
-	return s.Has(Freezes) && gear == s.Victim() || s.Fault == "outage" && gear == s.Last()
+	return list(timeouts, "retry_for: "+retryFor, find(policies, s.OnError).yaml, find(tunings, g.Tuning).yaml, env)
 }
 
 // section is a bento config in the making.

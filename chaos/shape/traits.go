@@ -54,6 +54,8 @@ const (
 	AtSink
 	Guaranteed
 	Replicated
+	// LittleCredit lets a worker hold fewer messages than a batch has.
+	LittleCredit
 
 	// OwnWrite writes at least once.
 	OwnWrite
