@@ -56,6 +56,13 @@ var waiting = []gap{
 		},
 	},
 	{
+		"a message that fails behind a memory buffer, with on_error: retry", promise.Stalled,
+		"the buffer acknowledges each retry, so retry_for starts afresh for ever",
+		func(s shape.Shape) bool { return s.OnError == "retry" && s.GearHas(s.Poisoned(), shape.AcksEarly) },
+	},
+	{"a later gear rejects what a batching or windowing source gear sent", promise.Stalled, resentForEver, rejectsIntoABatch},
+	{"the same", promise.Repeated, resentForEver, rejectsIntoABatch},
+	{
 		"an output that is down for longer than its gear's timeout", promise.Unreported,
 		"a gear that retries a write counts as healthy",
 		func(s shape.Shape) bool { return s.Fault == "outage" },
@@ -65,6 +72,13 @@ var waiting = []gap{
 		"a drain exits 0 even before the end of the files",
 		func(s shape.Shape) bool { return s.Fault == "drain" && s.Has(shape.Files) },
 	},
+}
+
+const resentForEver = "the engine's input sends the whole batch again, for ever"
+
+func rejectsIntoABatch(s shape.Shape) bool {
+	return s.OnError == "reject" && (s.Poisoned() > 0 || s.Has(shape.RefusesForGood) && s.Last() > 0) &&
+		s.Has(shape.Unsupervised) && !s.Has(shape.Posted) && s.GearHas(0, shape.Batches|shape.Windows)
 }
 
 // excuse returns the index of the entry that excuses a breach, or -1.

@@ -192,7 +192,8 @@ func (c *checker) checkExits() {
 			if undone := c.undone(i); undone != "" {
 				c.report(FalseSuccess, "run %d: %s", i+1, undone)
 			}
-		case run.Exit == exitFailures && (len(c.seen.Letters) > 0 || c.OnError == Reject && slices.ContainsFunc(c.Messages, Message.canFail)):
+		case run.Exit == exitFailures && len(c.seen.Letters)+c.seen.Replayed > 0:
+		case run.Exit == exitFailures && c.OnError == Reject && slices.ContainsFunc(c.Messages, Message.canFail):
 		case run.Exit == exitUnfinished && run.End == Drained && c.Job:
 		default:
 			c.report(FalseFailure, "run %d exited %d", i+1, run.Exit)

@@ -95,6 +95,8 @@ type Observation struct {
 	Destinations map[string][]Line
 	// Letters and ErrorPort hold payloads.
 	Letters, ErrorPort []string
+	// Replayed counts the dead letters that were replayed between the runs.
+	Replayed int
 	// Withheld are the ids that were never offered. TurnedAway are those whose caller got an error.
 	Withheld, TurnedAway map[int]bool
 	Log                  string

@@ -189,5 +189,6 @@ var faults = []part{
 	{name: "refuse a while", weight: 2, traits: RefusesAWhile, needs: Refusable},
 	{name: "refuse for good", weight: 3, traits: RefusesForGood, needs: Refusable, shuns: RetriesForEver},
 	{name: "outage", traits: Timed | RefusesAWhile, needs: Refusable, shuns: Shares},
+	{name: "replay", weight: 4, traits: Replays, needs: Stdin},
 	{name: "flood", traits: Timed, needs: Stdin | Gate, shuns: Command | Guaranteed | Splits},
 }

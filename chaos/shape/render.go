@@ -18,11 +18,14 @@ const (
 // GearName is the name of a gear in the scenario.
 func GearName(gear int) string { return "g" + strconv.Itoa(gear) }
 
-// Scenario returns the scenario's file. Each revision differs from the others in the victim's environment alone.
+// Scenario returns the scenario's file. A revision after 0 changes the victim's environment, and mends the step for a replay.
 //
 // It takes three variables: LISTEN, the address of its input; SERVER, the URL of the runner's server; and CHAOS,
 // a program that calls programs.ServeIfAsked.
 func (s Shape) Scenario(revision int) string {
+	if revision > 0 {
+		s = s.mended()
+	}
 	var gears, wires strings.Builder
 	for gear, g := range s.Gears {
 		name := GearName(gear)

@@ -72,6 +72,7 @@ func (s Shape) rules() []rule {
 		{s.Has(Timed) && !s.Has(Fed|Gate|RefusesAWhile), "without a gate the run could end before the fault"},
 		{s.Has(Responds) && len(s.Gears) > 1, "only the gear that was called can respond"},
 		{s.Has(RefusesAWhile) && s.Has(TriesAgain) && s.Poison != "", "retry_for cannot be both long and short"},
+		{s.Has(Replays) && (s.Poison == "" || !slices.Contains([]string{"", "dead_letter", "retry"}, s.OnError)), "there would be no dead letters to replay"},
 		{s.Fault == "flood" && s.Poison != "", "a flood has no poison"},
 	}
 }

@@ -49,13 +49,22 @@ func (s Shape) Terms() promise.Terms {
 	// A second that passes on a busy machine looks like a hang.
 	mayFail, vanishing := s.Has(Freezes) || s.Fault == "outage" || s.sharesFailures(), s.vanishing()
 	refuses := s.Has(RefusesForGood) && !s.Has(FallsBack)
+	final := s.mended()
 	for id := range s.Total() {
-		m := s.follow(id)
+		m := final.follow(id)
 		m.MayFail = mayFail || refuses && (RefusedForGood(id) || s.GearHas(s.Last(), Holds))
 		m.MayVanish = id < vanishing
 		terms.Messages = append(terms.Messages, m)
 	}
 	return terms
+}
+
+// mended returns the shape as it is in the end: for a replay, with poison that no message matches.
+func (s Shape) mended() Shape {
+	if s.Has(Replays) {
+		s.PoisonIDs = []int{-1}
+	}
+	return s
 }
 
 // follow takes a message through the steps.
@@ -110,6 +119,7 @@ func (s Shape) mayRepeat() bool {
 		s.Has(RunsAgain) && !s.Has(Fed) ||
 		s.Has(RefusesAWhile|RefusesForGood) && s.Has(Holds|Splits|Copies) ||
 		s.Fault == "outage" ||
+		s.Has(Replays) && s.sharesFailures() ||
 		failsPartly && (s.Has(TriesAgain) || s.OnError == "pass")
 }
 

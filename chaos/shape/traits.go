@@ -86,6 +86,8 @@ const (
 	// RunsAgain ends the supervisor and starts another; KillsSupervisor does so without warning.
 	RunsAgain
 	KillsSupervisor
+	// Replays mends the poisoned step after the run, and has a second run replay the dead letters.
+	Replays
 	// RefusesAWhile and RefusesForGood are faults of the runner's server.
 	RefusesAWhile
 	RefusesForGood

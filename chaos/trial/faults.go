@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -89,11 +90,34 @@ func (t *trial) runAgain() error {
 	return t.start()
 }
 
+func (t *trial) revise() error {
+	return os.WriteFile(t.path(scenarioFile), []byte(t.shape.Scenario(1)), 0o600)
+}
+
 func (t *trial) reload() error {
-	if err := os.WriteFile(t.path(scenarioFile), []byte(t.shape.Scenario(1)), 0o600); err != nil {
+	if err := t.revise(); err != nil {
 		return err
 	}
 	return t.control("reload")
+}
+
+// replay follows a run that has ended. Its stdin is at its end, so the next run has only the dead letters to work on.
+func (t *trial) replay() error {
+	letters, err := t.letters()
+	if err != nil || len(letters) == 0 {
+		return err
+	}
+	t.seen.Replayed = len(letters)
+	if said, err := t.command(t.ctx, "dlq", "replay").CombinedOutput(); err != nil {
+		return fmt.Errorf("dlq replay: %w: %s", err, said)
+	}
+	if err := t.revise(); err != nil {
+		return err
+	}
+	if err := t.runAgain(); err != nil {
+		return err
+	}
+	return t.await(t.current.hasExited)
 }
 
 // control runs a command beside the traffic. The run may end first, so its outcome is not judged.

@@ -102,7 +102,10 @@ func (t *trial) play() error {
 		}
 		t.current.drain()
 	}
-	return t.await(t.current.hasExited)
+	if err := t.await(t.current.hasExited); err != nil || !t.shape.Has(shape.Replays) {
+		return err
+	}
+	return t.replay()
 }
 
 // goOn lets all that was held back for the fault go.
