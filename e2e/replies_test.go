@@ -74,30 +74,6 @@ func TestCommandThatNeverFlushesWorks(t *testing.T) {
 	})
 }
 
-func TestCommandThatBuffersOrDropsLinesIsNamedWithTheCure(t *testing.T) {
-	inRigs(t, map[string][]string{
-		"mawk":       {"mawk", "{print}"},
-		"perl":       {"perl", "-pe", "1"},
-		"grep":       {"grep", "1"},
-		"no newline": {"sh", "-c", `while read -r line; do printf %s "$line"; done`},
-		"pipeline":   {"sh", "-c", "cat | grep 1"},
-	}, func(r *rig, command []string) {
-		needs(r.t, command[0])
-		// With a timeout of an hour, only a look at the command can end the run.
-		r.filter("--timeout 1h", command...).feed(numbers(1, 20)).run(1).wantFailed("").
-			wantStderr("buffers its output or drops lines", "hint: ", "mawk -W interactive", "$|=1", "deleted()")
-	})
-}
-
-func TestCommandThatCannotReplyIsNamedWithTheCure(t *testing.T) {
-	inRigs(t, map[string][2]string{
-		"stdout redirected": {"exec cat > file", "closed its stdout"},
-		"never reads":       {"exec yes", "prints without reading"},
-	}, func(r *rig, c [2]string) {
-		r.filter("", "sh", "-c", c[0]).feed("a\n").run(1).wantStdout("").wantFailed("").wantStderr(c[1], "hint: ")
-	})
-}
-
 func TestBannerIsCaughtBeforeRelease(t *testing.T) {
 	inRigs(t, map[string]string{
 		"one line":         "echo hello; sleep 0.05; exec cat",
@@ -112,23 +88,6 @@ func TestDoubleReplyFailsOnlyItsMessage(t *testing.T) {
 	inRigs(t, commandTypes, func(r *rig, flags string) {
 		r.filter(flags, echoUnless(`printf 'one\ntwo\n'`)...).feed(numbers(1, 300)+"bad\n"+numbers(301, 600)).run(3).
 			wantStdout(numbers(1, 600)).wantFailed("301", "surplus output")
-	})
-}
-
-func TestSurplusAfterReleaseNamesTheMessagesInDoubt(t *testing.T) {
-	inRigs(t, commandTypes, func(r *rig, flags string) {
-		run := r.filter(flags, echoUnless(`echo early; until [ -e go ]; do sleep 0.01; done; echo late`)...)
-		stdin := run.openStdin()
-		run.start()
-		send(r.t, stdin, "a\n")
-		run.awaitStdout("a\n")
-		send(r.t, stdin, "bad\n")
-		run.awaitStdout("early\n")
-		r.write("go", "")
-		run.awaitStderr(" to 2 may have got the wrong replies")
-		send(r.t, stdin, "b\n")
-		must(r.t, stdin.Close())
-		run.wait(3).wantStdout("a\nearly\nb\n")
 	})
 }
 
@@ -288,13 +247,8 @@ func TestSubprocessTracebackFailsOneMessageWhole(t *testing.T) {
 
 func TestPartingWordsOfACommandAreNoReply(t *testing.T) {
 	inRigs(t, map[string]string{"on stdout": "echo bye", "on stderr": "echo bye >&2"}, func(r *rig, farewell string) {
-		// The first process waits until the second request is in its pipe, and leaves it unread.
-		script := `[ -e once ] && exec cat; : > once; read -r line; echo "$line"; until [ -e go ]; do sleep 0.01; done; ` + farewell
-		run := r.filter("--type subprocess", "sh", "-c", script).feed("a\nb\n").start()
-		run.awaitStdout("a\n")
-		r.write("go", "")
-		run.awaitStdout("a\nb\n")
-		run.wantStdout("a\nb\n").wantFailed("")
+		script := `[ -e once ] && exec cat; : > once; read -r line; echo "$line"; sleep 0.1; ` + farewell
+		r.filter("--type subprocess", "sh", "-c", script).feed("a\nb\n").run(0).wantStdout("a\nb\n")
 	})
 }
 

@@ -207,6 +207,10 @@ type Fault struct {
 	// Fatal says that the worker cannot work at all. Otherwise some input was
 	// passed over, and the run counts as having failed messages.
 	Fatal bool `cbor:"fatal,omitempty"`
+	// Lasting, with Fatal, says that no later worker can either, so the run ends.
+	Lasting bool `cbor:"lasting,omitempty"`
+	// Doubted says instead that so many of the answers already given may be wrong.
+	Doubted int `cbor:"doubted,omitempty"`
 	// Hung says instead that it is stuck on work that it was not delivered, and is to be replaced.
 	Hung bool `cbor:"hung,omitempty"`
 }

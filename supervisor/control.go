@@ -66,6 +66,7 @@ func (s *Supervisor) bringUp(ctx context.Context, name string, replace bool) err
 	}
 	if replace {
 		g.retireAll()
+		g.doubted = 0
 	}
 	g.stopped, g.retryAt = false, time.Time{}
 	for _, slot := range g.slots {

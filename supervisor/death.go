@@ -3,10 +3,12 @@ package supervisor
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/internal/link"
+	"github.com/gearbox-project/gearbox/internal/link/command"
 	"github.com/gearbox-project/gearbox/internal/pace"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/proto"
@@ -23,8 +25,8 @@ type cause struct {
 	planned bool
 	// unfit: it cannot work, whatever it is given, so no message is to blame.
 	unfit bool
-	// stillborn: it never ran, though an adapter may have said that it was ready.
-	stillborn bool
+	// hopeless: nor can any later worker, though this one may have said that it was ready.
+	hopeless bool
 }
 
 // kill ends the worker at once. The first cause stands.
@@ -53,6 +55,7 @@ func (w *worker) died(death link.Death) {
 		}
 	}
 	w.tasks.Clear()
+	g.everWorked = g.everWorked || w.answered || w.nextEmit > 0
 
 	why := w.cause
 	if why == nil {
@@ -63,21 +66,21 @@ func (w *worker) died(death link.Death) {
 		why.planned = g.inbox.exhausted()
 		g.sourceEnded(w)
 	}
+	if err := w.cannotWork(death, len(unanswered)); err != nil {
+		why = &cause{unfit: true, hopeless: true, text: err.Error()}
+	} else if w.failedAtTheEnd(death) {
+		g.sup.spoil(fmt.Errorf("gear %q failed at the end of its input: %s", g.name, Death{Exit: death.Exit.String(), Stderr: death.Stderr}.withStderr()))
+	} else if why.planned && w.cause == nil && !death.Exit.Clean() && !g.sup.halted && !w.sentDrain {
+		g.log.Warn().Stringer("exit", death.Exit).Msg("the worker failed as it was finishing")
+	}
 	if why.planned || g.sup.halted {
-		if w.cause == nil && !death.Exit.Clean() && !g.sup.halted && !w.sentDrain {
-			g.log.Warn().Stringer("exit", death.Exit).Msg("the worker failed as it was finishing")
-		}
 		g.requeue(unanswered)
 		return
 	}
 
-	if err := link.CannotRun(w.plan.Command.Name, death); err != nil && w.cause == nil && w.nextEmit == 0 && !g.everWorked {
-		why = &cause{unfit: true, stillborn: true, text: err.Error()}
-	}
 	if w.cause == nil && w.hello == nil && death.Exit.Clean() && w.plan.Type == scenario.Worker {
 		why = w.breach(errors.New("it ended without a hello"))
 	}
-	g.everWorked = g.everWorked || w.answered || w.nextEmit > 0
 
 	record := Death{Time: now, Held: len(unanswered), Cause: why.text, Stderr: death.Stderr, Stacks: death.Stacks}
 	if w.link != nil {
@@ -98,6 +101,25 @@ func (w *worker) died(death link.Death) {
 	g.releaseAnswered()
 }
 
+// cannotWork returns the error for a death which shows that the gear's program will never do its job.
+func (w *worker) cannotWork(death link.Death, unanswered int) error {
+	g, name := w.gear, w.plan.Command.Name
+	if g.everWorked || (w.cause != nil && w.cause.kind != KindSurplus) {
+		return nil
+	}
+	owed := unanswered+len(g.replay)+g.inbox.parcels.Len() > 0
+	if w.plan.isCommand() && owed && !w.sentFinish && death.Exit.Clean() {
+		return command.NeverReads(name, death)
+	}
+	return command.CannotRun(name, death)
+}
+
+// failedAtTheEnd reports whether the worker had answered all that there was, and then
+// failed of its own accord. It may have been flushing, or checking what it had done.
+func (w *worker) failedAtTheEnd(death link.Death) bool {
+	return w.cause == nil && w.ready != nil && !w.ready.Source && !w.slot.standby && w.gear.exhausted() && death.Exit.IsOwnFailure()
+}
+
 // replace decides what follows an unplanned death.
 func (w *worker) replace(why *cause, death Death, life pace.Life) {
 	g, sup := w.gear, w.gear.sup
@@ -105,7 +127,10 @@ func (w *worker) replace(why *cause, death Death, life pace.Life) {
 	switch {
 	case w.slot.standby || w.slot.removed:
 		w.slot.removed, w.slot.failure = true, death.withStderr()
-	case why.unfit && (!g.everReady || why.stillborn || sup.piped):
+	case why.hopeless && !sup.piped && sup.holdsOnlyCopies():
+		g.gone, g.unfit, g.sourceOpen = true, true, false
+		sup.drain(problem)
+	case why.unfit && (!g.everReady || why.hopeless || sup.piped):
 		sup.halt(problem)
 	case why.kind == KindSurplus && sup.piped && !g.everWorked && g.failedInARow >= pace.ConvictionStreak:
 		sup.halt(fmt.Errorf("%w, and so would the rest: %w", ErrMessagesFailed, problem))
@@ -131,6 +156,11 @@ func (w *worker) replace(why *cause, death Death, life pace.Life) {
 				"hint: its stderr above says why; try the command by itself")
 		}
 	}
+}
+
+// holdsOnlyCopies reports whether a halt could lose messages: those of stdin, or of a source that keeps no place to read on from.
+func (s *Supervisor) holdsOnlyCopies() bool {
+	return s.stdin != nil || slices.ContainsFunc(s.gears, func(g *gear) bool { return g.emitting > 0 && len(g.kept) == 0 })
 }
 
 // sourceEnded acts on a worker's word that it has read all there is.
@@ -159,7 +189,9 @@ func (g *gear) turnAway() {
 		return
 	}
 	failure := &Failure{Gear: g.name, Kind: KindGearGone, Reason: "the gear had died, and its restart is never"}
-	if g.leaving {
+	if g.unfit {
+		failure.Reason = "the gear cannot work: " + g.deaths[len(g.deaths)-1].Summary()
+	} else if g.leaving {
 		failure.Reason = "a reload removed the gear, and it had not dealt with the message by the drain timeout"
 	}
 	for _, t := range g.replay {

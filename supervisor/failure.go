@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gearbox-project/gearbox/internal/link/command"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/proto"
 )
@@ -20,6 +21,7 @@ const (
 	KindHung     Kind = "hung"      // The same, by a hang.
 	KindMemory   Kind = "memory"    // The same, by passing a memory limit.
 	KindSurplus  Kind = "surplus"   // The same, by drawing more than one reply from a plain command.
+	KindNoReply  Kind = "no reply"  // A plain command finished with the message, and had not answered it.
 	KindTooLarge Kind = "too large" // The message or its outputs passed the message limit.
 	KindUnwired  Kind = "unwired"   // It left by a port that has no wire.
 	KindLooped   Kind = "looped"    // It went round a cycle of wires too often.
@@ -55,6 +57,8 @@ func (g *gear) failureFrom(f *proto.Failure) *Failure {
 	kind := KindFailed
 	if f.Retry {
 		kind = KindRefused
+	} else if f.At == command.NoReply && g.plan.isCommand() {
+		kind = KindNoReply
 	}
 	return &Failure{Gear: g.name, Kind: kind, At: string(f.At), Reason: string(f.Reason)}
 }
@@ -99,6 +103,8 @@ func (g *gear) fail(p parcel, failure *Failure) {
 	g.failedInARow++
 	policy := g.policy(p.receipt)
 	switch {
+	case g.unfit && policy != scenario.Reject:
+		g.deadLetter(p, failure) // The policy is for bad messages, and nothing is wrong with this one.
 	case g.routesOf(proto.PortError) != nil:
 		g.route(proto.PortError, marked(p, failure))
 	case policy == scenario.Pass && g.plan.traits.PassTo != "":

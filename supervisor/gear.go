@@ -44,6 +44,8 @@ type gear struct {
 	emitting int
 	// stopped is by command. gone is for good: it died, and restart is never.
 	stopped, gone bool
+	// unfit is set if it is gone because it can never work.
+	unfit bool
 	// A reload sets swapping while it replaces the gear's workers, and leaving once it has removed the gear.
 	swapping, leaving bool
 	// everReady and everWorked are set once any worker has been ready, or has answered or emitted.
@@ -55,10 +57,12 @@ type gear struct {
 	counts       Counts
 	meters       meters
 	failedInARow int
-	refusedBy    string
-	movedAt      time.Time
-	startTime    time.Duration
-	deaths       []Death
+	// doubted counts the messages that may have got the wrong replies since it was last restarted or changed.
+	doubted   int
+	refusedBy string
+	movedAt   time.Time
+	startTime time.Duration
+	deaths    []Death
 
 	inRate, outRate rateMeter
 }
@@ -81,6 +85,12 @@ func (g *gear) undeliverable(port string, p parcel, kind Kind, reason string) {
 	g.counts.Failed++
 	p.port = port
 	g.deadLetter(p, &Failure{Gear: g.name, Kind: kind, Reason: reason, output: true})
+}
+
+// doubt records that the answers to n messages, which have gone on, may be wrong.
+func (g *gear) doubt(n int) {
+	g.doubted += n
+	g.sup.failed += n
 }
 
 func unwiredReason(gear, port string) string {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/internal/link"
+	"github.com/gearbox-project/gearbox/internal/link/command"
 	"github.com/gearbox-project/gearbox/internal/proc"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/proto"
@@ -100,6 +101,9 @@ func (p *gearPlan) planProgram(options Options) Problems {
 	return nil
 }
 
+// isCommand reports whether the gear runs a plain command, which knows nothing of frames.
+func (p *gearPlan) isCommand() bool { return p.Type == scenario.Exec || p.Type == scenario.Subprocess }
+
 // A burst of requests to a plain command is larger than a frame, since the command pauses after each.
 const burstBytes = 1 << 20
 
@@ -110,12 +114,12 @@ func (p *gearPlan) planCommand(outputs []string, options Options) Problems {
 	if p.Type == scenario.Subprocess && p.traits.OwnInput {
 		return Problems{p.Problem("type", "a subprocess gear only answers requests, and no wire leads to it", "use type exec for a source")}
 	}
-	command := &link.Command{
+	plain := &command.Command{
 		RequestCodec: p.Command.CodecSend, ReplyCodec: p.Command.CodecRecv, MaxReply: min(cmp.Or(p.Command.MaxBuffer, options.MaxMessage), options.MaxMessage),
 		Port: p.traits.PassTo, Source: p.traits.OwnInput, Lockstep: p.Type == scenario.Subprocess,
 		Timeout: p.Supervise.Timeout, StartTimeout: p.Supervise.StartTimeout,
 	}
-	p.process, p.transport = command.Unbuffered(p.process), command.Transport()
+	p.process, p.transport = plain.Unbuffered(p.process), plain.Transport()
 	p.framesPerWindow, p.frameBytes = 2, burstBytes // One burst at the command, and the next to hand.
 	return nil
 }

@@ -1,10 +1,6 @@
 package supervisor
 
-import (
-	"time"
-
-	"github.com/gearbox-project/gearbox/internal/scenario"
-)
+import "time"
 
 // A plain command cannot say that it is ready. It has come up once it waits for
 // its input, or has lived for a while and stopped computing.
@@ -19,9 +15,8 @@ const (
 
 // hasComeUp reports whether the worker has got through its set-up. It may let go of the lock meanwhile.
 func (w *worker) hasComeUp() bool {
-	plain := w.plan.Type == scenario.Exec || w.plan.Type == scenario.Subprocess
 	if w.ready != nil && !w.proven && !w.dead {
-		w.proven = !plain || w.answered || w.nextEmit > 0 || w.passesProbation()
+		w.proven = !w.plan.isCommand() || w.answered || w.nextEmit > 0 || w.passesProbation()
 	}
 	if w.dead {
 		return w.hasEndedWell() // A source may be done before we have even let it speak.
@@ -36,6 +31,7 @@ func (w *worker) passesProbation() bool {
 	}
 	sup.Unlock()
 	defer sup.Lock()
-	age := time.Since(w.startedAt)
-	return age > longestProbation || w.link.AwaitsInput() || (age > probation && !w.link.IsComputing())
+	age, watch := time.Since(w.startedAt), w.link.Watch()
+	defer watch.Close()
+	return age > longestProbation || watch.Look().AwaitsInput() || (age > probation && !watch.Running())
 }

@@ -238,7 +238,7 @@ func (s *Supervisor) rollBack(swaps []*swap) {
 // promote gives the gear's traffic to its new workers.
 func (sw *swap) promote() {
 	g := sw.gear
-	g.plan, g.retryAt, g.retryRounds, g.failedInARow = sw.plan, time.Time{}, 0, 0
+	g.plan, g.retryAt, g.retryRounds, g.failedInARow, g.doubted = sw.plan, time.Time{}, 0, 0, 0
 	missing := sw.plan.Supervise.Replicas
 	for _, slot := range sw.standby {
 		// One may have died while the old workers were finishing.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gearbox-project/gearbox/internal/link"
+	"github.com/gearbox-project/gearbox/internal/link/command"
 	"github.com/gearbox-project/gearbox/internal/pace"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/proto"
@@ -141,10 +142,14 @@ func (w *worker) converse(configure *proto.Configure) link.Death {
 // breach returns the cause for ending a worker whose frames have stopped with err.
 func (w *worker) breach(err error) *cause {
 	switch {
-	case errors.Is(err, link.ErrReplace):
+	case errors.Is(err, command.ErrReplace):
 		return &cause{planned: true}
-	case errors.Is(err, link.ErrSurplus):
+	case errors.Is(err, command.ErrSurplus):
 		return &cause{kind: KindSurplus, text: err.Error()}
+	case errors.Is(err, command.ErrHung):
+		return &cause{kind: KindHung, text: fmt.Sprintf("%v (%s)", err, w.plan.Supervise.Timeout)}
+	case errors.As(err, new(command.Unfit)):
+		return &cause{unfit: true, hopeless: true, text: err.Error()}
 	case errors.As(err, new(link.Unfit)):
 		return &cause{unfit: true, text: err.Error()}
 	}

@@ -190,6 +190,9 @@ func (g *gear) trouble(state State, now time.Time) string {
 			return trouble
 		}
 	}
+	if g.doubted > 0 {
+		return fmt.Sprintf("surplus output: up to %d messages got the wrong replies; the log names them", g.doubted)
+	}
 	if state == Stopped || state == Finished {
 		return ""
 	}

@@ -222,9 +222,7 @@ func (s *Supervisor) Drain() {
 
 // drain begins a drain. If a fault is the reason, Run will return it.
 func (s *Supervisor) drain(reason error) {
-	if s.err == nil {
-		s.err = reason
-	}
+	s.spoil(reason)
 	if s.draining || s.halted {
 		return
 	}
@@ -267,14 +265,20 @@ type stopError string
 func (e stopError) Error() string { return string(e) }
 func (stopError) Unwrap() error   { return ErrStopped }
 
-// halt ends everything now. The first error stands.
+// spoil makes Run return err, once it ends. The first error stands.
+func (s *Supervisor) spoil(err error) {
+	if s.err == nil {
+		s.err = err
+	}
+}
+
+// halt ends everything now.
 func (s *Supervisor) halt(err error) {
 	if s.halted {
 		return
 	}
-	if s.halted = true; s.err == nil {
-		s.err = err
-	}
+	s.halted = true
+	s.spoil(err)
 	s.endLife()
 	for _, g := range s.gears {
 		for _, w := range g.workers {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/codec"
 	"github.com/gearbox-project/gearbox/internal/link"
+	"github.com/gearbox-project/gearbox/internal/link/command"
 	"github.com/gearbox-project/gearbox/internal/pace"
 	"github.com/gearbox-project/gearbox/proto"
 )
@@ -171,7 +172,7 @@ func (w *worker) receive(frame proto.Frame, now time.Time) error {
 		w.holdLonger(f)
 	case *proto.Save:
 		return w.onSave(f)
-	case *link.Doubt:
+	case *command.Doubt:
 		w.onDoubt(f)
 	case *proto.Configure:
 		return errors.New("it sends back what it is sent")
@@ -194,18 +195,21 @@ func (w *worker) onHello(hello *proto.Hello) error {
 func (w *worker) onFault(fault *proto.Fault) {
 	switch {
 	case fault.Fatal:
-		w.kill(&cause{unfit: true, text: string(fault.Text)})
+		w.kill(&cause{unfit: true, hopeless: fault.Lasting, text: string(fault.Text)})
 	case fault.Hung:
 		w.kill(&cause{kind: KindHung, text: fmt.Sprintf("%s (%s)", fault.Text, w.plan.Supervise.Timeout)})
+	case fault.Doubted > 0:
+		w.gear.doubt(fault.Doubted)
+		w.gear.log.Error().Msg(string(fault.Text))
 	default:
 		w.gear.sup.failed++
 		w.gear.log.Error().Msg(string(fault.Text))
 	}
 }
 
-func (w *worker) onDoubt(doubt *link.Doubt) {
+func (w *worker) onDoubt(doubt *command.Doubt) {
 	g := w.gear
-	g.sup.failed += doubt.Count
+	g.doubt(doubt.Count)
 	which := fmt.Sprintf("the last %d messages that this worker answered", doubt.Count)
 	if w.plan.Supervise.Replicas == 1 {
 		which = fmt.Sprintf("the gear's messages %d to %d", w.lastSeq+2-uint64(doubt.Count), w.lastSeq+1)

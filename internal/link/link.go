@@ -47,11 +47,27 @@ func (in *Input) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// consumed returns how many bytes the child has certainly read.
-func (c Child) consumed() int64 { return c.Input.written.Load() - int64(c.UnreadInput()) }
+// Consumed returns how many bytes the child has certainly read.
+func (c Child) Consumed() int64 { return c.Input.written.Load() - int64(c.UnreadInput()) }
 
-// HasRead reports whether the child has certainly read from its stdin.
-func (c Child) HasRead() bool { return c.consumed() > 0 }
+// AbortSend ends a write to a process that has gone. It would never return by
+// itself if a grandchild that left the group still held the full pipe.
+func (c Child) AbortSend() { _ = c.Stdin.SetWriteDeadline(longAgo) }
+
+// KillAfter gives the process a while to exit by itself, then kills it, and returns when it is gone.
+func (c Child) KillAfter(wait time.Duration) (killed bool) {
+	select {
+	case <-c.Done():
+		return false
+	case <-time.After(wait):
+		c.Signal(syscall.SIGKILL)
+		<-c.Done()
+		return true
+	}
+}
+
+// Unfit is an error that no message is to blame for, and that a fresh process will have again.
+type Unfit struct{ error }
 
 // Transport launches a process, by calling start once, and returns the Conn to it.
 type Transport func(start func(env ...string) (Child, error)) (Conn, error)
@@ -100,32 +116,14 @@ func (w *Worker) Done() <-chan struct{} { return w.child.Done() }
 // Exit returns how the process ended. It is valid after Done.
 func (w *Worker) Exit() proc.Exit { return w.child.Exit() }
 
-// AwaitsInput reports whether it is asleep in a read of its stdin. It reads the whole process table.
-func (w *Worker) AwaitsInput() bool { return w.child.AwaitsInput() }
-
-// IsComputing reports whether its first thread is running, or ready to.
-func (w *Worker) IsComputing() bool {
-	watch := w.child.Watch()
-	defer watch.Close()
-	return watch.Activity() == proc.Computing
-}
+// Watch starts looking at what the process is doing. Close it when done.
+func (w *Worker) Watch() *proc.Watch { return w.child.Watch() }
 
 // Kill ends the process group, and does not wait.
 func (w *Worker) Kill() { w.child.Signal(syscall.SIGKILL) }
 
 // KillAfter gives the process a while to exit by itself, then kills it, and returns when it is gone.
-func (w *Worker) KillAfter(wait time.Duration) { killAfter(w.child.Process, wait) }
-
-func killAfter(process *proc.Process, wait time.Duration) (killed bool) {
-	select {
-	case <-process.Done():
-		return false
-	case <-time.After(wait):
-		process.Signal(syscall.SIGKILL)
-		<-process.Done()
-		return true
-	}
-}
+func (w *Worker) KillAfter(wait time.Duration) { w.child.KillAfter(wait) }
 
 // Terminate sends SIGTERM, then after Grace SIGKILL.
 func (w *Worker) Terminate() { w.child.Terminate(Grace) }
@@ -147,9 +145,8 @@ type Death struct {
 	Read bool
 }
 
-// AbortSend ends a Send to a process that has gone. It would never return by
-// itself if a grandchild that left the group still held the full pipe.
-func (w *Worker) AbortSend() { _ = w.child.Stdin.SetWriteDeadline(longAgo) }
+// AbortSend ends a Send to a process that has gone.
+func (w *Worker) AbortSend() { w.child.AbortSend() }
 
 // Wait returns once the process is gone, and frees what it held. Calls to Send must have ended.
 func (w *Worker) Wait() Death {
@@ -159,7 +156,7 @@ func (w *Worker) Wait() Death {
 		adapter.Close()
 	}
 	_, offPipe := w.Conn.(interface{ BypassesStdin() })
-	death := Death{Exit: w.child.Exit(), Read: w.hasDeliver && (offPipe || w.child.consumed() > w.beforeDeliver)}
+	death := Death{Exit: w.child.Exit(), Read: w.hasDeliver && (offPipe || w.child.Consumed() > w.beforeDeliver)}
 	death.Stderr, death.Stacks = w.child.Stderr.wait()
 	w.child.Close()
 	return death

@@ -133,7 +133,7 @@ func (c *pluginConn) explain(err error) error {
 	if c.child.Process == nil {
 		return err
 	}
-	killAfter(c.child.Process, 0)
+	c.child.KillAfter(0)
 	c.relaying.Wait()
 	switch {
 	case c.version != "" && c.version != strconv.Itoa(proto.Version):
@@ -230,7 +230,7 @@ func (c *pluginConn) Wait(context.Context) error {
 }
 
 func (c *pluginConn) Kill(context.Context) error {
-	killAfter(c.child.Process, 100*time.Millisecond) // If it is already on its way out, its own status says more.
+	c.child.KillAfter(100 * time.Millisecond) // If it is already on its way out, its own status says more.
 	return nil
 }
 

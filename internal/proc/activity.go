@@ -1,11 +1,22 @@
 package proc
 
-// Activity is what a process's first thread is doing at one instant.
+// Activity is what a process and its descendants are doing about their stdin, at one instant.
 type Activity int
 
-// The activities. Where the system does not tell, it is always Elsewhere.
+// The activities.
 const (
-	Elsewhere    Activity = iota // asleep on something other than its input
-	Computing                    // running, or ready to run
-	ReadingInput                 // asleep in a read of descriptor 0
+	// Unknown: the system does not tell.
+	Unknown Activity = iota
+	// Working: nothing waits for stdin.
+	Working
+	// Overlapping: something waits for stdin, while another process or thread is at work.
+	Overlapping
+	// Listening: something waits for stdin, and a runtime or an event loop hides whether work is left.
+	Listening
+	// Finished: a thread sleeps reading stdin, and every other waits for a child
+	// or on an empty pipe of their own. Only more input can make them go on.
+	Finished
 )
+
+// AwaitsInput reports whether something waits for stdin.
+func (a Activity) AwaitsInput() bool { return a > Working }

@@ -6,11 +6,17 @@ type Watch struct{}
 // Watch starts looking at the process.
 func (*Process) Watch() *Watch { return new(Watch) }
 
-// Activity is always Elsewhere.
-func (*Watch) Activity() Activity { return Elsewhere }
+// Glance is always Unknown.
+func (*Watch) Glance() Activity { return Unknown }
 
-// SingleThreaded is always false.
-func (*Watch) SingleThreaded() bool { return false }
+// Look is always Unknown.
+func (*Watch) Look() Activity { return Unknown }
+
+// Stuck is always false.
+func (*Watch) Stuck() bool { return false }
+
+// Running is always false.
+func (*Watch) Running() bool { return false }
 
 // Yield does nothing.
 func (*Watch) Yield() {}

@@ -1,49 +1,106 @@
 package proc
 
 import (
-	"bytes"
-	"fmt"
-	"os"
-	"syscall"
+	"maps"
 
 	"golang.org/x/sys/unix"
 )
 
-var readingInput = fmt.Appendf(nil, "%d 0x0 ", unix.SYS_READ)
-
-// Watch looks at a process quickly enough to do so after every reply.
+// Watch tells a process's Activity. It is for one goroutine.
 type Watch struct {
-	call  *os.File
-	tasks string
+	pid   int
+	pipes pipeNames
+	// last is the outcome of the last full look, and witnesses are the few
+	// threads that can confirm it. The first of them waits for stdin.
+	last      Activity
+	witnesses []*thread
 }
 
 // Watch starts looking at the process. Close it when done.
 func (p *Process) Watch() *Watch {
-	call, _ := os.Open(fmt.Sprintf("/proc/%d/syscall", p.PID)) // Reads of a nil file fail, which is Elsewhere.
-	return &Watch{call: call, tasks: fmt.Sprintf("/proc/%d/task", p.PID)}
+	return &Watch{pid: p.PID, pipes: pipeNames{stdin: pipeName(p.Stdin), stdout: pipeName(p.Stdout), stderr: pipeName(p.Stderr)}}
 }
 
-// Activity returns what the process's first thread is doing.
-func (w *Watch) Activity() Activity {
-	var buf [16]byte
-	n, _ := w.call.ReadAt(buf[:], 0)
-	switch {
-	case bytes.HasPrefix(buf[:n], readingInput):
-		return ReadingInput
-	case bytes.HasPrefix(buf[:n], []byte("running")):
-		return Computing
+// Glance is Look, in a few system calls where little has changed since the last
+// one. Its Listening may be out of date, and its Finished may miss that a signal has stopped the reader.
+func (w *Watch) Glance() Activity {
+	for i, witness := range w.witnesses {
+		wait := witness.wait(w.pipes)
+		switch {
+		case i == 0 && wait.state == running:
+			return Working
+		case w.last == Finished && !witness.hasSameFamily():
+			return w.Look()
+		case w.last == Finished && i == 0 && wait.state == busy:
+			return Working
+		case wait != witness.seen:
+			return w.Look()
+		}
 	}
-	return Elsewhere
+	if w.witnesses == nil {
+		return w.Look()
+	}
+	return w.last
 }
 
-// SingleThreaded reports whether the first thread is the only one.
-func (w *Watch) SingleThreaded() bool {
-	var stat syscall.Stat_t
-	return syscall.Stat(w.tasks, &stat) == nil && stat.Nlink == 3 // ".", ".." and one thread
+// Look examines every thread of the process and of its descendants.
+func (w *Watch) Look() Activity {
+	w.Close()
+	roots := []int{w.pid}
+	first := takeSurvey(roots, w.pipes)
+	defer first.close()
+	w.last = first.activity()
+	if w.last == Finished && !w.slept(first, roots) {
+		w.last = Overlapping
+	}
+	w.witnesses = first.takeWitnesses(w.last)
+	return w.last
+}
+
+// Stuck reports whether only more input can make the process go on. It is the thorough
+// form of Finished: it finds the members of the group whose parents have exited, and
+// it allows for threads that only another thread can wake. It may read the whole process table.
+func (w *Watch) Stuck() bool {
+	roots := []int{w.pid}
+	if !w.stuck(roots) {
+		return false
+	}
+	for _, member := range families(w.pid)[w.pid] {
+		roots = append(roots, member.PID)
+	}
+	return w.stuck(roots)
+}
+
+func (w *Watch) stuck(roots []int) bool {
+	first := takeSurvey(roots, w.pipes)
+	defer first.close()
+	return first.isStuck() && w.slept(first, roots)
+}
+
+// Running reports whether the process's first thread is on a CPU, or waits for one.
+func (w *Watch) Running() bool {
+	first, err := openThread(w.pid, w.pid)
+	if err != nil {
+		return false
+	}
+	defer first.close()
+	return first.wait(w.pipes).state == running
+}
+
+// slept reports whether all the threads of a survey were asleep at the same time. They are seen one by
+// one while work may pass between them, so it takes a second survey, with no thread switched out meanwhile.
+func (w *Watch) slept(first *survey, roots []int) bool {
+	before := first.switches()
+	second := takeSurvey(roots, w.pipes)
+	defer second.close()
+	return before != nil && second.isStuck() && maps.Equal(before, second.switches())
 }
 
 // Yield offers the CPU to the process. Its reply tends to wake us on the very core that it needs to go on.
 func (*Watch) Yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
 
 // Close ends the watch.
-func (w *Watch) Close() { _ = w.call.Close() }
+func (w *Watch) Close() {
+	closeThreads(w.witnesses)
+	w.witnesses = nil
+}

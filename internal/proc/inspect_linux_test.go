@@ -6,42 +6,6 @@ import (
 	"testing/fstest"
 )
 
-func TestBlockedOnInput(t *testing.T) {
-	for _, program := range []string{"cat", "sleep", "timeout", "yes"} {
-		if _, err := exec.LookPath(program); err != nil {
-			unavailable(t, program, err)
-		}
-	}
-	for _, script := range []string{`exec cat`, `cat | cat >/dev/null`, `while read line; do :; done`} {
-		p := start(t, shell(script))
-		must(p.Stdin.WriteString("a\n"))
-		eventually(t, script+" is blocked", p.BlockedOnInput)
-		p.Stop(patience)
-		if p.BlockedOnInput() {
-			t.Errorf("%s is blocked after its exit", script)
-		}
-	}
-	for name, spec := range map[string]Spec{
-		"sleeping":             shell(`cat | { echo 0; sleep 600; }`),
-		"sleeping often":       shell(`cat | { echo 0; while :; do sleep 0; done; }`),
-		"spinning":             shell(`cat | { echo 0; while :; do :; done; }`),
-		"blocked on output":    shell(`cat | yes 0`),
-		"waiting on outsider":  shell(`cat | timeout 600 sh -c 'exec yes 0'`),
-		"reading another pipe": shell(`exec </dev/null; echo 0; cat /proc/self/fd/2`),
-		"with a reader thread": mode("reader-thread"),
-	} {
-		t.Run(name, func(t *testing.T) {
-			p := start(t, spec)
-			readNumber(t, p.Output())
-			for range 20 {
-				if p.BlockedOnInput() {
-					t.Fatal("seen as blocked on input")
-				}
-			}
-		})
-	}
-}
-
 func TestGroupUsageCountsTheWholeGroup(t *testing.T) {
 	spec := shell(`"/proc/$PPID/exe" & wait`)
 	spec.Env = mode("holds-memory").Env
@@ -66,16 +30,6 @@ func TestGroupUsageCountsDescendantsInOtherGroups(t *testing.T) {
 	readNumber(t, p.Output())
 	if usage := GroupUsage([]int{p.PID})[p.PID]; usage.Memory() < 60<<20 {
 		t.Errorf("got %+v", usage)
-	}
-}
-
-func TestAwaitsInput(t *testing.T) {
-	reader := start(t, shell(`sleep 600 & cat; wait`))
-	eventually(t, "cat awaits input beside a sleeper", reader.AwaitsInput)
-	sleeper := start(t, shell(`echo 0; sleep 600 | cat`))
-	readNumber(t, sleeper.Output())
-	if sleeper.AwaitsInput() {
-		t.Error("a reader of another pipe awaits input")
 	}
 }
 

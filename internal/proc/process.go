@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -38,6 +39,11 @@ type Exit struct {
 
 // Clean reports whether the process exited by itself with status 0.
 func (e Exit) Clean() bool { return e == Exit{} }
+
+// IsOwnFailure reports whether the process failed by itself, and not by a signal that anyone might have sent.
+func (e Exit) IsOwnFailure() bool {
+	return e.Code > 0 || slices.Contains([]syscall.Signal{syscall.SIGABRT, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGILL, syscall.SIGSEGV}, e.Signal)
+}
 
 func (e Exit) String() string {
 	if e.Signal != 0 {

@@ -56,9 +56,3 @@ func shareAddressSpace(int, int) bool { return false }
 func enlargePipe(*os.File) {}
 
 func readableBytes(fd int) (int, error) { return unix.IoctlGetInt(fd, fionread) }
-
-// BlockedOnInput is always false: macOS does not tell what a process waits for.
-func (p *Process) BlockedOnInput() bool { return false }
-
-// AwaitsInput is always false, for the same reason.
-func (p *Process) AwaitsInput() bool { return false }

@@ -1,6 +1,7 @@
 package bento
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/codec"
 	"github.com/gearbox-project/gearbox/internal/link"
+	"github.com/gearbox-project/gearbox/internal/link/command"
 	"github.com/gearbox-project/gearbox/internal/pace"
 	"github.com/gearbox-project/gearbox/internal/proc"
 	"github.com/gearbox-project/gearbox/proto"
@@ -25,7 +27,7 @@ type subprocess struct {
 	gear    *gear
 	name    string
 	spec    proc.Spec
-	command *link.Command
+	command *command.Command
 
 	mu     sync.Mutex
 	keeper *proc.Keeper
@@ -55,21 +57,27 @@ func (g *gear) newSubprocess(conf *service.ParsedConfig, _ *service.Resources) (
 	recv, recvErr := conf.FieldString("codec_recv")
 	path, pathErr := proc.Find(name, "")
 	config := g.session.Config
-	command := &link.Command{
+	p := &subprocess{gear: g, name: name, keeper: proc.NewKeeper()}
+	p.command = &command.Command{
 		RequestCodec: codec.Codec(send), ReplyCodec: codec.Codec(recv), MaxReply: maxBuffer, Port: proto.PortOut, Lockstep: true,
-		Timeout: time.Duration(config.TimeoutMS) * time.Millisecond, StartTimeout: g.limits.StartTimeout,
+		// The child has less time than the gear, so that a hang costs the child and not the whole worker.
+		Timeout: time.Duration(config.TimeoutMS) * time.Millisecond * 3 / 4, StartTimeout: g.limits.StartTimeout, OnDoubt: p.report,
 	}
-	p := &subprocess{gear: g, name: name, spec: command.Unbuffered(proc.Spec{Path: path, Args: args}), command: command, keeper: proc.NewKeeper()}
+	p.spec = p.command.Unbuffered(proc.Spec{Path: path, Args: args})
 	return p, errors.Join(nameErr, argsErr, maxErr, sendErr, recvErr, pathErr)
 }
 
 func (p *subprocess) Process(_ context.Context, msg *service.Message) (service.MessageBatch, error) {
 	body, _ := msg.AsBytes()
+	request := proto.Message{Body: body}
+	if id, ok := msg.MetaGet(proto.MetaID); ok {
+		request.ID, _ = proto.ParseUUID(id) // It only names the message in the log.
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for attempts, idleDeaths := 0, 0; ; {
 		fresh := p.child == nil
-		answer, err := p.ask(body)
+		answer, err := p.ask(request)
 		if p.worked = p.worked || err == nil; answer.Failure != nil {
 			return nil, errors.New(string(answer.Failure.Reason))
 		} else if err == nil {
@@ -77,10 +85,10 @@ func (p *subprocess) Process(_ context.Context, msg *service.Message) (service.M
 			return service.MessageBatch{msg}, nil
 		}
 		read, err := p.bury(err)
-		if errors.As(err, new(link.Unfit)) {
+		if errors.As(err, new(command.Unfit)) {
 			p.giveUp(err)
 		}
-		if !errors.Is(err, link.ErrReplace) {
+		if !errors.Is(err, command.ErrReplace) {
 			summary, _, _ := strings.Cut(err.Error(), "\n")
 			p.gear.log.out.Warn().Str("command", p.name).Msg("a subprocess died, and is started again: " + summary)
 		}
@@ -97,9 +105,10 @@ func (p *subprocess) Process(_ context.Context, msg *service.Message) (service.M
 	}
 }
 
-// giveUp has the supervisor end this worker, so that no message fails for a command that cannot work.
+// giveUp has the supervisor end the run, so that no message fails for a command that cannot work.
 func (p *subprocess) giveUp(err error) {
-	p.gear.session.Fail(fmt.Errorf("subprocess %q: %w", p.name, err))
+	p.gear.session.Post(&proto.Fault{Text: proto.Text(fmt.Sprintf("subprocess %q: %v", p.name, err)), Fatal: true, Lasting: true})
+	p.gear.session.Flush()
 	select {}
 }
 
@@ -110,7 +119,7 @@ func (p *subprocess) wait(delay time.Duration) {
 }
 
 // ask has the child, which it starts if need be, answer one message.
-func (p *subprocess) ask(body []byte) (answer proto.Answer, err error) {
+func (p *subprocess) ask(request proto.Message) (answer proto.Answer, err error) {
 	if p.child == nil {
 		log := func(line string) { p.gear.log.out.Info().Str("stream", "stderr").Msg(line) }
 		child, err := link.Start(p.keeper, p.spec, p.command.Transport(), log)
@@ -119,8 +128,7 @@ func (p *subprocess) ask(body []byte) (answer proto.Answer, err error) {
 		}
 		p.child, p.nextID = child, 0
 	}
-	// The child has less time than the gear, so that a hang costs the child and not the whole worker.
-	patience := p.command.Timeout * 3 / 4
+	patience := p.command.Timeout
 	var hung atomic.Bool
 	child := p.child
 	timer := time.AfterFunc(patience, func() {
@@ -132,7 +140,7 @@ func (p *subprocess) ask(body []byte) (answer proto.Answer, err error) {
 			err = fmt.Errorf("no answer within %s", patience)
 		}
 	}()
-	if err := p.child.Send(&proto.Deliver{ID: p.nextID, Items: []proto.Item{{Message: proto.Message{Body: body}}}}); err != nil {
+	if err := p.child.Send(&proto.Deliver{ID: p.nextID, Items: []proto.Item{{Message: request}}}); err != nil {
 		return answer, err
 	}
 	for p.nextID++; ; {
@@ -145,15 +153,14 @@ func (p *subprocess) ask(body []byte) (answer proto.Answer, err error) {
 		case *proto.Alive:
 			timer.Reset(patience)
 			p.gear.session.Post(f)
-		case *link.Doubt:
-			p.report(f)
 		}
 	}
 }
 
-func (p *subprocess) report(doubt *link.Doubt) {
-	p.gear.session.Post(&proto.Fault{Text: proto.Text(fmt.Sprintf(
-		"subprocess %q wrote surplus output late; the last %d messages through it may have got the wrong replies", p.name, doubt.Count))})
+func (p *subprocess) report(doubt command.Doubt) {
+	p.gear.session.Post(&proto.Fault{Doubted: doubt.Count, Text: proto.Text(fmt.Sprintf(
+		"subprocess %q wrote surplus output late; the last %d messages through it may have got the wrong replies (flux_id %s to %s)",
+		p.name, doubt.Count, doubt.First, doubt.Last))})
 }
 
 // bury ends the child after cause, and says whether it had read a request and how it died.
@@ -164,11 +171,13 @@ func (p *subprocess) bury(cause error) (read bool, err error) {
 	}
 	p.child.Kill()
 	death := p.child.Wait()
-	if p.child = nil; !link.IsEnd(cause) {
+	p.child = nil
+	unfit := cmp.Or(command.CannotRun("it", death), command.NeverReads("it", death))
+	switch {
+	case unfit != nil && !p.worked:
+		return false, unfit
+	case !link.IsEnd(cause):
 		return death.Read, cause
-	}
-	if err := link.CannotRun("it", death); err != nil && !p.worked {
-		return false, err
 	}
 	return death.Read, errors.New(strings.Join(append([]string{death.Exit.String()}, death.Stderr...), "\n"))
 }
@@ -186,11 +195,11 @@ func (p *subprocess) Close(context.Context) error {
 func (p *subprocess) finish() {
 	defer time.AfterFunc(link.Grace/2, p.child.Kill).Stop()
 	_ = p.child.Send(&proto.Finish{})
-	for frame, err := p.child.Recv(); err == nil; frame, err = p.child.Recv() {
-		if doubt, ok := frame.(*link.Doubt); ok {
-			p.report(doubt)
-		}
+	for err := error(nil); err == nil; {
+		_, err = p.child.Recv()
 	}
-	p.child.Wait()
+	if death := p.child.Wait(); death.Exit.IsOwnFailure() {
+		p.gear.session.Post(&proto.Fault{Text: proto.Text(fmt.Sprintf("subprocess %q failed at the end of its input: %s", p.name, death.Exit))})
+	}
 	p.child = nil
 }

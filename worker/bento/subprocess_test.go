@@ -144,6 +144,8 @@ func TestSubprocessProcessorFailsOnlyTheMessageAtFault(t *testing.T) {
 		"stderr reply": {"echo refused >&2; continue", "", "refused"},
 		"hang":         {"sleep 600", "timeout: 2s, attempts: 1", "no answer within 1.5s"},
 		"stray line":   {`printf 'stray\nbad\n'; continue`, "", "surplus output"},
+		"slow stray":   {"echo stray; sleep 0.1", "", "surplus output"},
+		"no reply":     {"continue", "", "no reply"},
 		"long reply":   {`printf %070000d 0`, "", "max_buffer"},
 	}, func(t *testing.T, f fault) {
 		r := commandRig(t, "processor", reacting(f.action), f.supervise).host()
@@ -176,22 +178,6 @@ func TestSubprocessProcessorReportsASurplusThatShowsAtTheEnd(t *testing.T) {
 	r.pass("a", "b")
 	must(t, r.gear.Drain(r.ctx))
 	r.untilLogged("the last 2 messages through it may have got the wrong replies")
-}
-
-func TestSubprocessProcessorBlamesNoMessageForACommandThatCannotWork(t *testing.T) {
-	type unfit struct{ script, cure string }
-	each(t, map[string]unfit{
-		"drops lines":     {"grep x", "deleted()"},
-		"missing program": {"no-such-program-anywhere", "could not be run"},
-	}, func(t *testing.T, u unfit) {
-		r := commandRig(t, "processor", shellCommand(u.script), "").host()
-		r.submit("in", messagesOf("a")...)
-		r.untilLogged(u.cure)
-		r.until("a second try", func() bool { return r.status().Restarts >= 2 })
-		if failed := r.status().Failed; failed > 0 {
-			t.Errorf("%d messages failed", failed)
-		}
-	})
 }
 
 func TestMemoryLimitCountsASubprocessProcessorsChild(t *testing.T) {

@@ -1,4 +1,4 @@
-package link
+package command
 
 import (
 	"errors"
@@ -6,21 +6,23 @@ import (
 	"io"
 
 	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/internal/link"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
 // emitAll turns all that a source command prints into emits.
 func (a *adapter) emitAll() error {
-	a.closeInput()
+	a.child.closeInput()
+	replies := codec.NewReader(a.child, a.ReplyCodec, a.MaxReply)
 	if a.ReplyCodec == codec.Lines {
-		a.replies.SkipBOM()
+		replies.SkipBOM()
 	}
 	for next, skipped := uint64(0), uint64(0); ; {
 		emit, credit := &proto.Emit{ID: next}, a.awaitCredit(next)
 		var err error
-		for size := 0; err == nil && next < credit && size < proto.BatchBytes && (len(emit.Items) == 0 || a.replies.Ready()); {
+		for size := 0; err == nil && next < credit && size < proto.BatchBytes && (len(emit.Items) == 0 || replies.Ready()); {
 			var body []byte
-			if body, err = a.replies.Next(); err == nil {
+			if body, err = replies.Next(); err == nil {
 				emit.Items = append(emit.Items, proto.Item{Port: a.Port, Message: proto.Message{Body: body}})
 				next, size = next+1, size+len(body)
 			}
@@ -40,7 +42,7 @@ func (a *adapter) emitAll() error {
 		case err != nil:
 			a.post(&proto.Fault{Text: proto.Text(fmt.Sprintf("its output cannot be read past message %d: it is not framed as %s, "+
 				"or a frame is over max_buffer\nhint: check codec_recv, and print all text on stderr", next, a.ReplyCodec))})
-			if IsEnd(err) {
+			if link.IsEnd(err) {
 				return err // It exited well, inside a frame.
 			}
 			return a.unreadable(err)
