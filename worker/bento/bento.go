@@ -42,7 +42,7 @@ func Init() *engine.Engine {
 
 // registerReplacements puts components of ours in the place of those of the engine's that lose messages.
 func (g *gear) registerReplacements(env *service.Environment) error {
-	return memorycache.Register(env)
+	return errors.Join(memorycache.Register(env), g.routes.registerOutput(env))
 }
 
 // errReported ends a worker whose supervisor already has the reason.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 )
 
 // This file lists what Bento v1.18.1 has and the built-in engine has not.
@@ -32,7 +34,7 @@ var bentoFields = map[string][]string{
 	"http":        {"digest_auth", "transport", "payload"},
 	"http_client": {"digest_auth", "transport", "payload"},
 	"cors":        {"allowed_headers", "allowed_methods"},
-	"http_server": {"stream_format", "heartbeat", "ws_message_type", "write_wait", "pong_wait", "ping_period"},
+	"http_server": config.BentoServerFields,
 	"websocket":   {"headers", "open_messages"},
 }
 

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/felixge/httpsnoop"
@@ -23,6 +24,9 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 )
 
+// responsePatience is how long a server that is closing waits for the responses under way.
+const responsePatience = time.Second
+
 // routes gathers the HTTP handlers that the engine registers, and serves them.
 type routes struct {
 	// constructed is closed when the engine registers /ready, the last thing that it does in starting.
@@ -30,6 +34,8 @@ type routes struct {
 
 	servers []*http.Server
 	door    door
+	// offering counts the batches that an http_server output has for its callers.
+	offering atomic.Int64
 
 	mu       sync.RWMutex
 	ready    http.HandlerFunc
@@ -67,19 +73,26 @@ func (r *routes) router(prefix string) *mux.Router {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	router = mux.NewRouter()
-	for _, registered := range slices.Backward(slices.Sorted(maps.Keys(r.handlers))) {
-		owner, path := config.SplitServerPath(registered)
-		if owner != prefix {
-			continue
+	served := map[string]http.HandlerFunc{}
+	for registered, handler := range r.handlers {
+		if owner, path := config.SplitServerPath(registered); owner == prefix {
+			served[path] = handler
 		}
-		if route := router.NewRoute().Handler(r.handlers[registered]); strings.HasSuffix(path, "/") {
+	}
+	r.routers[prefix] = newRouter(served)
+	return r.routers[prefix]
+}
+
+// newRouter takes handlers by path. One that ends in a slash also gets the paths beneath it that no other has.
+func newRouter(served map[string]http.HandlerFunc) *mux.Router {
+	router := mux.NewRouter()
+	for _, path := range slices.Backward(slices.Sorted(maps.Keys(served))) {
+		if route := router.NewRoute().Handler(served[path]); strings.HasSuffix(path, "/") {
 			route.PathPrefix(path)
 		} else {
 			route.Path(path)
 		}
 	}
-	r.routers[prefix] = router
 	return router
 }
 
@@ -116,7 +129,10 @@ func (r *routes) listen(plan *config.Plan, maxMessage int, wrap func(http.Handle
 }
 
 func (r *routes) ownHandler(server config.Server, prefix string, maxMessage int) http.Handler {
-	handler := r.handler(prefix, maxMessage)
+	return withCORS(server, r.handler(prefix, maxMessage))
+}
+
+func withCORS(server config.Server, handler http.Handler) http.Handler {
 	if server.Origins != nil {
 		methods := handlers.AllowedMethods([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"})
 		handler = handlers.CORS(handlers.AllowedOrigins(server.Origins), methods)(handler)
@@ -148,7 +164,7 @@ func (r *routes) serve(listener net.Listener, handler http.Handler) {
 
 // shutDown lets the responses that are under way go out.
 func (r *routes) shutDown() {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	ctx, cancel := context.WithTimeout(context.Background(), responsePatience)
 	defer cancel()
 	for _, server := range r.servers {
 		_ = server.Shutdown(ctx)
@@ -189,10 +205,10 @@ func hideRefusals(w http.ResponseWriter) http.ResponseWriter {
 	})
 }
 
-// outputConnected reports whether all of the engine's outputs are connected.
+// outputConnected reports whether all of the engine's outputs are connected. One that waits for a caller is not.
 func (r *routes) outputConnected() bool {
 	count, down := r.outputs()
-	return count > 0 && down == nil
+	return count > 0 && down == nil && r.offering.Load() == 0
 }
 
 // outputs asks the engine how many outputs it has, and for the paths of those that are not connected.

@@ -91,8 +91,18 @@ func (p *Plan) keepsInput(c component) bool {
 func (p *Plan) keepsOutput(c component) bool {
 	_, isWrapper := c.children(outputChildren)
 	// A response finds its caller only in the process that has the request.
-	return isWrapper || flag(c.fields, "propagate_response") || (c.kind == "http_server" && Text(c.fields, "address") == "") ||
+	return isWrapper || flag(c.fields, "propagate_response") || (c.kind == "http_server" && servesItself(c.fields)) ||
 		slices.Contains([]string{p.OutputPlugin(), "stdout", "drop", "reject", "sync_response", "resource", Inert}, c.kind)
+}
+
+// BentoServerFields are those of an http_server output that the worker's has not.
+var BentoServerFields = []string{"stream_format", "heartbeat", "ws_message_type", "write_wait", "pong_wait", "ping_period"}
+
+// servesItself reports whether the worker runs an http_server output with these fields.
+func servesItself(fields *yaml.Node) bool {
+	needsBento := slices.ContainsFunc(BentoServerFields, func(field string) bool { return Get(fields, field) != nil }) ||
+		Get(fields, "cors", "allowed_headers") != nil || Get(fields, "cors", "allowed_methods") != nil
+	return Text(fields, "address") == "" || !needsBento
 }
 
 // scansItself reports whether the worker reads the files of an input with these fields.
