@@ -1,6 +1,7 @@
 package proto
 
 import (
+	"fmt"
 	"maps"
 	"math"
 	"math/big"
@@ -143,6 +144,45 @@ func TestAGearAnswersInKind(t *testing.T) {
 			equal(t, "raw is null", out.Raw == nil, c.raw == "")
 		})
 	}
+}
+
+func TestValuesThatAGearLeavesInPlaceKeepTheirTypes(t *testing.T) {
+	const body = `{"v":%s,"n":2}`
+	for _, c := range []struct {
+		value        any
+		edited, want string
+	}{
+		{[]byte{0xff}, `"/w=="`, `h'ff'`},
+		{[]byte{0xff}, `"/g=="`, `"/g=="`},
+		{[]any{"/w==", object{"a": []byte{0xff}}}, `["/w==",{"a":"/w=="},"/w=="]`, `["/w==", {"a": h'ff'}, "/w=="]`},
+		{2.0, `2`, `2.0`},
+		{2.0, `3`, `3`},
+		{1e30, `1e+30`, `1.0e+30`},
+		{new(big.Int).Lsh(big.NewInt(1), 70), `1180591620717411303424`, `1180591620717411303424`},
+		{time.Unix(1, 0).UTC(), `"1970-01-01T00:00:01Z"`, `0("1970-01-01T00:00:01Z")`},
+		{time.Unix(1, 0).UTC(), `"soon"`, `"soon"`},
+		{cbor.Tag{Number: 37, Content: []byte{0xff}}, `{"Content":"/w==","Number":37}`, `37(h'ff')`},
+		{map[any]any{55: []byte{0xff}, 2: "4111"}, `{"55":"/w=="}`, `{55: h'ff'}`},
+		{map[any]any{2: "4111"}, `{"2":4}`, `{2: 4}`},
+		{map[any]any{2: "4111"}, `{"3":4}`, `{"3": 4}`},
+	} {
+		m := must(overBus(&Envelope{Data: object{"v": c.value, "n": 1}}).Message())
+		m.Body = fmt.Appendf(nil, body, c.edited)
+		equal(t, c.edited, must(cbor.Diagnose(must(envelopeMode.Marshal(overBus(m.Envelope(false)).Data["v"])))), c.want)
+	}
+}
+
+func TestByteFieldsCrossFramesBothWays(t *testing.T) {
+	overPipe := func(f Frame) Frame { return must(ParseFrame(must(AppendFrame(nil, f))[4:])) }
+	in := must((&Envelope{Data: object{"a": []byte{0xff}, "b": "/w=="}}).Message())
+	items := overPipe(&Deliver{Items: []Item{{Message: in}, {Message: Message{Body: in.Body}}, {Message: in}}}).(*Deliver).Items
+	equal(t, "delivered", []string{items[0].ByteFields(), items[1].ByteFields(), items[2].ByteFields()}, []string{`{"a":true}`, "", `{"a":true}`})
+
+	// The body is the same, so only the gear's word tells that the two have changed places.
+	result := overPipe(&Result{Answers: []Answer{{Outputs: []Output{{Port: PortOut, Body: in.Body, ByteFields: `{"b":true}`}}}}})
+	lineage := NewLineage(in, "swap", 1)
+	out := lineage.Message(0, &result.(*Result).Answers[0].Outputs[0])
+	equal(t, "data", out.Envelope(false).Data, object{"a": "/w==", "b": []byte{0xff}})
 }
 
 func TestAnObjectPastTheDecodersLimitsLeavesAsRaw(t *testing.T) {

@@ -51,6 +51,19 @@ pipeline:
         root = this
         root.a = 1
     - maping: root = this # HERE`, `no processor called "maping"`, `did you mean "mapping"?`},
+	"unknown cache": {`
+cache_resources:
+  - {label: seen, memroy: {}} # HERE`, `no cache called "memroy"`, `did you mean "memory"?`},
+	"unknown rate limit": {`
+rate_limit_resources:
+  - {type: locl, label: slow} # HERE`, `no rate limit called "locl"`, `did you mean "local"?`},
+	"unknown input after its processors": {`
+input: {processors: [noop: {}], stdn: {}} # HERE`, `no input called "stdn"`, `did you mean "stdin"?`},
+	"unknown member": {`
+output:
+  dynamic: {outputs: {input: {label: a, stdot: {}}}} # HERE`, `no output called "stdot"`, `did you mean "stdout"?`},
+	"no type": {`
+cache_resources: [label: seen] # HERE`, "the cache has no type", "memory"},
 	"connector": {`
 output:
   kafka: {} # HERE`, `no output called "kafka"`, "http_client"},
