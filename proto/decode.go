@@ -97,13 +97,14 @@ func parseFields(kind string, fields raw) (Frame, error) {
 
 // longForm is the map form of an item, an output or an answer.
 type longForm struct {
-	Body    raw               `cbor:"body"`
-	Port    string            `cbor:"port"`
-	Meta    map[string]string `cbor:"meta"`
-	Bytes   string            `cbor:"bytes"`
-	Again   bool              `cbor:"again"`
-	Failure *Failure          `cbor:"failure"`
-	Outputs raw               `cbor:"outputs"`
+	Body     raw               `cbor:"body"`
+	Port     string            `cbor:"port"`
+	Meta     map[string]string `cbor:"meta"`
+	Bytes    string            `cbor:"bytes"`
+	Again    bool              `cbor:"again"`
+	Failure  *Failure          `cbor:"failure"`
+	Outputs  raw               `cbor:"outputs"`
+	Progress []byte            `cbor:"progress"`
 }
 
 func parseItems(fields raw, defaultPort string) (Emit, error) {
@@ -134,6 +135,7 @@ func parseItems(fields raw, defaultPort string) (Emit, error) {
 				return Emit{}, err
 			}
 			port, meta, item.Again, item.Failure = cmp.Or(long.Port, defaultPort), long.Meta, long.Again, long.Failure
+			item.Progress = long.Progress
 			item.Body, _, err = long.Body.cutBody()
 			if long.Bytes != "" {
 				item.setByteFields(long.Bytes)

@@ -78,11 +78,11 @@ func appendItems(dst []byte, id uint64, items []Item, keep map[string][]byte) []
 	dst = appendHead(appendText(dst, "messages"), majorArray, uint64(len(items)))
 	for i := range items {
 		item := &items[i]
-		if i > 0 && item.Failure == nil && !item.Again && !item.CameAsData() && item.Port == items[i-1].Port && SameMeta(item.Meta, items[i-1].Meta) {
+		if i > 0 && item.Failure == nil && !item.Again && item.Progress == nil && !item.CameAsData() && item.Port == items[i-1].Port && SameMeta(item.Meta, items[i-1].Meta) {
 			dst = appendBytes(dst, item.Body)
 			continue
 		}
-		dst = appendHead(dst, majorMap, 2+count(len(item.Meta) > 0)+count(item.Again)+count(item.Failure != nil)+count(item.CameAsData()))
+		dst = appendHead(dst, majorMap, 2+count(len(item.Meta) > 0)+count(item.Again)+count(item.Progress != nil)+count(item.Failure != nil)+count(item.CameAsData()))
 		dst = appendBytes(appendText(dst, "body"), item.Body)
 		dst = appendText(appendText(dst, "port"), item.Port)
 		if len(item.Meta) > 0 {
@@ -96,6 +96,9 @@ func appendItems(dst []byte, id uint64, items []Item, keep map[string][]byte) []
 		}
 		if item.Failure != nil {
 			dst = appendValue(appendText(dst, "failure"), item.Failure)
+		}
+		if item.Progress != nil {
+			dst = appendBytes(appendText(dst, "progress"), item.Progress)
 		}
 	}
 	return dst

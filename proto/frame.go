@@ -93,6 +93,8 @@ type Item struct {
 	Port string
 	// Again, in a delivery, marks a message that a worker may have seen before.
 	Again bool
+	// Progress, in the delivery of a dead letter, is that of the letter's failure.
+	Progress []byte
 	// Failure, in an emit, hands over an input of the gear's own that it failed on.
 	Failure *Failure
 }
@@ -135,6 +137,9 @@ type Failure struct {
 	At Text `cbor:"at,omitzero"`
 	// Retry marks a refusal that may pass, such as a write to a server that is down.
 	Retry bool `cbor:"retry,omitempty"`
+	// Progress is the worker's own note of what has gone on in spite of the failure.
+	// A dead letter keeps it, and its replay hands it back.
+	Progress []byte `cbor:"progress,omitempty"`
 }
 
 // Emit carries outputs that stand alone. They have the ids ID, ID+1 and so on,

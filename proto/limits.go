@@ -10,6 +10,8 @@ const (
 	LargestMaxMessage = 32 << 20
 	// MaxMeta bounds the keys and values of one message's metadata together.
 	MaxMeta = 1 << 20
+	// MaxProgress bounds a failure's Progress. A longer one is not kept.
+	MaxProgress = 512 << 10
 	// OutputsFactor times the message limit bounds all outputs of one message together.
 	OutputsFactor = 4
 	// MaxItems bounds any one array or map, and so the number of one message's outputs.

@@ -118,6 +118,7 @@ func itemMeanings(items []Item) []object {
 		setIf(!item.ID.IsZero(), fields, "flux_id", item.ID)
 		setIf(len(item.Meta) > 0, fields, "meta", item.Meta)
 		setIf(item.Again, fields, "again", true)
+		setIf(item.Progress != nil, fields, "progress", item.Progress)
 		setIf(item.Failure != nil, fields, "failure", item.Failure)
 		meanings = append(meanings, fields)
 	}

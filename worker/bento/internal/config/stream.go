@@ -133,7 +133,7 @@ func (p *Plan) movePolicyProcessors() {
 		if policy, processor := take(c); policy != nil {
 			remove(c.fields, "batching")
 			replace(c, "broker")
-			set(c.node, "broker", object("batching", policy, "outputs", list(object(c.kind, c.fields, "processors", list(processor)))))
+			set(c.node, "broker", batcher(policy, object(c.kind, c.fields, "processors", list(processor))))
 		}
 	}
 	for _, c := range p.all.inputs {
@@ -141,6 +141,11 @@ func (p *Plan) movePolicyProcessors() {
 			set(c.node, "processors", list(append([]*yaml.Node{processor}, items(c.node, "processors")...)...))
 		}
 	}
+}
+
+// batcher returns the fields of a broker that only batches for output. The default pattern would retry a refusal for ever.
+func batcher(policy, output *yaml.Node) *yaml.Node {
+	return object("pattern", "round_robin", "batching", policy, "outputs", list(output))
 }
 
 // markEnds follows each input that shares c with a port by an Ended. The whole

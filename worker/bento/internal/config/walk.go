@@ -57,6 +57,7 @@ var (
 		"branch": "processors.*", "cached": "processors.*", "catch": "*", "for_each": "*",
 		"group_by": "*.processors.*", "parallel": "processors.*", "processors": "*", "retry": "processors.*",
 		"switch": "*.processors.*", "try": "*", "while": "processors.*", "workflow": "branches.*.processors.*",
+		Across: "processors.*", Steps: "processors.*",
 	}
 )
 
