@@ -120,6 +120,8 @@ func (l *letters) write(batch []posting) error {
 		if origin := p.Origin(); origin != nil {
 			// The payload and metadata above are whole without it; it only restores the body's CBOR form.
 			stored[i].Envelope, _ = origin.Marshal()
+		} else if p.CameAsData() {
+			stored[i].Envelope, _ = p.Envelope(false).Marshal()
 		}
 	}
 	if err := l.store.Put(l.sup.life, stored); err != nil {

@@ -118,8 +118,8 @@ func (in *inline) process(item *proto.Item, memory *session.Scratch, counts tall
 		}
 	}
 
-	msg, who := service.NewMessage(item.Body), identityOf(&item.Message)
-	setMeta(msg, item, who)
+	who := identityOf(&item.Message)
+	msg := messageOf(item, who)
 	batches, err := chain.run(service.MessageBatch{g.inSpan(msg, item.Meta)})
 	return in.conclude(item, who, batches, err, memory)
 }
@@ -134,7 +134,7 @@ func (in *inline) conclude(item *proto.Item, who identity, batches []service.Mes
 	for _, batch := range batches {
 		for _, msg := range batch {
 			if failure := g.stops(msg); failure == nil {
-				memory.Outputs = append(memory.Outputs, outputOf(msg, in.port, &item.Message, who))
+				memory.Outputs = append(memory.Outputs, g.output(msg, in.port, &item.Message, who))
 			} else if answer.Failure == nil {
 				answer.Failure = failure
 			}

@@ -111,7 +111,7 @@ func (j *job) failAll(failure *proto.Failure) {
 }
 
 func (t *ticket) collect(msg *service.Message, port string) {
-	out := outputOf(msg, port, &t.input, t.who)
+	out := t.job.gear.output(msg, port, &t.input, t.who)
 	t.job.mu.Lock()
 	defer t.job.mu.Unlock()
 	t.job.outputs, t.job.reached = append(t.job.outputs, jobOutput{from: t, Output: out}), true
@@ -149,8 +149,7 @@ func (g *gear) deliveredJob(id uint64, item *proto.Item) *job {
 
 // batch returns a delivery as the engine's message.
 func (j *job) batch() service.MessageBatch {
-	msg := service.NewMessage(j.item.Body)
-	setMeta(msg, j.item, j.tickets[0].who)
+	msg := messageOf(j.item, j.tickets[0].who)
 	return service.MessageBatch{j.tickets[0].attach(msg)}
 }
 

@@ -102,7 +102,7 @@ func (g *gear) standalone(msg *service.Message, t *ticket) proto.Message {
 		n++
 	}
 	lineage := proto.NewLineage(t.input, g.plan.Name, n)
-	m := lineage.Message(n, &proto.Output{Body: body, Meta: metaOf(msg, t.who, t.input.Meta)})
+	m := lineage.Message(n, new(g.output(msg, "", &t.input, t.who)))
 	if merged && m.ID == t.input.ID.Child(g.plan.Name, n) {
 		m.ID = proto.NewUUID(time.Now()) // A replay may merge others with it, and must not pass for the same message.
 	}
