@@ -22,7 +22,7 @@ import (
 // planGear checks one gear, and works out how to start it.
 func planGear(gear *scenario.Gear, options Options) (*gearPlan, Problems) {
 	p := &gearPlan{Gear: gear, framesPerWindow: framesPerWindow, frameBytes: proto.BatchBytes}
-	problems := gear.Unsupported()
+	problems := append(gear.Unsupported(), checkMemoryLimit(gear)...)
 	if len(problems) > 0 {
 		return p, problems
 	}
