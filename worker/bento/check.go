@@ -40,7 +40,7 @@ func check(spec *scenario.Gear) (engine.Traits, scenario.Problems) {
 		c.report(0, err.Error(), "")
 		return engine.Traits{}, c.problems
 	}
-	plan := config.New(config.Clone(c.root), config.Gear{Name: spec.Name, Inputs: spec.Inputs, Outputs: spec.Outputs, Delegates: spec.Supervise.Engine != ""})
+	plan := config.New(config.Clone(c.root), config.Gear{Name: spec.Name, Inputs: spec.Inputs, Outputs: spec.Outputs, Delegates: spec.Supervise.Engine != "", Dir: spec.Supervise.Dir})
 	g := newGear(plan, spec.Supervise.OnError, c.bloblang, newEngineLog(io.Discard, "disabled"))
 	var binary string
 	if plan.Delegates {

@@ -65,14 +65,18 @@ func copyMeta(msg *service.Message, meta map[string]string, fromFile bool) {
 	}
 }
 
-// copyEntry sets one key on msg. What a file input gives as numbers travels as
-// text, and with fromFile becomes numbers again.
+// copyEntry sets one key on msg. What a file input gives as a number or a list
+// travels as text, and with fromFile becomes one again.
 func copyEntry(msg *service.Message, key, value string, fromFile bool) {
 	if fromFile && (key == "mod_time_unix" || key == "csv_row") {
 		if n, err := strconv.ParseInt(value, 10, 64); err == nil {
 			msg.MetaSetMut(key, n)
 			return
 		}
+	}
+	if fromFile && key == metaHeader {
+		msg.MetaSetMut(key, headerValue(value))
+		return
 	}
 	msg.MetaSetMut(key, value)
 }
