@@ -73,7 +73,7 @@ func (p *Plan) Delegate(parses func(mapping string) bool) *Delegation {
 		}
 	}
 	for _, c := range flatten(append(find(p.root, "", "output"), find(p.root, "", "output_resources.*")...), outputChildren) {
-		if d.takeAround(c); !p.keepsOutput(c) {
+		if d.takeAround(c); !p.keepsOutput(c) && !writesItself(c, parses) {
 			d.takeOutput(c)
 		}
 	}
