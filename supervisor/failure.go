@@ -43,6 +43,8 @@ type Failure struct {
 
 	// output is set where the message had already left the gear by a port.
 	output bool
+	// progress is the gear's note of the parts that have gone on.
+	progress []byte
 }
 
 func (f *Failure) Error() string {
@@ -60,7 +62,11 @@ func (g *gear) failureFrom(f *proto.Failure) *Failure {
 	} else if f.At == command.NoReply && g.plan.isCommand() {
 		kind = KindNoReply
 	}
-	return &Failure{Gear: g.name, Kind: kind, At: string(f.At), Reason: string(f.Reason)}
+	failure := &Failure{Gear: g.name, Kind: kind, At: string(f.At), Reason: string(f.Reason)}
+	if len(f.Progress) <= proto.MaxProgress {
+		failure.progress = f.Progress
+	}
+	return failure
 }
 
 func (g *gear) tooLarge(err error) *Failure {

@@ -115,7 +115,7 @@ func (l *letters) write(batch []posting) error {
 		stored[i] = deadletter.Letter{
 			ID: entry.id, Gear: f.Gear, Port: p.port, Unwired: f.output,
 			Kind: string(f.Kind), At: f.At, Reason: f.Reason, Exit: f.Exit, Stderr: f.Stderr,
-			Failures: entry.failures, Time: now, FluxID: p.ID, Meta: p.Meta, Payload: p.Body,
+			Failures: entry.failures, Time: now, FluxID: p.ID, Meta: p.Meta, Payload: p.Body, Progress: f.progress,
 		}
 		if origin := p.Origin(); origin != nil {
 			// The payload and metadata above are whole without it; it only restores the body's CBOR form.
@@ -123,6 +123,7 @@ func (l *letters) write(batch []posting) error {
 		} else if p.CameAsData() {
 			stored[i].Envelope, _ = p.Envelope(false).Marshal()
 		}
+		p.deferProgress(&stored[i])
 	}
 	if err := l.store.Put(l.sup.life, stored); err != nil {
 		return err

@@ -32,6 +32,7 @@ type replay struct {
 	open    int
 	// done and kept are the letters whose outcome is still to be stored.
 	done, kept []string
+	advanced   []deadletter.Letter
 	counts     Replayed
 }
 
@@ -41,8 +42,32 @@ type replayedLetter struct {
 	id, gear string
 	failures int
 	output   bool
+	progress []byte
 	// rewritten is set if it failed in the same gear again, which updates the letter.
 	rewritten bool
+	// advanced is that letter with its new progress, to be stored once the parts that went on are settled.
+	advanced *deadletter.Letter
+}
+
+// progress returns that of the letter which p is. What a gear has made of the letter has none.
+func (p *parcel) progress() []byte {
+	if letter, ok := p.receipt.origin.(*replayedLetter); ok && p.trail == 0 {
+		return letter.progress
+	}
+	return nil
+}
+
+// deferProgress leaves the letter that replaces p's with the old progress for
+// now. It is the only source of the parts that are still on their way.
+func (p *parcel) deferProgress(letter *deadletter.Letter) {
+	old, replayed := p.receipt.origin.(*replayedLetter)
+	if !replayed || old.id != letter.ID {
+		return
+	}
+	if len(letter.Progress) > 0 {
+		old.advanced = new(*letter)
+	}
+	letter.Progress = p.progress()
 }
 
 func (l *replayedLetter) settled(r *receipt) {
@@ -51,6 +76,9 @@ func (l *replayedLetter) settled(r *receipt) {
 	case errors.Is(r.refusal, ErrStopped): // It is still marked as queued, for the next run.
 	case l.rewritten:
 		rp.counts.FailedAgain++
+		if l.advanced != nil && r.refusal == nil {
+			rp.advanced = append(rp.advanced, *l.advanced)
+		}
 	case r.refusal != nil:
 		rp.counts.FailedAgain++
 		rp.kept = append(rp.kept, l.id)
@@ -195,7 +223,7 @@ func (rp *replay) send(ctx context.Context, letter *deadletter.Letter) error {
 		return nil
 	}
 	g, message := s.gears[i], messageOf(letter)
-	receipts := []receipt{{origin: &replayedLetter{replay: rp, id: letter.ID, gear: g.name, failures: letter.Failures, output: letter.Unwired}, again: true}}
+	receipts := []receipt{{origin: &replayedLetter{replay: rp, id: letter.ID, gear: g.name, failures: letter.Failures, output: letter.Unwired, progress: letter.Progress}, again: true}}
 	if rp.inlets[g] == nil {
 		rp.inlets[g] = s.newInlet(g)
 		g.review() // A finished gear, and all that it feeds, has work again.
@@ -252,7 +280,7 @@ func (rp *replay) recordUntil(over <-chan struct{}) error {
 func (rp *replay) record() error {
 	s := rp.sup
 	s.Lock()
-	done, kept := rp.done, rp.kept
+	done, kept, advanced := rp.done, rp.kept, rp.advanced
 	s.Unlock()
 	// Even as the supervisor halts: a letter that stays would be delivered twice.
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
@@ -264,9 +292,12 @@ func (rp *replay) record() error {
 	if len(kept) > 0 {
 		err = errors.Join(err, s.letters.store.SetQueued(ctx, kept, false))
 	}
+	if len(advanced) > 0 {
+		err = errors.Join(err, s.letters.store.Put(ctx, advanced))
+	}
 	if err == nil {
 		s.Lock()
-		rp.done, rp.kept = rp.done[len(done):], rp.kept[len(kept):]
+		rp.done, rp.kept, rp.advanced = rp.done[len(done):], rp.kept[len(kept):], rp.advanced[len(advanced):]
 		s.Unlock()
 	}
 	return err

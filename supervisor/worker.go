@@ -100,6 +100,9 @@ func (w *worker) hand(tasks []*task, now time.Time) *proto.Deliver {
 	deliver := &proto.Deliver{ID: w.firstID + uint64(w.tasks.Len()), Items: make([]proto.Item, len(tasks))}
 	for i, t := range tasks {
 		deliver.Items[i] = proto.Item{Message: t.Message, Port: t.port, Again: t.trouble != nil || t.receipt.again}
+		if t.receipt.again {
+			deliver.Items[i].Progress = t.progress()
+		}
 		w.tasks.PushBack(t)
 		w.bytes += t.size
 	}

@@ -40,6 +40,8 @@ type Letter struct {
 	Payload []byte
 	// Envelope is the rest of the message, in a form that only the caller knows.
 	Envelope []byte
+	// Progress is the gear's note of the parts of the payload that have gone on. It comes with the payload.
+	Progress []byte
 	// Queued says that a replay was asked for and has not finished.
 	Queued bool
 }

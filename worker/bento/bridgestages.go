@@ -43,7 +43,7 @@ func (b *bridge) newStage(part config.Part) (s *stage, err error) {
 	for _, p := range part.Processors {
 		mappings, code, pure = append(mappings, mapping{text: p.Mapping}), code+config.Code(p.Mapping)+"\n", pure && b.isPure(p.Mapping)
 	}
-	s = &stage{merges: part.Merges || b.gear.plan.Merges, pure: pure, sight: sightOf(mappings)}
+	s = &stage{merges: part.Merges, pure: pure, sight: sightOf(mappings)}
 	form, threads := stock.MetaOut, b.gear.plan.Threads
 	switch {
 	case !s.pure || looksAround.MatchString(code) || (s.sight.meta && s.sight.wholeMeta):

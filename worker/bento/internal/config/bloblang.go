@@ -106,6 +106,7 @@ var (
 
 // UserPath turns a component's path in the stream into its path in the user's config.
 func UserPath(path string) string {
+	path = wrapperPath.ReplaceAllString(path, "")
 	return policyPath.ReplaceAllString(hostedPath.ReplaceAllString(strings.TrimPrefix(path, "root."), "$1$2"), ".batching.processors")
 }
 

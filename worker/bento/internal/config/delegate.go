@@ -123,7 +123,7 @@ func knowsScanner(c component) bool {
 // keepsProcessor reports whether c is, or holds, a processor that only the worker can run.
 func keepsProcessor(c component) bool {
 	return slices.ContainsFunc(flatten([]component{c}, processorChildren), func(inner component) bool {
-		return slices.Contains([]string{Guard, Respond, Policy, Inert, "sync_response", "subprocess"}, inner.kind)
+		return slices.Contains(workerProcessors, inner.kind)
 	})
 }
 
@@ -269,7 +269,7 @@ func (d *Delegation) takeOutput(c component) {
 		remove(c.fields, "batching")
 		replace(c, "broker")
 		inner := componentAt(object(c.kind, c.fields), c.path+".broker.outputs.0")
-		set(c.node, "broker", object("batching", policy, "outputs", list(inner.node)))
+		set(c.node, "broker", batcher(policy, inner.node))
 		if label := Get(c.node, "label"); label != nil && !d.plan.dry {
 			set(inner.node, "label", label)
 		}
