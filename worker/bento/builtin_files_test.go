@@ -1,6 +1,7 @@
 package bento_test
 
 import (
+	"os"
 	"strings"
 	"testing"
 )
@@ -28,6 +29,26 @@ func TestBuiltinFileSinkLeavesWhatItFound(t *testing.T) {
 	if got := r.read("out"); !strings.HasPrefix(got, "no newline") || strings.Contains(got, "half") {
 		t.Errorf("the file holds %q", got)
 	}
+}
+
+func TestBuiltinFileSinkCutsATornLineAfterARotation(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "output: "+toFile).write("out", "a long line from before the gear\n").host()
+	r.pass("a")
+	must(t, os.Rename(r.path("out"), r.path("rotated")))
+	r.pass("b")
+	r.write("out", "b\nhalf").kill()
+	r.pass("c")
+	same(t, "the file", linesOf(r.read("out")), "b", "c")
+}
+
+func TestGearFileOutputFollowsItsPath(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `output: {broker: {outputs: [{file: {path: '@DIR@/${! "out" }'}}]}}`).host()
+	r.pass("a")
+	must(t, os.Remove(r.path("out")))
+	r.pass("b")
+	same(t, "the file", linesOf(r.read("out")), "b")
 }
 
 func TestBuiltinReadsFilesAsPeopleSaveThem(t *testing.T) {

@@ -69,7 +69,6 @@ type csvStream struct {
 	source io.Closer
 	rows   *csvrows.Reader
 	count  int
-	// header is the names as JSON, which is how they travel; copyEntry makes a list of them.
 	header any
 	// held is the error that cut the last batch short.
 	held error
@@ -90,24 +89,23 @@ func (s *csvStream) NextBatch(context.Context) (batch service.MessageBatch, err 
 }
 
 func (s *csvStream) message(row csvrows.Row) *service.Message {
-	msg := service.NewMessage(row.JSON)
-	switch {
-	case row.Bad == nil:
-	case !s.continueOnError:
+	msg := service.NewMessage(nil)
+	if row.Bad == nil || (s.continueOnError && row.Value != nil) {
+		msg.SetStructuredMut(row.Value)
+	} else {
 		msg.SetBytes([]byte(row.Text))
-		msg.SetError(unreadRow{row.Bad})
-	case row.JSON == nil:
-		msg.SetBytes([]byte(row.Text))
-		fallthrough
-	default:
+	}
+	if row.Bad != nil && s.continueOnError {
 		msg.SetError(row.Bad)
+	} else if row.Bad != nil {
+		msg.SetError(unreadRow{row.Bad})
 	}
 	if !s.forInput {
 		msg.MetaSetMut("csv_row", s.count)
 		s.count++
 	} else if s.options.Header {
 		if s.header == nil {
-			s.header = string(mustJSON(s.rows.Names()))
+			s.header = s.rows.Names()
 		}
 		msg.MetaSetMut(metaHeader, s.header)
 	}

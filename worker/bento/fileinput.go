@@ -98,11 +98,31 @@ func (f *fileInput) ReadBatch(ctx context.Context) (service.MessageBatch, servic
 }
 
 func (f *fileInput) read(ctx context.Context) (batch service.MessageBatch) {
-	if file := f.current; file.info != nil && !file.isRegular() {
+	file := f.current
+	if file.info != nil && !file.isRegular() {
 		defer file.closeOn(ctx)()
 	}
-	var items []proto.Item
-	items, f.ended = f.current.next(ctx, 1)
+	if file.lines != nil {
+		var lines []proto.Item
+		lines, f.ended = file.next(ctx, 1)
+		return f.appendItems(ctx, nil, lines...)
+	}
+	var records service.MessageBatch
+	records, f.ended = file.nextBatch(ctx)
+	for _, msg := range records {
+		if _, structured := onlyStructured(msg); structured && msg.GetError() == nil {
+			// It stays a value, which the processors would only have to parse again.
+			copyMeta(msg, file.meta, true)
+			batch = append(batch, msg)
+		} else if item, fits := file.itemOf(msg); fits {
+			batch = f.appendItems(ctx, batch, item)
+		}
+	}
+	return batch
+}
+
+// appendItems adds items to batch, but for those that have failed already.
+func (f *fileInput) appendItems(ctx context.Context, batch service.MessageBatch, items ...proto.Item) service.MessageBatch {
 	for _, item := range items {
 		if item.Failure != nil {
 			f.fail(ctx, item)

@@ -24,6 +24,7 @@ import (
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/csvrows"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/fastjson"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/paths"
 )
 
@@ -195,32 +196,35 @@ func (o *openFile) next(ctx context.Context, limit int) (items []proto.Item, err
 
 func (o *openFile) nextRecords(ctx context.Context, items []proto.Item, limit int) ([]proto.Item, error) {
 	for size, more := 0, true; more; more = o.isRegular() && len(items) < limit && size < proto.BatchBytes {
-		batch, ack, err := o.records.NextBatch(ctx)
-		if row, ok := errors.AsType[*csvrows.Error](err); ok && row.Skipped {
-			o.count++
-			o.passOver(fmt.Errorf("skipped %w", err))
-			continue
-		} else if err != nil {
+		batch, err := o.nextBatch(ctx)
+		if err != nil {
 			return items, err
 		}
-		o.count++
 		for _, msg := range batch {
-			item := o.itemOf(msg)
-			itemSize := item.Size()
-			if err := item.CheckSize(itemSize, o.gear.maxMessage()); err != nil {
-				o.passOver(fmt.Errorf("record %d was skipped: %w", o.count, err))
-			} else {
-				items, size = append(items, item), size+itemSize
+			if item, fits := o.itemOf(msg); fits {
+				items, size = append(items, item), size+item.Size()
 			}
-		}
-		if err := ack(ctx, nil); err != nil {
-			return items, err
 		}
 	}
 	return items, nil
 }
 
-func (o *openFile) itemOf(msg *service.Message) (item proto.Item) {
+// nextBatch returns one batch of a scanner's records, which is empty if it had to pass one over.
+func (o *openFile) nextBatch(ctx context.Context) (service.MessageBatch, error) {
+	batch, ack, err := o.records.NextBatch(ctx)
+	if row, ok := errors.AsType[*csvrows.Error](err); ok && row.Skipped {
+		o.count++
+		o.passOver(fmt.Errorf("skipped %w", err))
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	o.count++
+	return batch, ack(ctx, nil)
+}
+
+// itemOf returns a record as it goes to the supervisor. It passes over one that is too large.
+func (o *openFile) itemOf(msg *service.Message) (item proto.Item, fits bool) {
 	meta := metaOf(msg, identity{}, nil)
 	maps.Copy(meta, o.meta)
 	if err := msg.GetError(); err != nil {
@@ -233,9 +237,23 @@ func (o *openFile) itemOf(msg *service.Message) (item proto.Item) {
 	if !maps.Equal(meta, o.lastMeta) {
 		o.lastMeta = meta
 	}
-	item.Meta = o.lastMeta
-	item.Body, _ = msg.AsBytes()
-	return item
+	item.Meta, item.Body = o.lastMeta, bytesOf(msg)
+	err := item.CheckSize(item.Size(), o.gear.maxMessage())
+	if err != nil {
+		o.passOver(fmt.Errorf("record %d was skipped: %w", o.count, err))
+	}
+	return item, err == nil
+}
+
+// bytesOf is AsBytes, with quicker JSON.
+func bytesOf(msg *service.Message) []byte {
+	if value, structured := onlyStructured(msg); structured {
+		if body, ok := fastjson.Append(make([]byte, 0, 128), value); ok {
+			return body
+		}
+	}
+	body, _ := msg.AsBytes() // It has no errors.
+	return body
 }
 
 func aboutFile(path string, err error) string { return fmt.Sprintf("file %q: %v", path, err) }

@@ -39,7 +39,7 @@ func (p *Plan) respell() {
 }
 
 func (p *Plan) respellInput(c component) {
-	if c.kind == "csv" && c.fields != nil && p.scansItself(object("scanner", object("csv", c.fields))) {
+	if c.kind == "csv" && p.scansCSVItself(c) {
 		set(c.fields, "scanner", object("csv", takeCSVFields(c.fields)))
 		c.rename("file")
 		p.csvInputs[c.path] = true
@@ -53,6 +53,11 @@ func (p *Plan) respellInput(c component) {
 		remove(c.fields, "delete_on_finish")
 		c.rename("stdin")
 	}
+}
+
+// scansCSVItself reports whether the worker knows all the fields of a csv input.
+func (g Gear) scansCSVItself(c component) bool {
+	return g.scansItself(object("scanner", object("csv", c.editFields())))
 }
 
 // rename changes the component's type, and keeps its fields and its line.
@@ -111,6 +116,12 @@ var mayBeDevice = regexp.MustCompile(`^(?:/|/dev/.*|/proc/.*)?\$\{!`)
 // mayNameStdout reports whether c is a file output whose path may come out as a name for standard output.
 func mayNameStdout(c component) bool {
 	return c.kind == "file" && mayBeDevice.MatchString(Text(c.fields, "path"))
+}
+
+// writesItself reports whether c is a file output that needs no engine binary, which would not follow its path.
+func writesItself(c component, parses func(mapping string) bool) bool {
+	return c.kind == "file" && !slices.ContainsFunc(interpolation.FindAllString(Text(c.fields, "path"), -1),
+		func(query string) bool { return !parses(query[len("${!") : len(query)-1]) })
 }
 
 func (g Gear) inDir(path string) string {

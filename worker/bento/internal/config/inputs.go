@@ -79,6 +79,9 @@ func (p *Plan) planFiles(c component) {
 	switch {
 	case len(items(c.fields, "paths")) == 0:
 		p.fail(c.path, "the file input has no paths", "name the files to read, as in paths: [orders.jsonl]")
+	case c.kind == "csv" && !p.scansCSVItself(c) && flag(c.fields, "delete_on_finish"):
+		p.fail(c.path, "the engine binary would run this input, and delete each file before its rows are delivered",
+			"use a file input with the csv scanner, which has the same fields")
 	case !p.readsStdin(c):
 	case c.kind == "file" && p.scansItself(c.fields):
 		p.planStdin(c)

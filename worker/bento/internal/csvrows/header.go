@@ -1,27 +1,14 @@
 package csvrows
 
-import (
-	"slices"
-	"strings"
-
-	"github.com/gearbox-project/gearbox/worker/bento/internal/fastjson"
-)
+import "slices"
 
 // header gives the fields of a row their names.
 type header struct {
 	line int
 	// names has "" for a column with no name.
 	names []string
-	// members are the columns that a row's object has, sorted by name as the engine writes them.
-	members []member
 	// least is the fewest fields that reach every named column.
 	least int
-}
-
-type member struct {
-	column int
-	// key is the name as JSON, with its colon.
-	key []byte
 }
 
 func newHeader(r record) (*header, *Error) {
@@ -34,12 +21,7 @@ func newHeader(r record) (*header, *Error) {
 		if !isBlank(name) {
 			columns[name], h.names[i], h.least = i, name, i+1
 		}
-		// Data frames are written with their index in a first column that has no name.
-		if i == 0 || h.names[i] != "" {
-			h.members = append(h.members, member{column: i, key: append(appendString(nil, h.names[i]), ':')})
-		}
 	}
-	slices.SortFunc(h.members, func(a, b member) int { return strings.Compare(h.names[a.column], h.names[b.column]) })
 	return h, nil
 }
 
@@ -48,6 +30,7 @@ func (h *header) named() []string {
 }
 
 // unnamedColumn returns the first column whose value the row's object has no place for, or -1.
+// The very first always has one: data frames are written with their index there, and no name for it.
 func (h *header) unnamedColumn(fields []string) int {
 	for i := 1; i < len(fields); i++ {
 		if (i >= len(h.names) || h.names[i] == "") && !isBlank(fields[i]) {
@@ -64,35 +47,22 @@ func (h *header) isTitle(below []record) bool {
 	return lead > 1 || (lead > 0 && len(h.named()) == 1)
 }
 
-func (h *header) appendObject(dst []byte, fields []string) []byte {
-	dst = append(dst, '{')
-	start := len(dst)
-	for _, m := range h.members {
-		if m.column >= len(fields) || (h.names[m.column] == "" && isBlank(fields[m.column])) {
-			continue
+func (h *header) object(fields []string) map[string]any {
+	object := make(map[string]any, h.least)
+	for i, field := range fields[:min(len(fields), len(h.names))] {
+		if h.names[i] != "" || !isBlank(field) {
+			object[h.names[i]] = field
 		}
-		if len(dst) > start {
-			dst = append(dst, ',')
-		}
-		dst = appendString(append(dst, m.key...), fields[m.column])
 	}
-	return append(dst, '}')
+	return object
 }
 
-func appendArray(dst []byte, fields []string) []byte {
-	dst = append(dst, '[')
+func array(fields []string) []any {
+	values := make([]any, len(fields))
 	for i, field := range fields {
-		if i > 0 {
-			dst = append(dst, ',')
-		}
-		dst = appendString(dst, field)
+		values[i] = field
 	}
-	return append(dst, ']')
-}
-
-func appendString(dst []byte, text string) []byte {
-	dst, _ = fastjson.Append(dst, text) // Every string encodes.
-	return dst
+	return values
 }
 
 func count(records []record, holds func(record) bool) (n int) {

@@ -1,10 +1,9 @@
-// Package csvrows reads CSV as one JSON value for each row. Where a text could
+// Package csvrows reads CSV as one object or array for each row. Where a text could
 // be read in two ways it chooses neither, and says which line and what to do.
 package csvrows
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -47,8 +46,8 @@ func ParseDelimiter(text string) (rune, error) {
 
 // Row is one row that is not empty.
 type Row struct {
-	// JSON is its value. A bad row has one only if all that is wrong is that it stops short.
-	JSON []byte
+	// Value is a map[string]any or a []any. A bad row has one only if all that is wrong is that it stops short.
+	Value any
 	// Text is the row as it was written, without its line end.
 	Text string
 	// Bad is set for a row that cannot be read. The rows after it can.
@@ -63,7 +62,6 @@ type Reader struct {
 	// first is the first record that is no header, and has line 0 until that is read.
 	first record
 	ended error
-	json  []byte
 }
 
 // NewReader reads UTF-8, or the Unicode form that a byte order mark declares.
@@ -76,11 +74,11 @@ func NewReader(text io.Reader, options Options) *Reader {
 }
 
 // Names returns the header's names in their order, once Next has returned a row.
-func (r *Reader) Names() []string {
+func (r *Reader) Names() []any {
 	if r.header == nil {
 		return nil
 	}
-	return r.header.named()
+	return array(r.header.named())
 }
 
 // Next returns the next row, or io.EOF. Every error is final, but for an Error that is Skipped.
@@ -156,15 +154,15 @@ func (r *Reader) row(next record) Row {
 	case row.Bad != nil:
 		return row
 	case r.header == nil:
-		r.json = appendArray(r.json[:0], next.fields)
+		row.Value = array(next.fields)
 	default:
-		r.json = r.header.appendObject(r.json[:0], next.fields)
+		row.Value = r.header.object(next.fields)
 	}
-	row.JSON, row.Bad = bytes.Clone(r.json), r.checkShort(next)
+	row.Bad = r.checkShort(next)
 	return row
 }
 
-// check finds what would make a row's JSON differ from its text.
+// check finds what would make a row's value differ from its text.
 func (r *Reader) check(next record) *Error {
 	h, width := r.header, len(next.fields)
 	switch {

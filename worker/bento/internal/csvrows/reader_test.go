@@ -37,7 +37,8 @@ func outcomes(text io.Reader, options csvrows.Options) (all []string) {
 		case row.Bad != nil:
 			all = append(all, fmt.Sprintf("bad: %v\n<%s>", row.Bad, row.Text))
 		default:
-			all = append(all, string(row.JSON))
+			value, _ := json.Marshal(row.Value)
+			all = append(all, string(value))
 		}
 	}
 }
@@ -194,20 +195,19 @@ func FuzzObjectHoldsEveryValueOfItsRow(f *testing.F) {
 			if row.Bad != nil || strings.Contains(row.Text, "\r") {
 				continue
 			}
-			var object map[string]string
 			fields, err := csv.NewReader(strings.NewReader(row.Text)).Read()
-			if err := errors.Join(err, json.Unmarshal(row.JSON, &object)); err != nil {
-				t.Fatalf("%q became %s: %v", row.Text, row.JSON, err)
+			if err != nil {
+				t.Fatalf("%q became %q: %v", row.Text, row.Value, err)
 			}
-			for _, value := range object {
-				i := slices.Index(fields, value)
+			for _, value := range row.Value.(map[string]any) {
+				i := slices.Index(fields, value.(string))
 				if i < 0 {
-					t.Fatalf("%q became %s", row.Text, row.JSON)
+					t.Fatalf("%q became %q", row.Text, row.Value)
 				}
 				fields[i] = ""
 			}
 			if strings.Trim(strings.Join(fields, ""), " \t") != "" {
-				t.Fatalf("%q became %s", row.Text, row.JSON)
+				t.Fatalf("%q became %q", row.Text, row.Value)
 			}
 		}
 	})
