@@ -152,7 +152,7 @@ func TestPurgedOrReplayedPayloadLeavesTheDisk(t *testing.T) {
 		r.scenario(scenario).feed("other\n").run(3)
 		for _, how := range []string{"purge by id", "purge by filter", "replay", "purge all"} {
 			run := r.scenario(scenario)
-			end := run.startOpen("small " + card + "\n" + strings.Repeat("large "+card, 100_000) + "\n")
+			end := run.startOpen("small " + card + "\n" + strings.Repeat("large "+card, 15_000) + "\n")
 			r.awaitLetters("main", 2)
 			r.dlq(3, "replay", "--reason", card) // Each is replaced by its second failure.
 			if name != "running" {

@@ -130,7 +130,7 @@ func (m *move) take(message *jetstream.RawStreamMsg) error {
 	var h head
 	if err := decoding.Unmarshal(message.Data, &h); err != nil {
 		id, _ := hex.DecodeString(message.Subject[len(headPrefix):])
-		return unreadable(string(id), err)
+		return damagedInStream(string(id), err)
 	}
 	m.heads = append(m.heads, h)
 	m.bytes += h.Size
@@ -146,7 +146,7 @@ func (m *move) store(ctx context.Context, next uint64) error {
 	for i := range heads {
 		var err error
 		if letters[i], err = m.letter(ctx, &heads[i]); err != nil {
-			return unreadable(heads[i].ID, err)
+			return err
 		}
 	}
 	if err := m.to.putInOrder(letters, func(i int) uint64 { return heads[i].Order }); err != nil {
@@ -165,6 +165,9 @@ func (m *move) letter(ctx context.Context, h *head) (Letter, error) {
 	content := h.Content
 	for n := 0; len(content) < h.Size; n++ {
 		part, err := m.stream.GetLastMsgForSubject(ctx, fmt.Sprintf("%s%s.%d", partPrefix, h.Parts, n))
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			return Letter{}, damagedInStream(h.ID, err)
+		}
 		if err != nil {
 			return Letter{}, err
 		}
@@ -175,9 +178,12 @@ func (m *move) letter(ctx context.Context, h *head) (Letter, error) {
 	if err == nil {
 		err = decoding.Unmarshal(rest, &s.body)
 	}
-	return s.letter(h.Queued), err
+	if err != nil {
+		return Letter{}, damagedInStream(h.ID, err)
+	}
+	return s.letter(h.Queued), nil
 }
 
-func unreadable(id string, cause error) error {
-	return fmt.Errorf("dead letter %s, which an earlier gearbox stored: %w", id, cause)
+func damagedInStream(id string, cause error) error {
+	return fmt.Errorf("dead letter %s is damaged: %w\nhint: purge it with the earlier gearbox that stored it", id, cause)
 }

@@ -103,7 +103,7 @@ func mayHoldMessages(streamDir string) bool {
 // explain finds the cause of a failure by trying the disk itself: JetStream's
 // own words for a full one can be as vague as "batch is incomplete".
 func (s *Server) explain(failure error) error {
-	if errors.Is(failure, ErrClosed) || errors.Is(failure, errRestarted) {
+	if errors.Is(failure, ErrClosed) {
 		return failure
 	}
 	errno, ok := errors.AsType[syscall.Errno](s.probe())

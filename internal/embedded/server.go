@@ -37,8 +37,6 @@ const (
 // ErrClosed is returned by every use of a Server after Close.
 var ErrClosed = errors.New("the embedded store is closed")
 
-var errRestarted = errors.New("the embedded store was restarted")
-
 // Options configure a Server. The zero value works.
 type Options struct {
 	// Key encrypts what is stored. Default: no encryption.
@@ -141,15 +139,6 @@ func (s *Server) RemoveStream(ctx context.Context, name string) error {
 // streamDirs returns a stream's directory, and the name under which JetStream removes that in the background.
 func (s *Server) streamDirs(name string) []string {
 	return []string{filepath.Join(s.streamsDir(), name), filepath.Join(s.streamsDir(), "."+name)}
-}
-
-// Restart stops a running server and starts it again from what is on disk.
-// If that start fails, the next use tries again and returns the error.
-func (s *Server) Restart() {
-	if in := s.running.Load(); in != nil {
-		in.fail(errRestarted)
-		_, _ = s.JetStream(context.Background())
-	}
 }
 
 // Close stops the server for good. All that was acknowledged is on disk.

@@ -34,6 +34,14 @@ func start(t *testing.T, dir, key string, atomic bool) (*Server, jetstream.JetSt
 	return s, js, stream
 }
 
+// restart has the server start again from what is on disk, as after a write error.
+func restart(t *testing.T, s *Server) {
+	t.Helper()
+	s.running.Load().fail(errors.New("a write failed"))
+	_, err := s.JetStream(t.Context())
+	check(t, err)
+}
+
 func numbered(n int) []*nats.Msg {
 	msgs := make([]*nats.Msg, n)
 	for i := range msgs {
@@ -62,7 +70,6 @@ func wantStored(t *testing.T, stream jetstream.Stream, want []*nats.Msg) {
 func TestNothingHappensBeforeFirstUseOrAfterClose(t *testing.T) {
 	dir := t.TempDir()
 	s := New(dir, Options{})
-	s.Restart()
 	s.Close()
 	if _, err := s.JetStream(t.Context()); !errors.Is(err, ErrClosed) {
 		t.Errorf("after Close: %v", err)
@@ -88,7 +95,7 @@ func TestNoSocketIsOpened(t *testing.T) {
 	}
 	before := sockets()
 	s, js, _ := start(t, t.TempDir(), "", true)
-	s.Restart()
+	restart(t, s)
 	check(t, PublishBatch(t.Context(), js, numbered(1)))
 	if after := sockets(); after != before {
 		t.Errorf("%d sockets were opened", after-before)
@@ -104,7 +111,7 @@ func TestHandlesOutliveARestart(t *testing.T) {
 	defer messages.Stop()
 	for _, msg := range numbered(3) {
 		check(t, PublishBatch(t.Context(), js, []*nats.Msg{msg}))
-		s.Restart()
+		restart(t, s)
 		// An acknowledgement that was not yet on disk means a redelivery.
 		for {
 			got, err := messages.Next(jetstream.NextContext(t.Context()))
@@ -141,7 +148,7 @@ func TestLargestRecord(t *testing.T) {
 	}
 	msgs[0].Data = msgs[0].Data[1:]
 	check(t, PublishBatch(t.Context(), js, msgs))
-	s.Restart()
+	restart(t, s)
 	wantStored(t, stream, msgs)
 }
 
