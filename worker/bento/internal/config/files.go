@@ -39,7 +39,7 @@ func (p *Plan) respell() {
 }
 
 func (p *Plan) respellInput(c component) {
-	if c.kind == "csv" && p.scansCSVItself(c) {
+	if c.kind == "csv" && c.fields != nil && p.scansCSVItself(c) {
 		set(c.fields, "scanner", object("csv", takeCSVFields(c.fields)))
 		c.rename("file")
 		p.csvInputs[c.path] = true
@@ -57,7 +57,7 @@ func (p *Plan) respellInput(c component) {
 
 // scansCSVItself reports whether the worker knows all the fields of a csv input.
 func (g Gear) scansCSVItself(c component) bool {
-	return g.scansItself(object("scanner", object("csv", c.editFields())))
+	return g.scansItself(object("scanner", object("csv", c.fields)))
 }
 
 // rename changes the component's type, and keeps its fields and its line.
