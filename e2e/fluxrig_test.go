@@ -122,3 +122,24 @@ func TestMixerTakesOverAStreamThatWeMade(t *testing.T) {
 		t.Errorf("the Mixer's stream has kept only %d messages", held)
 	}
 }
+
+func TestBytesInDataSurviveSeveralGearsAndADeadLetter(t *testing.T) {
+	needs(t, "sed")
+	r, b := newRig(t), mixerBroker(t)
+	const near = "deploy: near"
+	gears := foreignGear("feed") + mappingGear("move", `root = {"icc": [this.chip], "text": this.text, "rate": this.rate, "n": 1}`, near) +
+		`- {name: edit, type: exec, deploy: near, config: {name: sed, args: [-u, 's/"n":1/"n": 2/']}}` + "\n" + picky("picky", "{", near) +
+		mappingGear("work", "root = this\nroot.hex = this.icc.0.encode(\"hex\")", near) + foreignGear("drain")
+	r.scenario(wired(gears, "feed.out > move.in", "move.out > edit.in", "edit.out > picky.in", "picky.out > work.in", "work.out > drain.in"),
+		b.as("near")...).start()
+
+	chip, in := []byte{0x9f, 0x36, 0x02, 0x00, 0xff}, rack.NewMessage("")
+	in["data"] = map[string]any{"chip": chip, "text": "nzYCAP8=", "rate": 2.0}
+	must(t, rack.Publish(t.Context(), b.js, fromFeed, in))
+	r.awaitLetters("picky", 1)
+	r.write(mended, "")
+	r.dlq(0, "replay")
+	out, err := rack.Decode(b.stored(rack.Messages, fromWork)[0].Data)
+	must(t, err)
+	wantEqual(t, "data", out["data"], map[any]any{"icc": []any{chip}, "text": "nzYCAP8=", "rate": 2.0, "n": uint64(2), "hex": "9f360200ff"})
+}
