@@ -75,7 +75,7 @@ func (c *chain) shortcut(item *proto.Item, port string, buf *[]byte) (out proto.
 	}
 	msg := service.NewMessage(item.Body)
 	var document any
-	hasBytes := c.sight.document && showBytes(msg, &item.Message)
+	hasBytes := showBytes(msg, &item.Message)
 	if c.sight.document && !hasBytes && !c.sight.bytes && keepsDigits {
 		if document = fastjson.Decode(item.Body, c.sight.seesField); document != nil {
 			msg.SetStructuredMut(document)

@@ -61,6 +61,7 @@ func TestBuiltinBloblangWorksOnBytes(t *testing.T) {
 			`{"b": ["nzYCAP8=", h'9f360200ff'], "h": "9f360200ff", "m": h'01', "t": "bytes"}`,
 		},
 		"made text": {`mutation: 'root.a = this.a.encode("base64")'`, `{"a": "nzYCAP8=", "b": "nzYCAP8="}`},
+		"bare name": {`mapping: 'root.c = a'`, `{"c": h'9f360200ff'}`},
 		"swapped":   {`mapping: 'root = {"a": this.b, "b": this.a}'`, `{"a": "nzYCAP8=", "b": h'9f360200ff'}`},
 	} {
 		for way, config := range waysThrough {

@@ -13,3 +13,6 @@ var documentKeepers = []string{
 func (p *Plan) KeepsDocuments() bool {
 	return !p.Delegates && !slices.ContainsFunc(p.all.processors, func(c component) bool { return !slices.Contains(documentKeepers, c.kind) })
 }
+
+// KnowsBytes reports whether a document may hold bytes. To a query language for JSON they would be null, or a panic.
+func (p *Plan) KnowsBytes() bool { return !hasKind(p.all.processors, "jq", "jmespath") }
