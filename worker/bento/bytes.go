@@ -11,6 +11,15 @@ import (
 
 func byteFieldsOf(m *proto.Message) bytefields.Fields { return bytefields.Fields(m.ByteFields()) }
 
+// message returns a delivery as the gear's processors are to see it.
+func (g *gear) message(item *proto.Item, who identity) *service.Message {
+	msg := messageOf(item, who)
+	if item.CameAsData() && g.plan.KnowsBytes() {
+		showBytes(msg, &item.Message)
+	}
+	return msg
+}
+
 // showBytes gives a new message the document of its body, with input's bytes as bytes. It reports whether there are any.
 func showBytes(msg *service.Message, input *proto.Message) bool {
 	fields := byteFieldsOf(input)
@@ -37,7 +46,7 @@ func byteFieldsAfter(input *proto.Message, document any) bytefields.Fields {
 // output returns msg as an output of input, and says where it has bytes if that is known.
 func (g *gear) output(msg *service.Message, port string, input *proto.Message, who identity) proto.Output {
 	out := outputOf(msg, port, input, who)
-	if out.Unchanged || !input.CameAsData() {
+	if out.Unchanged || !input.CameAsData() || !g.plan.KnowsBytes() {
 		return out
 	}
 	if document, ok := structured(msg); ok {

@@ -73,7 +73,8 @@ func (o *Output) Write(ctx context.Context, bodies [][]byte) error {
 
 // serve has send write batches to one caller, until it fails, the caller leaves or the output closes.
 func (o *Output) serve(caller context.Context, send func(bodies [][]byte) error) {
-	for o.serveOne(caller, nil, send) == nil {
+	for err := error(nil); err == nil; {
+		err = o.serveOne(caller, nil, send)
 	}
 }
 
