@@ -41,6 +41,7 @@ var waysThrough = map[string]string{
 
 func TestGearKeepsTheTypesOfWhatItLeavesAlone(t *testing.T) {
 	configs := map[string]string{
+		"jq":           `pipeline: {processors: [jq: {query: 'with_entries(select(.value != null)) | .n = 2'}]}`,
 		"through JSON": `pipeline: {processors: [compress: {algorithm: gzip}, decompress: {algorithm: gzip}, mutation: 'root.n = 2']}`,
 	}
 	for name, config := range waysThrough {

@@ -119,7 +119,7 @@ func (in *inline) process(item *proto.Item, memory *session.Scratch, counts tall
 	}
 
 	who := identityOf(&item.Message)
-	msg := messageOf(item, who)
+	msg := g.message(item, who)
 	batches, err := chain.run(service.MessageBatch{g.inSpan(msg, item.Meta)})
 	return in.conclude(item, who, batches, err, memory)
 }

@@ -149,7 +149,7 @@ func (g *gear) deliveredJob(id uint64, item *proto.Item) *job {
 
 // batch returns a delivery as the engine's message.
 func (j *job) batch() service.MessageBatch {
-	msg := messageOf(j.item, j.tickets[0].who)
+	msg := j.gear.message(j.item, j.tickets[0].who)
 	return service.MessageBatch{j.tickets[0].attach(msg)}
 }
 

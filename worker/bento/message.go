@@ -36,10 +36,9 @@ func (who identity) stamp(msg *service.Message) {
 // isOwn reports whether a delivery is one that the gear's own input read.
 func isOwn(item *proto.Item) bool { return item.Port == proto.PortSelf || item.Port == proto.PortStdin }
 
-// messageOf returns a delivery as the engine's message.
+// messageOf returns a delivery as the engine's message, with its bytes as base64.
 func messageOf(item *proto.Item, who identity) *service.Message {
 	msg := service.NewMessage(item.Body)
-	showBytes(msg, &item.Message)
 	setMeta(msg, item, who)
 	return msg
 }
