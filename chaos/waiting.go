@@ -63,6 +63,13 @@ var waiting = []gap{
 	{"a later gear rejects what a batching or windowing source gear sent", promise.Stalled, resentForEver, rejectsIntoABatch},
 	{"the same", promise.Repeated, resentForEver, rejectsIntoABatch},
 	{
+		"a drain, reload or restart of a socket's gear", promise.Lost,
+		"the worker does not take in what its socket has already received",
+		func(s shape.Shape) bool {
+			return s.Has(shape.Socket) && (s.Fault == "drain" || s.Has(shape.Replaces) && s.Victim() == 0)
+		},
+	},
+	{
 		"an output that is down for longer than its gear's timeout", promise.Unreported,
 		"a gear that retries a write counts as healthy",
 		func(s shape.Shape) bool { return s.Fault == "outage" },

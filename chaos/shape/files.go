@@ -29,15 +29,19 @@ func Line(id, padding int) []byte {
 	return append(text, '\n')
 }
 
+// Lines returns the messages from one id up to another.
+func Lines(first, end int) (lines [][]byte) {
+	for id := first; id < end; id++ {
+		lines = append(lines, Line(id, 0))
+	}
+	return lines
+}
+
 // Files returns what the scenario needs in its directory, by name.
 func (s Shape) Files() map[string][]byte {
 	files := map[string][]byte{}
 	if write := find(inputs, s.Input).files; write != nil {
-		lines := make([][]byte, s.Messages)
-		for id := range lines {
-			lines[id] = Line(id, 0)
-		}
-		files = write(lines)
+		files = write(Lines(0, s.Messages))
 	}
 	files["command.sh"] = programs.Script
 	return files

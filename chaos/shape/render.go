@@ -67,24 +67,22 @@ func (s Shape) supervise(gear, revision int) string {
 	return list(timeouts, "retry_for: "+retryFor, find(policies, s.OnError).yaml, find(tunings, g.Tuning).yaml, env)
 }
 
-// section is a bento config in the making.
-type section struct {
-	// resources has the items of each top-level list.
-	resources map[string][]string
-}
+// resources has the items of each top-level list of a bento config.
+type resources map[string][]string
 
-func (c section) add(p part, fill *strings.Replacer) string {
+// add notes a part's resources, and returns its config.
+func (r resources) add(p part, fill *strings.Replacer) string {
 	if key, item, found := strings.Cut(p.resources, ": "); found {
-		c.resources[key] = append(c.resources[key], fill.Replace(item))
+		r[key] = append(r[key], fill.Replace(item))
 	}
 	return fill.Replace(p.yaml)
 }
 
 func (s Shape) typeAndConfig(gear int) string {
-	g, config := s.Gears[gear], section{resources: map[string][]string{}}
+	g, declared := s.Gears[gear], resources{}
 	var processors []string
 	for i, step := range g.path() {
-		processors = append(processors, config.add(find(steps, step.Part), s.fillers(gear, i)))
+		processors = append(processors, declared.add(find(steps, step.Part), s.fillers(gear, i)))
 	}
 	inPipeline, inPolicy := processors[:len(g.Steps)], processors[len(g.Steps):]
 	batch := find(batches, g.Batch)
@@ -92,7 +90,7 @@ func (s Shape) typeAndConfig(gear int) string {
 		inPolicy, inPipeline = processors[:len(g.BatchSteps)], processors[len(g.BatchSteps):]
 	}
 	policy := strings.NewReplacer("<steps>, ", list(append(slices.Clone(inPolicy), " ")...), "<steps>", list(inPolicy...)).Replace(batch.yaml)
-	input, output := s.input(gear, policy), s.output(gear, policy, config)
+	input, output := s.input(gear, policy, declared), s.output(gear, policy, declared)
 	if s.GearHas(gear, Program) {
 		return cmp.Or(list(processors...), input, output)
 	}
@@ -107,8 +105,8 @@ func (s Shape) typeAndConfig(gear int) string {
 		fields = append(fields, [2]string{"pipeline", "{" + list(threads, "processors: [\n         "+strings.Join(inPipeline, ",\n         ")+"]") + "}"})
 	}
 	fields = append(fields, [2]string{"output", output})
-	for _, key := range slices.Sorted(maps.Keys(config.resources)) {
-		fields = append(fields, [2]string{key, "[" + list(config.resources[key]...) + "]"})
+	for _, key := range slices.Sorted(maps.Keys(declared)) {
+		fields = append(fields, [2]string{key, "[" + list(declared[key]...) + "]"})
 	}
 	var lines []string
 	for _, field := range fields {
@@ -133,10 +131,10 @@ func (s Shape) pairsAt(gear int) bool {
 	return s.tagsAt(before) && !s.GearHas(gear, AtInput)
 }
 
-func (s Shape) input(gear int, policy string) string {
+func (s Shape) input(gear int, policy string, declared resources) string {
 	input := ""
 	if gear == 0 {
-		input = strings.ReplaceAll(find(inputs, s.Input).yaml, "<messages>", strconv.Itoa(s.Messages))
+		input = declared.add(find(inputs, s.Input), strings.NewReplacer("<messages>", strconv.Itoa(s.Messages)))
 	}
 	if s.GearHas(gear, AtInput) {
 		return fmt.Sprintf("{batched: {child: %s, policy: {%s}}}", cmp.Or(input, "{flux_in_"+GearName(gear)+": {}}"), policy)
@@ -144,14 +142,14 @@ func (s Shape) input(gear int, policy string) string {
 	return input
 }
 
-func (s Shape) output(gear int, policy string, config section) string {
+func (s Shape) output(gear int, policy string, declared resources) string {
 	output, batch := "", find(batches, s.Gears[gear].Batch)
 	if gear == s.Last() {
 		sink := strings.ReplaceAll(find(sinks, s.Sink).yaml, ", batching: {<policy>}", "")
 		if batch.has(AtSink) {
 			sink = strings.ReplaceAll(find(sinks, s.Sink).yaml, "<policy>", policy)
 		}
-		output = config.add(find(wrappers, s.Wrapper), strings.NewReplacer("<sink>", sink, "<sink fields>", sink[1:len(sink)-1]))
+		output = declared.add(find(wrappers, s.Wrapper), strings.NewReplacer("<sink>", sink, "<sink fields>", sink[1:len(sink)-1]))
 	}
 	if policy == "" || batch.has(AtInput|AtSink) {
 		return output

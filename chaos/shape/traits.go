@@ -11,6 +11,8 @@ const (
 	Socket
 	// OnSharedAddress is served on the supervisor's HTTP address.
 	OnSharedAddress
+	// Dynamic needs that address for its API.
+	Dynamic
 	// Files reads files, from their start in each run.
 	Files
 	// StartsOver sends all again after its worker's death.

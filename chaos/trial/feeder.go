@@ -144,11 +144,8 @@ func (f *feeder) send(first, end int) {
 	}
 	defer conn.Close()
 	defer context.AfterFunc(f.ctx, func() { _ = conn.Close() })()
-	var text []byte
-	for id := first; id < end; id++ {
-		text = append(text, shape.Line(id, 0)...)
-	}
-	if _, err = conn.Write(text); err == nil {
+	_, err = conn.Write(bytes.Join(shape.Lines(first, end), nil))
+	if err == nil {
 		_ = conn.(*net.TCPConn).CloseWrite() // The read below fails too.
 		_, err = io.Copy(io.Discard, conn)
 	}
@@ -162,11 +159,7 @@ func (f *feeder) post(id int) {
 	request, _ := http.NewRequestWithContext(f.ctx, http.MethodPost, "http://"+f.address+"/post", bytes.NewReader(bytes.TrimSpace(shape.Line(id, 0))))
 	response, err := client.Do(request)
 	if err != nil {
-		if f.ctx.Err() == nil {
-			f.note(id, false, nil)
-		} else {
-			f.note(id, true, nil) // The caller was still waiting when the trial ended.
-		}
+		f.note(id, f.ctx.Err() != nil, nil) // A caller who is still waiting when the trial ends was not turned away.
 		return
 	}
 	defer response.Body.Close()

@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"bytes"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -14,12 +15,12 @@ import (
 )
 
 // refusal has the words of the engine's own errors, since a peer's words must decide nothing.
-const refusal = "busy: an interpolation error occurred; rejected due to failed processing; no switch output cases were matched"
+const refusal = "busy: an interpolation error occurred; rejecting due to failed processing; no switch output conditions were met"
 
 // passingRefusals is how many writes "refuse a while" refuses.
 const passingRefusals = 3
 
-// server is the outside world: a sink that can refuse, and the gate.
+// server is the outside world: a source, a sink that can refuse, and the gate.
 type server struct {
 	shape           shape.Shape
 	http            *httptest.Server
@@ -37,6 +38,7 @@ func newServer(s shape.Shape) *server {
 	srv.openGate = sync.OnceFunc(func() { close(srv.open) })
 	srv.outage.Store(s.Fault == "outage")
 	routes := http.NewServeMux()
+	routes.HandleFunc("GET /source", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(bytes.Join(shape.Lines(0, s.Messages), nil)) })
 	routes.HandleFunc("POST /gate", srv.serveGate)
 	routes.HandleFunc("POST /sink", srv.serveSink)
 	srv.http = httptest.NewServer(routes)

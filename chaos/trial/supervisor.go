@@ -28,9 +28,9 @@ func (t *trial) command(ctx context.Context, args ...string) *exec.Cmd {
 }
 
 func (t *trial) start() error {
-	address := "off"
-	if t.shape.Has(shape.OnSharedAddress) {
-		address = t.feeder.address
+	address, err := t.httpAddress()
+	if err != nil {
+		return err
 	}
 	cmd := t.command(t.ctx, "run", scenarioFile, "--http", address, "--drain-timeout", "1h")
 	cmd.Env = append(os.Environ(), "CHAOS="+t.Programs, "SERVER="+t.server.http.URL, "LISTEN="+t.feeder.address)
@@ -55,6 +55,16 @@ func (t *trial) start() error {
 	}()
 	t.current = started
 	return nil
+}
+
+func (t *trial) httpAddress() (string, error) {
+	switch {
+	case t.shape.Has(shape.OnSharedAddress):
+		return t.feeder.address, nil
+	case t.shape.Has(shape.Dynamic):
+		return freeAddress()
+	}
+	return "off", nil
 }
 
 func (t *trial) appendTo(name string) (*os.File, error) {
