@@ -82,15 +82,20 @@ func (t *trial) awaitMidRun() error {
 	if err := t.awaitOrGoOn(6, underWay); err != nil {
 		return err
 	}
+	return t.awaitStatus()
+}
+
+// awaitStatus returns with a status that is fresh, so that its processes are still the run's.
+func (t *trial) awaitStatus() error {
+	t.current.status = status{}
 	t.probe()
 	return t.await(func() bool { return len(t.current.status.Gears) > 0 })
 }
 
 // awaitEmptyWires returns when a drain would leave nothing stored on a guaranteed wire.
 func (t *trial) awaitEmptyWires() error {
-	t.probe()
-	if !t.shape.Has(shape.Guaranteed) {
-		return t.await(func() bool { return len(t.current.status.Gears) > 0 })
+	if err := t.awaitStatus(); err != nil || !t.shape.Has(shape.Guaranteed) {
+		return err
 	}
 	// A message on its way from a source to the wire is in no count, so one look is not enough.
 	polls := 0

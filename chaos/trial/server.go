@@ -38,7 +38,7 @@ func newServer(s shape.Shape) *server {
 	srv.openGate = sync.OnceFunc(func() { close(srv.open) })
 	srv.outage.Store(s.Fault == "outage")
 	routes := http.NewServeMux()
-	routes.HandleFunc("GET /source", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(bytes.Join(shape.Lines(0, s.Messages), nil)) })
+	routes.HandleFunc("GET /source", srv.serveSource)
 	routes.HandleFunc("POST /gate", srv.serveGate)
 	routes.HandleFunc("POST /sink", srv.serveSink)
 	srv.http = httptest.NewServer(routes)
@@ -49,6 +49,10 @@ func (s *server) close() {
 	s.openGate()
 	s.http.CloseClientConnections()
 	s.http.Close()
+}
+
+func (s *server) serveSource(w http.ResponseWriter, _ *http.Request) {
+	_, _ = w.Write(bytes.Join(shape.Lines(0, s.shape.Messages), nil))
 }
 
 func (s *server) serveGate(w http.ResponseWriter, r *http.Request) {

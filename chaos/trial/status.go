@@ -23,20 +23,19 @@ type gearStatus struct {
 	InFlight                 int `json:"in_flight"`
 }
 
-// probe asks for the status and notes the memory of each process. It reports whether the supervisor answered.
-func (t *trial) probe() bool {
+// probe asks for the status and notes the memory of each process.
+func (t *trial) probe() {
 	ctx, cancel := context.WithTimeout(t.ctx, time.Minute)
 	defer cancel()
 	text, _ := t.command(ctx, "status", "--json").Output() // It exits 3 for an unhealthy gear.
 	var now status
 	if json.Unmarshal(text, &now) != nil || len(now.Gears) == 0 {
-		return false
+		return
 	}
 	t.current.status = now
 	for _, pid := range append(now.pids(), t.current.cmd.Process.Pid) {
 		t.seen.PeakMemory = max(t.seen.PeakMemory, peakMemory(pid))
 	}
-	return true
 }
 
 func (s status) any(holds func(gearStatus) bool) bool { return slices.ContainsFunc(s.Gears, holds) }
