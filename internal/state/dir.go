@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	format     = 1
+	format     = 2
 	formatFile = "gearbox.format"
 	lockFile   = "gearbox.lock"
 
@@ -164,7 +164,24 @@ func (d *Dir) checkFormat() error {
 	if found > format {
 		return fmt.Errorf("has format %d, and this gearbox reads up to %d\nhint: upgrade gearbox, or choose another directory with --state", found, format)
 	}
+	if found < format {
+		return notWritable(raiseFormat(path))
+	}
 	return nil
+}
+
+// raiseFormat keeps an older gearbox out, which would not see what this one stores.
+// It writes in place, so that it works on a full disk and a crash leaves one number or the other.
+func raiseFormat(path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	n, err := fmt.Fprintln(file, format)
+	if err == nil {
+		err = file.Truncate(int64(n))
+	}
+	return errors.Join(err, file.Close())
 }
 
 // proveWritable writes no data, so that dead letters can still be read and

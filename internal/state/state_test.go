@@ -120,16 +120,16 @@ func TestOpenRefusesUnusableDirectories(t *testing.T) {
 func TestFormatVersion(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, formatFile)
-	for content, want := range map[string]string{"2\n": "has format 2", "x": "format number"} {
+	for content, want := range map[string]string{"3\n": "has format 3", "x": "format number"} {
 		check(t, os.WriteFile(path, []byte(content), 0o600))
 		wantRefusal(t, dir, want)
 	}
 	for _, content := range []string{"\ufeff1\r\n", "1", ""} {
 		check(t, os.WriteFile(path, []byte(content), 0o600))
 		check(t, open(t, dir).Close())
-	}
-	if data, _ := os.ReadFile(path); string(data) != "1\n" {
-		t.Errorf("an empty format file became %q", data)
+		if data, _ := os.ReadFile(path); string(data) != "2\n" {
+			t.Errorf("the format file %q became %q", content, data)
+		}
 	}
 }
 
