@@ -61,7 +61,7 @@ func (in *inlet) put(port string, message *proto.Message, r *receipt, now time.T
 // remove is close for an inlet that the run outlives. The caller holds the lock.
 func (in *inlet) remove() {
 	in.gear.inbox.removeFeeder(&in.feeder)
-	in.sup.waiters = slices.DeleteFunc(in.sup.waiters, func(waiter *sync.Cond) bool { return waiter == in.room })
+	in.sup.removeWaiter(in.room)
 	in.close()
 }
 
@@ -101,7 +101,10 @@ type outlet struct {
 	// write settles the parcels, or refuses those that it calls refuse on. An error refuses all.
 	write   func(parcels []parcel) error
 	writing []parcel
+	removed bool
 }
+
+func (out *outlet) isIdle() bool { return out.parcels.Len() == 0 && len(out.writing) == 0 }
 
 func (s *Supervisor) newOutlet(name string, write func([]parcel) error) *outlet {
 	out := &outlet{write: write}
@@ -114,12 +117,24 @@ func (s *Supervisor) newOutlet(name string, write func([]parcel) error) *outlet 
 	return out
 }
 
+// removeOutlet ends an idle outlet that nothing leads to. The caller holds the lock.
+func (s *Supervisor) removeOutlet(out *outlet) {
+	out.removed = true
+	out.arrived.Broadcast()
+	s.outlets = slices.DeleteFunc(s.outlets, func(other *outlet) bool { return other == out })
+	s.removeWaiter(out.arrived)
+}
+
+func (s *Supervisor) removeWaiter(cond *sync.Cond) {
+	s.waiters = slices.DeleteFunc(s.waiters, func(waiter *sync.Cond) bool { return waiter == cond })
+}
+
 // pour runs an outlet. Nobody waits for it to return: a write to stdout cannot be interrupted.
 func (s *Supervisor) pour(out *outlet) {
 	s.Lock()
 	defer s.Unlock()
 	var batch []parcel
-	for !s.halted {
+	for !s.halted && !out.removed {
 		if out.parcels.Len() == 0 {
 			out.arrived.Wait()
 			continue

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,14 +18,20 @@ const (
 	lanePeriod = 500 * time.Millisecond
 	// endPeriod is how often we look whether a wire that could have ended has.
 	endPeriod = 10 * time.Millisecond
+	// claimPatience is how long a start or a reload waits to hear whether an outside server refuses the scenario.
+	claimPatience = 5 * time.Second
 )
 
 // lane is the supervisor's guaranteed wires. It is guarded by the ledger's lock.
 type lane struct {
 	sup *Supervisor
 	bus *bus.Bus
+	// scenario is the name that the run began with.
+	scenario string
 	// storers are by subject.
-	storers  map[string]*storer
+	storers map[string]*storer
+	// dropped are the subjects in the embedded store whose storers have gone. Settled messages may linger on them.
+	dropped  map[string]bool
 	fetchers []*fetcher
 	// moves changes whenever a message enters or leaves the bus here.
 	moves uint64
@@ -74,7 +81,7 @@ var errNoBus = errors.New("a guaranteed wire needs Options.StateDir or Options.N
 // openLane readies the bus. An embedded server still waits for its first use.
 func (s *Supervisor) openLane() error {
 	options := s.options
-	l := &lane{sup: s, storers: map[string]*storer{}, rewired: sync.NewCond(&s.ledger), heldBack: map[*gear]bool{}}
+	l := &lane{sup: s, scenario: s.name, storers: map[string]*storer{}, dropped: map[string]bool{}, rewired: sync.NewCond(&s.ledger), heldBack: map[*gear]bool{}}
 	s.waiters = append(s.waiters, l.rewired)
 	if options.NATS.URL == "" {
 		if s.store != nil {
@@ -83,11 +90,26 @@ func (s *Supervisor) openLane() error {
 		return nil
 	}
 	var err error
-	if l.bus, err = bus.Connect(options.NATS, options.StreamSize, options.Log); err != nil {
+	l.bus, err = bus.Connect(options.NATS, l.scenario, options.StreamSize, options.Log)
+	if err != nil {
 		return err
 	}
 	s.lane = l
 	return l.bus.AnswerStatus(func() any { return s.Inspect(s.life) })
+}
+
+// claimWires finds out before any input is taken whether an outside server
+// refuses the scenario. If the server does not answer now, watch finds out later.
+func (s *Supervisor) claimWires(w wiring) error {
+	if s.lane == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(s.life, claimPatience)
+	defer cancel()
+	s.lane.bus.SetRacks(w.racks)
+	s.lane.bus.SetAudiences(w.audiences)
+	s.lane.bus.Claim(ctx)
+	return s.lane.bus.Refused()
 }
 
 // close frees the space of the last settled messages, if that is quick.
@@ -119,8 +141,9 @@ func (l *lane) rewire(w wiring, gears map[string]*gear) {
 		i := slices.IndexFunc(l.fetchers, func(f *fetcher) bool { return f.consumer == wire.consumer && f.gear == g && !f.stopped })
 		if i < 0 {
 			i = len(l.fetchers)
-			l.fetchers = append(l.fetchers, &fetcher{inlet: l.sup.newInlet(g), reader: l.bus.NewReader(wire.subject, wire.consumer)})
-			l.fetchers[i].excluded = wire.local && inUse[wire.subject] != nil
+			reader := l.bus.NewReader(wire.subject, wire.consumer, w.audiences[wire.subject].ForeignSource)
+			l.fetchers = append(l.fetchers, &fetcher{inlet: l.sup.newInlet(g), reader: reader})
+			l.fetchers[i].excluded = wire.local && (inUse[wire.subject] != nil || l.dropped[wire.subject])
 		}
 		l.fetchers[i].fetchedWire, l.fetchers[i].leaving = wire, false
 	}
@@ -135,6 +158,7 @@ func (l *lane) rewire(w wiring, gears map[string]*gear) {
 		l.storers[subject].planHandover()
 	}
 	l.audiences = w.audiences
+	l.bus.SetRacks(w.racks)
 	l.publishAudiences()
 	l.cycleFeeders = w.cycleFeeders
 	l.rewired.Broadcast()
@@ -220,7 +244,11 @@ func (l *lane) watch() {
 			next = time.Now().Add(lanePeriod)
 		}
 		s.Lock()
+		if err := l.bus.Refused(); err != nil {
+			s.halt(err)
+		}
 		l.end(candidates, empty, moves)
+		l.dropUnused()
 		l.reviewCycles()
 		if len(l.fetchers)+len(l.storers) == 0 && !s.halted {
 			l.rewired.Wait()
@@ -273,7 +301,7 @@ func (l *lane) isCutOff(f *fetcher) bool {
 	storer := l.storers[f.subject]
 	// A gear that a reload has removed keeps its routes until it is empty.
 	fed := len(storer.outlet.feeders) > 0 && !storer.from.finished
-	return f.excluded || (!fed && storer.outlet.parcels.Len() == 0 && len(storer.outlet.writing) == 0)
+	return f.excluded || (!fed && storer.outlet.isIdle())
 }
 
 // isAtRest reports whether only the local guaranteed wires could still bring
@@ -316,6 +344,21 @@ func (l *lane) end(candidates []*fetcher, empty map[*fetcher]bool, moves uint64)
 	})
 }
 
+// dropUnused lets go of the storers and gears that reloads have removed, once nothing more can pass through them.
+func (l *lane) dropUnused() {
+	maps.DeleteFunc(l.heldBack, func(g *gear, _ bool) bool { return g.leaving && g.finished })
+	for subject, st := range l.storers {
+		if len(st.outlet.feeders) > 0 || !st.outlet.isIdle() || slices.ContainsFunc(l.fetchers, func(f *fetcher) bool { return f.subject == subject }) {
+			continue
+		}
+		l.sup.removeOutlet(st.outlet)
+		delete(l.storers, subject)
+		if l.bus.IsEmbedded() {
+			l.dropped[subject] = true
+		}
+	}
+}
+
 // troubleOf says why a gear's guaranteed wires do not work, if they do not.
 func (l *lane) troubleOf(g *gear) string {
 	uses, trouble := false, ""
@@ -327,7 +370,7 @@ func (l *lane) troubleOf(g *gear) string {
 	for _, f := range l.fetchers {
 		if _, err := f.reader.State(); f.gear == g && !f.stopped {
 			if uses = true; err != nil {
-				trouble = cmp.Or(trouble, "cannot read "+f.subject+": "+err.Error())
+				trouble = cmp.Or(trouble, "cannot read "+f.subject+": "+oneLine(err))
 			}
 		}
 	}
@@ -336,6 +379,9 @@ func (l *lane) troubleOf(g *gear) string {
 	}
 	return trouble
 }
+
+// oneLine is an error and its hint as a status shows them.
+func oneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }
 
 // WireStatus is the state of a guaranteed wire that ends on this rack.
 type WireStatus struct {

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,6 +20,20 @@ type handover struct {
 }
 
 func (*handover) settled(*receipt) {}
+
+// checkClaim refuses a scenario that may not follow ours on an outside server. The lock must not be held.
+func (l *lane) checkClaim(next plan) error {
+	if l.bus.IsEmbedded() || len(next.audiences) == 0 {
+		return nil
+	}
+	if next.name != l.scenario {
+		return fmt.Errorf("a reload cannot rename scenario %q, by which name the NATS server knows its wires\n"+
+			"hint: keep meta.name, or let the wires run empty and start a new run", l.scenario)
+	}
+	ctx, cancel := context.WithTimeout(l.sup.life, claimPatience)
+	defer cancel()
+	return l.bus.WouldRefuse(ctx, next.audiences)
+}
 
 // checkHandover refuses a change that needs a handover on an outside server. Other
 // supervisors may share the wire there, and we would pass over their messages.
@@ -95,7 +110,7 @@ func (st *storer) handOver(h *handover) error {
 		if s.halted {
 			return ErrStopped
 		} else if err != nil {
-			st.trouble = "cannot reach " + st.subject + ": " + err.Error()
+			st.trouble = "cannot reach " + st.subject + ": " + oneLine(err)
 			s.pause(min(pace.Delay(failures), lanePeriod))
 			continue
 		}

@@ -20,6 +20,8 @@ type wiring struct {
 	audiences map[string]bus.Audience
 	// cycleFeeders maps each gear that feeds a cycle from outside to that cycle's subjects.
 	cycleFeeders map[string][]string
+	// racks are those that this supervisor reads for.
+	racks []string
 }
 
 // fetchedWire is a guaranteed wire as its receiver sees it.
@@ -94,7 +96,10 @@ func (p placement) legs(wire scenario.Wire) (legs []leg) {
 
 func (p placement) wire(options Options) (w wiring, problems Problems) {
 	w.stored, w.audiences = map[scenario.Endpoint]string{}, map[string]bus.Audience{}
-	w.cycleFeeders = map[string][]string{}
+	w.cycleFeeders, w.racks = map[string][]string{}, []string{cmp.Or(p.rack, defaultRack)}
+	if p.rack == "" {
+		w.racks = append(w.racks, p.Racks...)
+	}
 	everyAudience, flows := map[string]bus.Audience{}, newFlows(p.Wires)
 	for _, wire := range p.Wires {
 		refuse := func(text, hint string) {
@@ -119,6 +124,7 @@ func (p placement) wire(options Options) (w wiring, problems Problems) {
 			subject := bus.Subject(leg.from, wire.From.Gear, wire.From.Port)
 			consumer := bus.ConsumerName(subject, leg.to, wire.To.Gear, wire.To.Port)
 			audience := everyAudience[subject]
+			audience.ForeignSource = !p.byName[wire.From.Gear].Type.Supported()
 			if p.byName[wire.To.Gear].Type.Supported() {
 				audience.Consumers = append(audience.Consumers, consumer)
 			} else {

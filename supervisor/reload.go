@@ -42,6 +42,9 @@ func (s *Supervisor) Reload(next *Scenario) (Changes, error) {
 	if err == nil {
 		err = s.sockets.check(p)
 	}
+	if err == nil && s.lane != nil {
+		err = s.lane.checkClaim(p)
+	}
 	if err != nil {
 		return Changes{}, err
 	}

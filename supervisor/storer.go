@@ -3,6 +3,7 @@ package supervisor
 import (
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"time"
 
@@ -59,11 +60,15 @@ func (st *storer) write(parcels []parcel) error {
 		if err == nil {
 			continue
 		}
+		if refused := st.lane.bus.Refused(); refused != nil {
+			s.halt(refused)
+			return ErrStopped
+		}
 		if !errors.Is(err, bus.ErrFull) || time.Since(movedAt) > fullPatience {
 			if st.trouble == "" {
 				st.from.log.Warn().Err(err).Str("subject", st.subject).Msg("cannot store on a guaranteed wire; holding traffic and trying again")
 			}
-			st.trouble = "cannot store on " + st.subject + ": " + err.Error()
+			st.trouble = "cannot store on " + st.subject + ": " + oneLine(err)
 		}
 		failures++
 		s.pause(min(pace.Delay(failures)/4, lanePeriod))
@@ -81,7 +86,7 @@ func (st *storer) publish(messages []bus.Outgoing, parcels []parcel) (done int, 
 	}
 	if i := slices.IndexFunc(messages, func(m bus.Outgoing) bool { return len(m.Data) > limit }); i == 0 {
 		st.giveUp(parcels[0], KindTooLarge, fmt.Errorf("it is %d bytes on the bus, and %s takes %d\n"+
-			"hint: the limit is the least of the server's max_payload, an eighth of --stream-size and, towards a fluxrig Rack, 2 MiB",
+			"hint: the limit is the least of the server's max_payload, the stream's max_msg_size, an eighth of --stream-size and, towards a fluxrig Rack, 2 MiB",
 			len(messages[0].Data), st.subject, limit))
 		return 1, nil
 	} else if i > 0 {
@@ -146,7 +151,11 @@ func (st *storer) giveUp(p parcel, kind Kind, why error) {
 // included, gets a new one, which covers only our own retries.
 func (st *storer) dedupeID(p *parcel, now time.Time) string {
 	if origin, ok := p.receipt.origin.(*fetched); ok {
-		return fmt.Sprintf("%s.%x", origin.Key(), p.trail)
+		if p.ID == origin.Message.ID {
+			return fmt.Sprintf("%s.%x", origin.Key(), p.trail)
+		}
+		// The parts of a split may come in another order next time, and one must not pass for another's copy.
+		return fmt.Sprintf("%s.%x.%x", origin.Key(), p.trail, crc32.ChecksumIEEE(p.Body))
 	}
 	if st.lane.bus.IsEmbedded() {
 		return "" // It would only cost the server, which is this process, memory.

@@ -125,7 +125,8 @@ func (r *Reader) refresh(ctx context.Context, js jetstream.JetStream) (*jetstrea
 	info := consumer.CachedInfo()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.backlog = info.NumPending + uint64(info.NumAckPending); stream.Equal(r.stream) {
+	r.backlog = backlogOf(info)
+	if stream.Equal(r.stream) {
 		r.floor = info.AckFloor.Stream
 		maps.DeleteFunc(r.acked, func(at position, _ struct{}) bool { return at.sequence <= r.floor })
 	}

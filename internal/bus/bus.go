@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -64,7 +65,17 @@ type Bus struct {
 	store   *embedded.Server
 	outside jetstream.JetStream
 
-	purges purges
+	publisher embedded.Publisher
+	purges    purges
+
+	// These are for an outside server, which we share with others.
+	scenario label
+	presence *presence
+	// claiming is a lock that can be waited for with a context. It guards claimed.
+	claiming chan struct{}
+	claimed  claimState
+	refused  atomic.Pointer[RefusedError]
+	warned   sync.Map
 
 	mu sync.Mutex
 	// streamLimit is the size of a stream that we create.
@@ -72,8 +83,11 @@ type Bus struct {
 	// streams holds what is known of each stream, until a request about it fails.
 	streams map[string]jetstream.StreamConfig
 	// subjects holds who must have read a subject's messages before they are removed.
-	subjects map[string]Audience
-	usage    usage
+	subjects        map[string]Audience
+	subjectsVersion uint64
+	// racks are those whose consumers are this supervisor's.
+	racks []string
+	usage usage
 	// refusal is why the outside server last turned us away.
 	refusal error
 }
@@ -96,8 +110,9 @@ func Embedded(store *embedded.Server, streamLimit int64, log zerolog.Logger) *Bu
 }
 
 // Connect returns a bus on an outside server, which need not be up. It reconnects for ever.
-func Connect(server Server, streamLimit int64, log zerolog.Logger) (*Bus, error) {
+func Connect(server Server, scenario string, streamLimit int64, log zerolog.Logger) (*Bus, error) {
 	b := newBus(streamLimit, log)
+	b.scenario, b.claiming = labelOf(scenario), make(chan struct{}, 1)
 	note := func(_ *nats.Conn, err error) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
@@ -111,7 +126,7 @@ func Connect(server Server, streamLimit int64, log zerolog.Logger) (*Bus, error)
 		log.Info().Str("server", conn.ConnectedUrlRedacted()).Msg("connected to NATS")
 	}
 	conn, err := server.Dial(
-		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
+		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(), nats.NoEcho(),
 		nats.ReconnectWait(250*time.Millisecond), nats.PingInterval(5*time.Second),
 		nats.ReconnectBufSize(-1), // What we were told had failed must not go out later, out of order.
 		nats.DisconnectErrHandler(note), nats.ReconnectErrHandler(note),
@@ -125,6 +140,7 @@ func Connect(server Server, streamLimit int64, log zerolog.Logger) (*Bus, error)
 		conn.Close()
 		return nil, err
 	}
+	b.presence = newPresence(conn, b.scenario)
 	return b, nil
 }
 
@@ -151,11 +167,11 @@ func (b *Bus) Disconnected() error {
 
 // do calls work with the server. After a failure, nothing that we knew of its streams is trusted.
 func (b *Bus) do(ctx context.Context, work func(context.Context, jetstream.JetStream) error) error {
-	err := b.Disconnected()
+	var err error
 	if b.store != nil {
 		err = b.store.Do(ctx, work)
-	} else if err == nil {
-		err = work(ctx, b.outside)
+	} else {
+		err = b.doOutside(ctx, work)
 	}
 	if err != nil && !errors.Is(err, ErrFull) {
 		b.mu.Lock()
@@ -163,6 +179,27 @@ func (b *Bus) do(ctx context.Context, work func(context.Context, jetstream.JetSt
 		clear(b.streams)
 	}
 	return err
+}
+
+func (b *Bus) doOutside(ctx context.Context, work func(context.Context, jetstream.JetStream) error) error {
+	err := b.Disconnected()
+	if err == nil {
+		err = b.claim(ctx)
+	}
+	if err == nil {
+		err = work(ctx, b.outside)
+	}
+	if refused, ok := errors.AsType[*RefusedError](err); ok {
+		b.refused.CompareAndSwap(nil, refused)
+	}
+	return nameLimit(err)
+}
+
+func (b *Bus) warnOnce(text string) {
+	_, warned := b.warned.LoadOrStore(text, true)
+	if !warned {
+		b.log.Warn().Msg(text)
+	}
 }
 
 // Close closes the connection to an outside server. The embedded one is its owner's to close.

@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -28,6 +29,10 @@ type Outgoing struct {
 	// DedupeID makes a second copy of the message count as stored. It may be empty.
 	DedupeID  string
 	BlankLine bool
+
+	// These are kept from one try to the next. renewals counts the ids that a cluster has spoilt.
+	unconfirmedSince time.Time
+	renewals         int
 }
 
 // IsEmbedded reports whether the server runs in this process, where a publish cannot be lost on the way.
@@ -45,15 +50,14 @@ func (b *Bus) Limit(ctx context.Context, subject string) (limit int, err error) 
 		}
 		return err
 	})
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.subjects[subject].Foreign {
+	if b.audienceOf(subject).Foreign {
 		limit = min(limit, rackLimit)
 	}
 	return limit - headerRoom, err
 }
 
 // Publish stores as many of messages as there is room for, in order, and returns how many are stored for certain.
+// Try the rest again from the same slice, in which it keeps notes.
 func (b *Bus) Publish(ctx context.Context, subject string, messages []Outgoing) (stored int, err error) {
 	err = b.do(ctx, func(ctx context.Context, js jetstream.JetStream) error {
 		config, err := b.stream(ctx, js, messageStream)
@@ -64,20 +68,33 @@ func (b *Bus) Publish(ctx context.Context, subject string, messages []Outgoing) 
 		if err != nil {
 			return err
 		}
-		if stored, err = embedded.Publish(ctx, js, records(subject, messages[:n]), config.AllowAtomicPublish); embedded.IsStreamFull(err) {
-			return ErrFull
+		stored, err = b.publisher.Publish(ctx, js, b.records(subject, messages[:n]), config.AllowAtomicPublish)
+		if unconfirmed, ok := errors.AsType[*embedded.UnconfirmedError](err); ok {
+			quorum, now := hasQuorum(ctx, js), time.Now()
+			for _, i := range unconfirmed.Indexes {
+				messages[i].noteUnconfirmed(quorum, now)
+			}
+		} else if embedded.IsStreamFull(err) {
+			return fmt.Errorf("%w: %w\nhint: raise that limit of the stream, whose size --stream-size sets when Gearbox makes it", ErrFull, err)
 		}
 		return err
 	})
 	return stored, err
 }
 
-func records(subject string, messages []Outgoing) []*nats.Msg {
+func (b *Bus) records(subject string, messages []Outgoing) []*nats.Msg {
+	var stamped []string
+	if readers := b.audienceOf(subject).Consumers; len(readers) > 0 && !b.IsEmbedded() {
+		stamped = []string{stampFor(b.scenario, readers).String()}
+	}
 	slab, records := make([]nats.Msg, len(messages)), make([]*nats.Msg, len(messages))
 	for i, m := range messages {
 		slab[i], records[i] = nats.Msg{Subject: subject, Data: m.Data, Header: nats.Header{}}, &slab[i]
 		if m.DedupeID != "" {
-			slab[i].Header.Set(jetstream.MsgIDHeader, m.DedupeID)
+			slab[i].Header.Set(jetstream.MsgIDHeader, m.id())
+		}
+		if stamped != nil {
+			slab[i].Header[stampHeader] = stamped
 		}
 		if m.BlankLine {
 			slab[i].Header.Set(blankLineHeader, "1")
@@ -104,10 +121,10 @@ func (b *Bus) setAside(ctx context.Context, msg jetstream.Msg, key, reason strin
 		if _, err := b.stream(ctx, js, poisonStream); err != nil {
 			return err
 		}
-		_, err := js.PublishMsg(ctx, record)
+		_, err := b.publisher.Publish(ctx, js, []*nats.Msg{record}, false)
 		if errors.Is(err, nats.ErrMaxPayload) {
 			record.Header = nil // The bytes matter more than the headers that no longer fit beside them.
-			_, err = js.PublishMsg(ctx, record)
+			_, err = b.publisher.Publish(ctx, js, []*nats.Msg{record}, false)
 		}
 		return err
 	})

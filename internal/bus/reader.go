@@ -2,11 +2,10 @@ package bus
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -34,17 +33,11 @@ const (
 	stopGrace = 200 * time.Millisecond
 )
 
-// ConsumerName returns the durable consumer of the wire from subject to a gear's port.
-// Supervisors that run the same rack share it, and with it the wire's load.
-func ConsumerName(subject, rack, gear, port string) string {
-	sum := sha256.Sum256([]byte(strings.Join([]string{subject, rack, gear, port}, " ")))
-	return fmt.Sprintf("gearbox_%.60s_%.60s_%.60s_%x", rack, gear, port, sum[:4])
-}
-
 // Reader is the receiving end of one guaranteed wire.
 type Reader struct {
 	bus               *Bus
 	subject, consumer string
+	foreignSource     bool
 	settled           chan struct{}
 	noisyLog          zerolog.Logger
 	// rewoundFrom is how far an earlier run had got.
@@ -89,9 +82,10 @@ type Delivery struct {
 }
 
 // NewReader returns a reader that has not yet asked the server for anything.
-func (b *Bus) NewReader(subject, consumer string) *Reader {
+func (b *Bus) NewReader(subject, consumer string, foreignSource bool) *Reader {
 	return &Reader{
-		bus: b, subject: subject, consumer: consumer, held: map[position]*Delivery{}, acked: map[position]struct{}{},
+		bus: b, subject: subject, consumer: consumer, foreignSource: foreignSource,
+		held: map[position]*Delivery{}, acked: map[position]struct{}{},
 		settled:  make(chan struct{}, 1),
 		noisyLog: b.log.Sample(&zerolog.BurstSampler{Burst: 20, Period: time.Second}),
 	}
@@ -131,7 +125,7 @@ func (r *Reader) State() (backlog uint64, trouble error) {
 func (r *Reader) setTrouble(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err != nil && r.trouble == nil && r.bus.Disconnected() == nil {
+	if err != nil && r.trouble == nil && r.bus.Disconnected() == nil && r.bus.Refused() == nil {
 		r.bus.log.Warn().Err(err).Str("subject", r.subject).Msg("cannot read a guaranteed wire; trying again")
 	}
 	r.trouble = err
@@ -150,20 +144,21 @@ func (r *Reader) Read(ctx context.Context, room func() (int, error), deliver fun
 			}
 			rewind, failures = false, 1
 			r.setTrouble(nil)
+			most := pullCount
+			if limit := consumer.CachedInfo().Config.MaxRequestBatch; limit > 0 {
+				most = min(most, limit)
+			}
 			for size := pullBytes / 8; err == nil && ctx.Err() == nil; {
 				var count int
 				if count, err = room(); err == nil {
-					size, err = r.pull(ctx, js, consumer, max(1, min(count, pullCount, pullBytes/size)), deliver)
+					size, err = r.pull(ctx, js, consumer, max(1, min(count, most, pullBytes/size)), deliver)
 				}
 			}
 			return err
 		})
 		if ctx.Err() == nil {
 			r.setTrouble(err)
-			select {
-			case <-time.After(min(pace.Delay(failures+3), time.Second)):
-			case <-ctx.Done():
-			}
+			sleep(ctx, min(pace.Delay(failures+3), time.Second))
 		}
 	}
 }
@@ -194,17 +189,48 @@ func (r *Reader) attach(ctx context.Context, js jetstream.JetStream, rewind bool
 		r.rewoundFrom = consumer.CachedInfo().Delivered.Stream
 		_, err = stream.ResetConsumer(ctx, r.consumer)
 	}
+	if err == nil {
+		r.adopt(ctx, stream, consumer.CachedInfo().Config)
+	}
 	if !errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return consumer, err
 	}
 	config := jetstream.ConsumerConfig{
 		Durable: r.consumer, FilterSubject: r.subject, AckPolicy: jetstream.AckExplicitPolicy,
 		AckWait: AckWait, MaxDeliver: -1, MaxAckPending: -1, // The gear's room is the limit, and we count the attempts.
+		Metadata: r.marked(nil),
 	}
 	if floor > 0 {
 		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, floor+1
 	}
 	return stream.CreateConsumer(ctx, config)
+}
+
+// marked returns a consumer's metadata with our scenario as its owner.
+func (r *Reader) marked(metadata map[string]string) map[string]string {
+	if r.bus.IsEmbedded() {
+		return metadata
+	}
+	marked := map[string]string{}
+	maps.Copy(marked, metadata)
+	marked[scenarioKey] = string(r.bus.scenario)
+	delete(marked, foreignSourceKey)
+	if r.foreignSource {
+		marked[foreignSourceKey] = "1"
+	}
+	return marked
+}
+
+// adopt marks a consumer that an older Gearbox made, or a scenario that we have taken over from.
+func (r *Reader) adopt(ctx context.Context, stream jetstream.Stream, config jetstream.ConsumerConfig) {
+	marked := r.marked(config.Metadata)
+	if maps.Equal(marked, config.Metadata) {
+		return
+	}
+	config.Metadata = marked
+	if _, err := stream.UpdateConsumer(ctx, config); err != nil && ctx.Err() == nil {
+		r.bus.log.Warn().Err(err).Str("consumer", r.consumer).Msg("cannot note the scenario's name on a consumer; reading it all the same")
+	}
 }
 
 // pull reads up to count messages, as they come, and returns their mean size.
@@ -239,7 +265,8 @@ func (r *Reader) pull(ctx context.Context, js jetstream.JetStream, consumer jets
 			arrived = nil
 		}
 	}
-	if err = batch.Error(); errors.Is(err, jetstream.ErrConsumerLeadershipChanged) {
+	err = batch.Error()
+	if errors.Is(err, jetstream.ErrConsumerLeadershipChanged) {
 		err = nil
 	}
 	if n == 0 {
@@ -282,10 +309,24 @@ func (r *Reader) hold(msg jetstream.Msg) *Delivery {
 	return d
 }
 
+// turnAway deals with another scenario's message. One that is for other consumers is only in our way. One
+// that is for this consumer shows that both scenarios got past the claim, and is handed back when we stop.
+func (r *Reader) turnAway(d *Delivery, stamp stamp) {
+	if stamp.isFor(r.consumer) {
+		r.bus.refused.CompareAndSwap(nil, r.bus.leftBy(stamp.scenario, r.subject))
+	} else {
+		d.Settle(false)
+	}
+}
+
 // open decodes msg into d. What is not for a gear it settles itself, and returns false.
 func (r *Reader) open(ctx context.Context, d *Delivery, msg jetstream.Msg) bool {
 	if r.passesOver(d.at.sequence) {
 		d.Settle(false)
+		return false
+	}
+	if scenario := scenarioOn(msg.Headers()); scenario.isOther(r.bus.scenario) && !r.foreignSource {
+		r.turnAway(d, stampOn(msg.Headers()))
 		return false
 	}
 	envelope, err := proto.ParseEnvelope(msg.Data())

@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"slices"
@@ -39,6 +40,8 @@ type usage struct {
 	full   bool
 	// allowance is how many bytes may be stored before we must look again.
 	allowance int64
+	// slowest is the consumer that is furthest behind, if any is.
+	slowest string
 }
 
 // Audience is who reads a subject.
@@ -47,15 +50,24 @@ type Audience struct {
 	Consumers []string
 	// Foreign is set if a gear of a real fluxrig Rack reads it too, through a consumer of its own.
 	Foreign bool
+	// ForeignSource is set if a gear of a real fluxrig Rack is its sender.
+	ForeignSource bool
 	// Cyclic is set if its readers feed it. It cannot wait for them, so what feeds the cycle has to: see Crowds.
 	Cyclic bool
 }
 
-// SetAudiences replaces the subjects that Tidy looks after.
+// SetAudiences replaces the subjects that we claim, and that Tidy looks after.
 func (b *Bus) SetAudiences(subjects map[string]Audience) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.subjects = subjects
+	b.subjectsVersion++
+}
+
+func (b *Bus) audienceOf(subject string) Audience {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.subjects[subject]
 }
 
 // Crowds reports whether the stream was full when last seen, with some of subject's messages in it.
@@ -100,11 +112,30 @@ func (b *Bus) admit(ctx context.Context, js jetstream.JetStream, size int64, sub
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.usage.full && b.usage.counts[subject] > 0 && !b.subjects[subject].Cyclic {
-		return 0, ErrFull
+		return 0, b.usage.fullError()
 	}
 	draw := 1 + size/drawDivisor/int64(max(1, len(b.subjects)))
 	spend(&draw)
 	return n, nil
+}
+
+func (u usage) fullError() error {
+	if u.slowest == "" {
+		return fmt.Errorf("%w\nhint: start the racks that read it, or make it with a larger --stream-size", ErrFull)
+	}
+	return fmt.Errorf("%w; the slowest is %s\nhint: start the racks that read it, delete the consumer of a wire that is gone, or make it with a larger --stream-size",
+		ErrFull, u.slowest)
+}
+
+// slowestOf returns the name of the consumer with the oldest unsettled message, or "".
+func slowestOf(consumers []*jetstream.ConsumerInfo) (name string) {
+	floor := uint64(math.MaxUint64)
+	for _, consumer := range consumers {
+		if backlogOf(consumer) > 0 && consumer.AckFloor.Stream < floor {
+			name, floor = consumer.Name, consumer.AckFloor.Stream
+		}
+	}
+	return name
 }
 
 // look asks the server what the stream holds, and notes it.
@@ -119,7 +150,7 @@ func (b *Bus) look(ctx context.Context, stream jetstream.Stream) (*jetstream.Str
 	defer b.mu.Unlock()
 	// Only a part of what is free: other wires and supervisors have messages on their way.
 	b.usage = usage{
-		counts: maps.Clone(info.State.Subjects), last: info.State.LastSeq,
+		counts: maps.Clone(info.State.Subjects), last: info.State.LastSeq, slowest: b.usage.slowest,
 		full: size > 0 && free <= 0, allowance: free / int64(max(4, 2*len(b.subjects))),
 	}
 	return info, nil
@@ -161,13 +192,18 @@ func (b *Bus) tidy(ctx context.Context, js jetstream.JetStream) error {
 	if before.Config.Metadata[madeBy] == "" {
 		return nil
 	}
-	var consumers []*jetstream.ConsumerInfo
-	list := stream.ListConsumers(ctx)
-	for info := range list.Info() {
-		consumers = append(consumers, info)
+	consumers, err := listConsumers(ctx, stream)
+	if err != nil {
+		return err
 	}
+	if !b.IsEmbedded() {
+		consumers = b.sweep(ctx, stream, subjects, consumers)
+	}
+	b.mu.Lock()
+	b.usage.slowest = slowestOf(consumers)
+	b.mu.Unlock()
 	info, err := b.look(ctx, stream)
-	if err = errors.Join(err, list.Err()); err != nil || !info.Created.Equal(before.Created) {
+	if err != nil || !info.Created.Equal(before.Created) {
 		return err
 	}
 	// In a cluster, a consumer can be ahead of the server that told of the stream. Past

@@ -36,7 +36,7 @@ func newTwoWires(t *testing.T, size int64) twoWires {
 		audiences[wireSubject(wire)] = Audience{Consumers: []string{wire}}
 		check(t, w.do(t.Context(), func(ctx context.Context, js jetstream.JetStream) (err error) {
 			w.js = js
-			_, err = w.NewReader(wireSubject(wire), wire).attach(ctx, js, false)
+			_, err = w.NewReader(wireSubject(wire), wire, false).attach(ctx, js, false)
 			return err
 		}))
 	}

@@ -9,7 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/gearbox-project/gearbox/internal/embedded"
 )
 
 // fluxrig's streams.
@@ -65,21 +68,33 @@ func (b *Bus) createStream(ctx context.Context, js jetstream.JetStream, name str
 	config := jetstream.StreamConfig{
 		Name: name, Subjects: []string{streamSubjects[name]}, Storage: jetstream.FileStorage,
 		MaxBytes: b.streamLimit, Discard: jetstream.DiscardNew, Duplicates: time.Minute,
-		AllowAtomicPublish: true, Metadata: map[string]string{madeBy: "1"},
+		AllowAtomicPublish: !batchRelease.isAfter(js.Conn().ConnectedServerVersion()), Metadata: map[string]string{madeBy: "1"},
 	}
-	if js.Conn().ConnectedClusterName() == "" {
-		return js.CreateStream(ctx, config)
+	clustered := js.Conn().ConnectedClusterName() != ""
+	if clustered {
+		config.Replicas = clusterReplicas
 	}
-	// A cluster need not tell us of its servers, so only its refusal shows that it is a small one.
-	for config.Replicas = clusterReplicas; ; config.Replicas-- {
+	// A server tells its limits, and a cluster its size, only by refusing.
+	for {
 		stream, err := js.CreateStream(ctx, config)
-		_, refused := errors.AsType[*jetstream.APIError](err)
-		if err == nil && config.Replicas < clusterReplicas {
-			b.log.Warn().Msgf("the cluster took stream %s with only %d of %d replicas", name, config.Replicas, clusterReplicas)
-		}
-		if !refused || !strings.Contains(err.Error(), "peers") && !strings.Contains(err.Error(), "replicas") ||
-			config.Replicas <= len(js.Conn().Servers()) {
-			return stream, err
+		switch {
+		case err == nil:
+			if clustered && config.Replicas < clusterReplicas {
+				b.log.Warn().Msgf("the cluster took stream %s with only %d of %d replicas", name, config.Replicas, clusterReplicas)
+			}
+			if config.MaxBytes < b.streamLimit {
+				b.log.Warn().Msgf("the NATS server has no room for a --stream-size of %d bytes, so stream %s holds %d\nhint: lower --stream-size, or raise %s and edit the stream",
+					b.streamLimit, name, config.MaxBytes, storageLimits)
+			}
+			return stream, nil
+		case lacksStorage(err) && config.MaxBytes > LeastStreamLimit:
+			config.MaxBytes = max(config.MaxBytes/2, LeastStreamLimit)
+		case lacksServers(err) && config.Replicas > len(js.Conn().Servers()):
+			config.Replicas, config.MaxBytes = config.Replicas-1, b.streamLimit
+		case embedded.IsRefusal(err, server.JSStreamInvalidConfigF) && config.Duplicates != 0:
+			config.Duplicates = 0 // Left unset, it is the server's duplicate_window.
+		default:
+			return nil, err
 		}
 	}
 }
@@ -105,7 +120,7 @@ func (b *Bus) Stranded(ctx context.Context) (description string) {
 		var stranded []string
 		for consumer := range stream.ListConsumers(ctx).Info() {
 			audience, read := subjects[consumer.Config.FilterSubject]
-			switch backlog := consumer.NumPending + uint64(consumer.NumAckPending); {
+			switch backlog := backlogOf(consumer); {
 			case !read || slices.Contains(audience.Consumers, consumer.Name):
 			case backlog == 0:
 				_ = stream.DeleteConsumer(ctx, consumer.Name) // If it stays, the next run names it.
