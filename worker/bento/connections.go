@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -117,14 +116,16 @@ func (c *connections) report() {
 	}()
 }
 
-// inputEnded starts the one sign that the engine gives of an input that has ended or been removed.
-const inputEnded = "Waiting for pending acks"
+// inputEnded is the one sign that the engine gives of an input that has ended or been removed.
+const inputEnded = "Waiting for pending acks to resolve before shutting down."
 
 // endWatcher is the engine's log, overheard so that an input that has ended does not pass for one that is down.
 type endWatcher struct {
 	slog.Handler
 	connections *connections
 	path        string
+	// custom is set for the logger of a log processor, whose lines and fields come of messages.
+	custom bool
 }
 
 func (w endWatcher) Enabled(ctx context.Context, level slog.Level) bool {
@@ -133,6 +134,7 @@ func (w endWatcher) Enabled(ctx context.Context, level slog.Level) bool {
 
 func (w endWatcher) WithAttrs(attrs []slog.Attr) slog.Handler {
 	for _, attr := range attrs {
+		w.custom = w.custom || attr.Key == customLogKey
 		if attr.Key == "path" {
 			w.path = attr.Value.String()
 		}
@@ -142,7 +144,7 @@ func (w endWatcher) WithAttrs(attrs []slog.Attr) slog.Handler {
 }
 
 func (w endWatcher) Handle(ctx context.Context, record slog.Record) error {
-	if strings.HasPrefix(record.Message, inputEnded) {
+	if record.Message == inputEnded && record.Level == slog.LevelDebug && !w.custom {
 		w.connections.mark(w.connections.gear.plan.WrittenPath(w.path), false, 0)
 	}
 	if !w.Handler.Enabled(ctx, record.Level) {

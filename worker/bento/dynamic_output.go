@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -247,6 +245,9 @@ func (f *fanOut) answer(to *outlet, p *parcel, nack error, retried bool) {
 		p.nack = errRefused
 	} else if nack != nil {
 		p.nack = errors.New(nack.Error()) // The engine's error may count the messages of another batch.
+		if errors.As(nack, new(processingError)) {
+			p.nack = processingError{p.nack}
+		}
 	}
 	to.parcels.Set(to.parcels.Index(func(other *parcel) bool { return other == p }), nil)
 	for ; to.sent > 0 && to.parcels.Front() == nil; to.sent-- {
@@ -254,22 +255,6 @@ func (f *fanOut) answer(to *outlet, p *parcel, nack error, retried bool) {
 	}
 	f.release(p)
 	f.feed(to)
-}
-
-// isFinal reports whether a refusal is one that no retry would change.
-func isFinal(batch service.MessageBatch, nack error) bool {
-	for _, msg := range batch {
-		if t := ticketOf(msg); t != nil && t.job.wasRejected() {
-			return true
-		}
-	}
-	return errors.Is(nack, errRefused) || slices.ContainsFunc(finalRefusals, func(words string) bool { return strings.Contains(nack.Error(), words) })
-}
-
-func (j *job) wasRejected() bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.rejected
 }
 
 // stop lets the writes that are under way end, so that they are not made twice, and closes the output.

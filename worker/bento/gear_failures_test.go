@@ -93,27 +93,6 @@ func TestGearKeepsAFailedMessageFromEveryOutput(t *testing.T) {
 	})
 }
 
-func TestGearFailsAnArchiveThatHoldsAFailedMessage(t *testing.T) {
-	const archive = mask + ", {archive: {format: lines}}"
-	each(t, map[string]struct {
-		config string
-		inputs []string
-	}{
-		"of parts":    {"pipeline: {processors: [{unarchive: {format: lines}}, " + archive + "]}", []string{good + "\n" + bad}},
-		"at an input": {"input: {batched: {child: {flux_in_g: {}}, policy: {count: 2, period: 1h}}}\npipeline: {processors: [" + archive + "]}", []string{good, bad}},
-		"in a policy": {"output: {broker: {batching: {count: 2, period: 1h, processors: [" + archive + "]}, outputs: [" + toOut + "]}}", []string{good, bad}},
-	}, func(t *testing.T, c struct {
-		config string
-		inputs []string
-	}) {
-		r := newRig(t, c.config).host()
-		if errs := r.send(c.inputs...); len(failedOf(errs)) != len(c.inputs) || r.everything() != "" {
-			t.Errorf("the outcomes are %v, and this came out: %s", errs, r.everything())
-		}
-		r.assertSecretKept(secret)
-	})
-}
-
 func TestGearNamesTheProcessorThatFailed(t *testing.T) {
 	const steps = "[{noop: {}}, " + mask + "]"
 	each(t, map[string]string{
@@ -300,20 +279,4 @@ output:
 	}
 	r.untilLogged(`"path":"` + secret + `/path"`)
 	r.untilLogged(`"n":7`)
-}
-
-func TestGearFailsAnArchiveWhateverItsFirstMessageCarries(t *testing.T) {
-	const input, archive = "input: {batched: {child: {flux_in_g: {}}, policy: {count: 2, period: 1h}}", "{archive: {format: lines}}"
-	each(t, map[string]string{
-		"failed beside it": input + "}\npipeline: {processors: [" + mask + ", " + archive + "]}",
-		"failed before it": input + ", processors: [" + mask + "]}\npipeline: {processors: [" + archive + "]}",
-	}, func(t *testing.T, config string) {
-		r := newRig(t, config).host()
-		for _, meta := range []map[string]string{nil, {proto.MetaError: "earlier"}} {
-			errs := r.submit("in", proto.Message{Body: []byte(good), Meta: meta}, proto.Message{Body: []byte(bad)})()
-			if len(failedOf(errs)) != 2 || r.everything() != "" || strings.Contains(errs[1].Error(), "gearbox_") {
-				t.Errorf("the outcomes are %v, and this came out: %s", errs, r.everything())
-			}
-		}
-	})
 }

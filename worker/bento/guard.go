@@ -1,6 +1,7 @@
 package bento
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/parts"
 )
 
 // The engine writes a failed message like any other, so a masking step that
@@ -23,29 +25,34 @@ func (processorFunc) Close(context.Context) error { return nil }
 
 func (f processorFunc) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
 	batch, err := f(ctx, batch)
-	if len(batch) == 0 {
-		return nil, err
-	}
-	return []service.MessageBatch{batch}, err
+	return asBatches(batch), err
 }
 
 func (g *gear) registerGuards(env *service.Environment) error {
-	guardSpec := service.NewConfigSpec().Fields(service.NewStringField("mode"), service.NewStringField("path"))
+	spec := service.NewConfigSpec
+	text, processors := service.NewStringField, service.NewProcessorListField("processors")
 	return errors.Join(
-		env.RegisterBatchProcessor(config.Guard, guardSpec, func(conf *service.ParsedConfig, _ *service.Resources) (service.BatchProcessor, error) {
-			mode, modeErr := conf.FieldString("mode")
-			path, pathErr := conf.FieldString("path")
-			return processorFunc(func(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
-				return g.guard(ctx, batch, config.GuardMode(mode), path), nil
-			}), errors.Join(modeErr, pathErr)
-		}),
-		env.RegisterBatchProcessor(config.Respond, service.NewConfigSpec(), func(*service.ParsedConfig, *service.Resources) (service.BatchProcessor, error) {
+		env.RegisterBatchProcessor(config.Guard, spec().Fields(text("mode"), text("path"), service.NewStringListField("interpolated")), g.newGuard),
+		env.RegisterBatchProcessor(config.Respond, spec(), func(*service.ParsedConfig, *service.Resources) (service.BatchProcessor, error) {
 			return processorFunc(g.respond), nil
 		}),
-		env.RegisterBatchProcessor(config.Merge, service.NewConfigSpec(), func(*service.ParsedConfig, *service.Resources) (service.BatchProcessor, error) {
-			return processorFunc(merge), nil
-		}),
+		env.RegisterBatchProcessor(config.Across, spec().Fields(text("sort"), service.NewBoolField("sees_errors"), processors), newAcross),
+		env.RegisterBatchProcessor(config.Steps, spec().Fields(text("path"), processors), g.newNumberedSteps),
 	)
+}
+
+func (g *gear) newGuard(conf *service.ParsedConfig, _ *service.Resources) (service.BatchProcessor, error) {
+	mode, modeErr := conf.FieldString("mode")
+	path, pathErr := conf.FieldString("path")
+	interpolated, err := conf.FieldStringList("interpolated")
+	unwritable := failsToFill(interpolated)
+	return processorFunc(func(ctx context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
+		batch = g.guard(ctx, batch, config.GuardMode(mode), path)
+		if unwritable != nil {
+			suspect(batch, unwritable)
+		}
+		return batch, nil
+	}), errors.Join(modeErr, pathErr, err)
 }
 
 // stops returns why msg may not leave by an ordinary way, or nil if it may.
@@ -53,48 +60,105 @@ func (g *gear) stops(msg *service.Message) *proto.Failure {
 	if g.onError == scenario.Pass {
 		return nil
 	}
-	return failureOf(msg)
+	failure := failureOf(msg)
+	if failure == nil {
+		return mergedFrom(msg).sharedFailure()
+	}
+	failure.At = proto.Text(g.plan.WrittenPath(string(failure.At)))
+	return failure
+}
+
+// shareFailures has each failed message of batches stop the other results of its merge.
+func (g *gear) shareFailures(batches ...service.MessageBatch) {
+	for _, batch := range batches {
+		for _, msg := range batch {
+			if failedHere(msg) && mergedFrom(msg) != nil {
+				mergedFrom(msg).shareFailure(g.stops(msg))
+			}
+		}
+	}
 }
 
 // guard returns the messages of batch that may go on.
 func (g *gear) guard(ctx context.Context, batch service.MessageBatch, mode config.GuardMode, path string) service.MessageBatch {
 	g.pipeline.moves.Add(1)
+	switch mode {
+	case config.GuardExempt:
+		noteArrival(batch, false)
+		return batch
+	case config.GuardReject:
+		noteArrival(batch, true)
+		return batch
+	case config.GuardRejectErrored:
+		noteArrival(slices.DeleteFunc(slices.Clone(batch), func(msg *service.Message) bool { return msg.GetError() == nil }), true)
+		return batch
+	}
+	g.shareFailures(batch)
 	passed := make(service.MessageBatch, 0, len(batch))
+	var stopped service.MessageBatch
+	var failures []*proto.Failure
 	for _, msg := range batch {
-		var failure *proto.Failure
-		switch mode {
-		case config.GuardExempt, config.GuardReject:
-		case config.GuardUnmatched:
-			if failure = failureOf(msg); failure == nil {
-				failure = &proto.Failure{At: proto.Text(path), Reason: "it matched no case of the switch\nhint: add a last case with no check"}
-			}
-		default:
-			failure = g.stops(msg)
-		}
-		for _, t := range ticketsOf(msg) {
-			t.job.note(true, mode == config.GuardReject)
+		failure := g.stops(msg)
+		if mode == config.GuardUnmatched {
+			failure = cmp.Or(failure, failureOf(msg),
+				&proto.Failure{At: proto.Text(path), Reason: "it matched no case of the switch\nhint: add a last case with no check"})
 		}
 		if failure == nil {
 			passed = append(passed, msg)
 		} else {
-			g.divert(ctx, msg, failure)
+			stopped, failures = append(stopped, msg), append(failures, failure)
 		}
+	}
+	if mode == config.GuardLeaf {
+		noteArrival(passed, false)
 	}
 	if mode == config.GuardLeaf && g.plan.IsOwnOutput(path) {
 		g.session.Count(0, len(passed))
 	}
+	for _, alike := range bySources(stopped) {
+		sourcesOf(alike...).note(parts.Failed)
+		g.divert(ctx, alike[0], failures[0])
+		failures = failures[len(alike):]
+	}
 	return passed
+}
+
+// noteArrival notes that batch has reached an output, which may be one that rejects it.
+func noteArrival(batch service.MessageBatch, rejected bool) {
+	var last *sources
+	for _, msg := range batch {
+		if !rejected {
+			partOf(msg).Note(parts.Arrived)
+		}
+		from := mergedFrom(msg)
+		if from != nil && from == last {
+			continue
+		}
+		if last = from; from != nil && !rejected {
+			from.note(parts.Arrived)
+		}
+		for _, t := range ticketsOf(msg) {
+			t.job.note(true, rejected)
+		}
+	}
 }
 
 // divert fails the inputs that msg came of.
 func (g *gear) divert(ctx context.Context, msg *service.Message, failure *proto.Failure) {
 	var items []proto.Item
-	tickets := ticketsOf(msg)
+	tickets, from := ticketsOf(msg), mergedFrom(msg)
+	from.shareFailure(failure)
+	sourcesOf(msg).note(parts.Failed)
 	for _, t := range tickets {
+		failure := cmp.Or(from.ownFailure(t, msg), failure)
 		// A memory buffer has answered for the input already, so it is handed over by itself.
-		if t.fail(failure) && g.plan.Buffer == "memory" {
-			items = append(items, g.failedItem(t.asReceived(), failure))
+		if !t.fail(failure) || g.plan.Buffer != "memory" {
+			continue
 		}
+		if g.plan.HasOneWayOut() { // On a second way, a part that has arrived may yet fail.
+			failure = t.withProgress(failure, true)
+		}
+		items = append(items, g.failedItem(t.asReceived(), failure))
 	}
 	if tickets == nil {
 		input := g.standalone(msg, nil)
@@ -102,29 +166,6 @@ func (g *gear) divert(ctx context.Context, msg *service.Message, failure *proto.
 		items = append(items, g.failedItem(input, failure))
 	}
 	_ = g.emitStandalone(ctx, items) // If the supervisor refuses them, it says so itself.
-}
-
-// merge readies a batch for an archive, which keeps the context and the error
-// of the first message only, and so would pass a later one's failure off as good.
-func merge(_ context.Context, batch service.MessageBatch) (service.MessageBatch, error) {
-	if len(batch) < 2 {
-		return batch, nil
-	}
-	var tickets []*ticket
-	seen := map[*ticket]bool{}
-	for _, msg := range batch {
-		for _, t := range ticketsOf(msg) {
-			if !seen[t] {
-				seen[t], tickets = true, append(tickets, t)
-			}
-		}
-	}
-	first := batch[0].Copy()
-	if i := slices.IndexFunc(batch, failedHere); i > 0 {
-		first.SetError(batch[i].GetError())
-	}
-	first = first.WithContext(context.WithValue(first.Context(), mergedKey{}, tickets))
-	return append(service.MessageBatch{first}, batch[1:]...), nil
 }
 
 // respond is the sync_response processor, for messages that have not failed.

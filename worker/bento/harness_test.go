@@ -32,6 +32,7 @@ import (
 var builtIn *supervisor.Engine
 
 func TestMain(m *testing.M) {
+	registerTestPlugins()
 	builtIn = bento.Init()
 	playRicherEngine()
 	code := m.Run()

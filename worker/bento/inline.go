@@ -1,11 +1,14 @@
 package bento
 
 import (
+	"cmp"
 	"runtime"
+	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/parts"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
 
@@ -130,18 +133,47 @@ func (in *inline) conclude(item *proto.Item, who identity, batches []service.Mes
 	if err != nil {
 		return g.noted(proto.Answer{Failure: &proto.Failure{Reason: proto.Text(err.Error())}})
 	}
-	var answer proto.Answer
+	if len(batches) == 0 {
+		return g.noted(proto.Answer{Failure: g.filteredInError(item)})
+	}
+	anyFailed := slices.ContainsFunc(batches, func(batch service.MessageBatch) bool { return slices.ContainsFunc(batch, failedHere) })
+	if anyFailed || item.Progress != nil {
+		return g.noted(in.concludeInPart(item, who, slices.Concat(batches...)))
+	}
 	for _, batch := range batches {
 		for _, msg := range batch {
-			if failure := g.stops(msg); failure == nil {
-				memory.Outputs = append(memory.Outputs, g.output(msg, in.port, &item.Message, who))
-			} else if answer.Failure == nil {
-				answer.Failure = failure
-			}
+			memory.Outputs = append(memory.Outputs, g.output(msg, in.port, &item.Message, who))
 		}
 	}
-	if answer.Outputs = memory.Outputs[first:]; len(batches) == 0 {
-		answer.Failure = g.filteredInError(item)
+	return proto.Answer{Outputs: memory.Outputs[first:]}
+}
+
+// concludeInPart is conclude where some of the results may have failed, or have gone on before.
+func (in *inline) concludeInPart(item *proto.Item, who identity, results service.MessageBatch) (answer proto.Answer) {
+	g := in.gear
+	g.shareFailures(results)
+	bodies := make([][]byte, len(results))
+	for i, msg := range results {
+		bodies[i], _ = msg.AsBytes()
 	}
-	return g.noted(answer)
+	account := parts.Open(item.Progress, func() []byte { return item.Body })
+	made := account.Split(nil, "", bodies, g.plan.KeepsPartOrder(""))
+	for i, msg := range results {
+		if made[i].WasSent() {
+			continue
+		}
+		if failure := g.stops(msg); failure != nil && in.port != proto.PortError {
+			answer.Failure = cmp.Or(answer.Failure, failure)
+			continue
+		}
+		made[i].Note(parts.Arrived)
+		out := g.output(msg, in.port, &item.Message, who)
+		g.renameReplayed(&out, &item.Message, account, len(answer.Outputs))
+		answer.Outputs = append(answer.Outputs, out)
+	}
+	if answer.Failure != nil {
+		answer.Failure = new(*answer.Failure)
+		answer.Failure.Progress = account.Progress(item.Body, true)
+	}
+	return answer
 }

@@ -2,15 +2,15 @@ package bento
 
 import (
 	"context"
-	"errors"
-	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/parts"
 )
 
 // A job gathers all that comes of one delivery, or of one batch from the gear's
@@ -31,6 +31,8 @@ type job struct {
 	reached bool
 	// rejected is set once anything reaches a reject output.
 	rejected bool
+	// unwritable holds tests of whether a refusal was the fault of the message itself.
+	unwritable []func() bool
 }
 
 type jobOutput struct {
@@ -49,17 +51,15 @@ type ticket struct {
 	failure  *proto.Failure
 	// processed, if not nil, is what the processors made of the input, kept for a retry.
 	processed []service.MessageBatch
+	// account is set once the input has been split.
+	account atomic.Pointer[parts.Account]
 	// emitted counts its outputs that stood alone.
 	emitted atomic.Int64
 	// span is set for a traced message of the gear's own input.
 	span trace.Span
 }
 
-type (
-	ticketKey struct{}
-	// mergedKey holds the tickets of all that went into an archive.
-	mergedKey struct{}
-)
+type ticketKey struct{}
 
 func (t *ticket) attach(msg *service.Message) *service.Message {
 	msg = t.job.gear.inSpan(msg, t.input.Meta)
@@ -69,16 +69,6 @@ func (t *ticket) attach(msg *service.Message) *service.Message {
 func ticketOf(msg *service.Message) *ticket {
 	t, _ := msg.Context().Value(ticketKey{}).(*ticket)
 	return t
-}
-
-// ticketsOf returns the tickets of all the inputs that msg may hold something of.
-func ticketsOf(msg *service.Message) []*ticket {
-	if merged, _ := msg.Context().Value(mergedKey{}).([]*ticket); merged != nil {
-		return merged
-	} else if t := ticketOf(msg); t != nil {
-		return []*ticket{t}
-	}
-	return nil
 }
 
 // asReceived returns the input whole, for a dead letter.
@@ -112,8 +102,14 @@ func (j *job) failAll(failure *proto.Failure) {
 
 func (t *ticket) collect(msg *service.Message, port string) {
 	out := t.job.gear.output(msg, port, &t.input, t.who)
+	from := mergedFrom(msg)
+	if from != nil && from.held.CompareAndSwap(false, true) {
+		from.note(parts.Held)
+	}
+	partOf(msg).Note(parts.Held)
 	t.job.mu.Lock()
 	defer t.job.mu.Unlock()
+	t.job.gear.renameReplayed(&out, &t.input, t.account.Load(), len(t.job.outputs))
 	t.job.outputs, t.job.reached = append(t.job.outputs, jobOutput{from: t, Output: out}), true
 }
 
@@ -123,21 +119,19 @@ func (j *job) note(reached, rejected bool) {
 	j.reached, j.rejected = j.reached || reached, j.rejected || rejected
 }
 
-// finalRefusals are the engine's words for a refusal that no retry would change.
-var finalRefusals = []string{
-	"rejecting due to failed processing", "no switch output conditions", "interpolation error", "timestamp mapping",
-}
-
 // conclude takes the engine's acknowledgement. The caller holds j.mu.
 func (j *job) conclude(nack error) {
-	if nack == nil {
-		return
+	if nack != nil {
+		j.failAll(&proto.Failure{Reason: proto.Text(nack.Error()), At: proto.Text("output" + safeCause(nack.Error())), Retry: !j.isFinal(nack)})
 	}
-	final := j.rejected || errors.Is(nack, errRefused) || errors.As(nack, new(processingError))
-	for _, words := range finalRefusals {
-		final = final || strings.Contains(nack.Error(), words)
+	for _, t := range j.tickets {
+		t.failure = t.withProgress(t.failure, j.item != nil || !j.gear.failedInputComesAgain())
 	}
-	j.failAll(&proto.Failure{Reason: proto.Text(nack.Error()), At: proto.Text("output" + safeCause(nack.Error())), Retry: !final})
+}
+
+// failedInputComesAgain reports whether an input of the gear's own that fails will be retried, or sent again by its source.
+func (g *gear) failedInputComesAgain() bool {
+	return g.plan.Awaited || g.onError == scenario.Retry || g.onError == scenario.Reject
 }
 
 func (g *gear) deliveredJob(id uint64, item *proto.Item) *job {

@@ -72,14 +72,14 @@ func (l *engineLog) Handle(_ context.Context, record slog.Record) error {
 	speaker := l.custom && !logProcessorError.MatchString(text)
 	switch {
 	case speaker:
-	case strings.Contains(l.path, config.Pipe) || strings.Contains(text, config.Pipe):
+	case strings.Contains(l.path, config.Pipe) || pipeOpened.MatchString(text):
 		return nil
 	case l.custom:
 		text = "a log processor could not make its line of a message"
 	case strings.Contains(l.path, "processor") && level != zerolog.InfoLevel:
 		// The supervisor logs each message that fails in the end, and a catch may yet handle this one.
 		level, text = zerolog.DebugLevel, "a processor reported an error"+safeCause(text)
-	case strings.HasSuffix(text, " is now active"):
+	case level == zerolog.InfoLevel && nowActive.MatchString(text):
 		level = zerolog.DebugLevel
 	case level == zerolog.InfoLevel, strings.HasPrefix(text, "no file matches"):
 	case strings.HasPrefix(text, "Failed to connect to"):
@@ -105,7 +105,10 @@ func (l *engineLog) Handle(_ context.Context, record slog.Record) error {
 	return nil
 }
 
+// The end of a line may hold a peer's words, so only its start, which is the engine's, decides anything.
 var (
+	pipeOpened = regexp.MustCompile(`^(?:Sending inproc messages to ID: |Receiving inproc messages from ID: |Failed to connect to inproc output ')` + config.Pipe)
+	nowActive  = regexp.MustCompile(`^(?:In|Out)put type \w+ is now active$`)
 	// valueStart is where the engine's own words end in a line.
 	valueStart = regexp.MustCompile(`: | ['"]`)
 	// logProcessorError is a line that a log processor writes when it fails to make the user's.

@@ -97,12 +97,16 @@ func (g *gear) standalone(msg *service.Message, t *ticket) proto.Message {
 		return proto.Message{ID: proto.NewUUID(time.Now()), Body: body, Meta: metaOf(msg, identity{}, nil)}
 	}
 	// How many outputs there will be is not known yet, so the first is taken for the only one.
-	n, merged := int(t.emitted.Add(1)), len(ticketsOf(msg)) > 1
+	n, merged := int(t.emitted.Add(1)), len(ticketsOf(msg)) > 1 && mergedFrom(msg).combined
 	if merged {
 		n++
 	}
 	lineage := proto.NewLineage(t.input, g.plan.Name, n)
-	m := lineage.Message(n, new(g.output(msg, "", &t.input, t.who)))
+	out := g.output(msg, "", &t.input, t.who)
+	if !merged {
+		g.renameReplayed(&out, &t.input, t.account.Load(), n)
+	}
+	m := lineage.Message(n, &out)
 	if merged && m.ID == t.input.ID.Child(g.plan.Name, n) {
 		m.ID = proto.NewUUID(time.Now()) // A replay may merge others with it, and must not pass for the same message.
 	}

@@ -52,6 +52,10 @@ type pipeline struct {
 	writing atomic.Int64
 	// moves counts the batches that have got as far as an output.
 	moves atomic.Uint64
+	// stopsFailed is set where a message that has failed in the processors has failed for good.
+	stopsFailed bool
+	// lacksTimestamp is set where the results go into a window.
+	lacksTimestamp func(*service.Message) bool
 }
 
 type write struct {
@@ -69,6 +73,7 @@ func (p *pipeline) submit(next *pass) { p.waiting.push(next) }
 func (p *pipeline) close() { p.waiting.close() }
 
 func (p *pipeline) start() {
+	p.stopsFailed, p.lacksTimestamp = p.gear.plan.Merges && !p.gear.plan.OutputTakesFailures(), p.gear.lacksTimestamp()
 	go p.reportWaiting()
 	threads := p.gear.plan.Threads
 	if threads == 1 {
@@ -134,10 +139,20 @@ func (p *pipeline) output(next *pass) {
 		next.done(processingError{next.err})
 		return
 	}
+	if g.plan.SplitsBeforeOutput() {
+		next.results = g.numberParts(next.results, "")
+	}
+	if p.stopsFailed {
+		g.shareFailures(next.results...)
+	}
 	if port := g.plan.DirectPort; port != "" {
+		mode := config.GuardLeaf
+		if port == proto.PortError {
+			mode = config.GuardExempt
+		}
 		var err error
 		for _, batch := range next.results {
-			batch = g.guard(context.Background(), batch, config.GuardEarly, "")
+			batch = g.guard(context.Background(), batch, mode, "")
 			err = errors.Join(err, g.writePort(context.Background(), batch, port))
 			g.standIns.sent.Incr(int64(len(batch)))
 		}
@@ -151,8 +166,15 @@ func (p *pipeline) output(next *pass) {
 		}
 		acks.add()
 		p.writing.Add(1)
+		if p.lacksTimestamp != nil {
+			suspect(batch, p.lacksTimestamp)
+		}
+		noteRefusal := watchRefusal(batch)
 		p.writes <- write{batch: batch, ack: func(_ context.Context, nack error) error {
 			p.writing.Add(-1)
+			if nack != nil {
+				noteRefusal(nack)
+			}
 			acks.ack(nack)
 			return nil
 		}}

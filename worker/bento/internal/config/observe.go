@@ -30,25 +30,30 @@ func (p *Plan) Observe(traced bool) {
 	}
 	p.FirstInputs = firstInputs(componentAt(Get(p.root, "input", Host, "input"), ""))
 	labelScaffolding(p.root)
-	inside := map[string]string{"sequence": "inputs.0", "processors": "1", "broker": "outputs.0"}
 	for _, c := range slices.Concat(p.all.inputs, p.all.outputs, p.all.processors) {
-		now := componentAt(c.node, "")
-		if inside[now.kind] == "" || now.fields == nil || now.fields.Line > 0 {
-			continue
-		}
-		// The engine gives all the inputs of a sequence one path.
-		within := strings.TrimSuffix(now.kind+"."+inside[now.kind], ".inputs.0")
-		p.wrapped = append(p.wrapped, [2]string{c.path + "." + within, c.path})
-		inner, label := find(now.fields, "", inside[now.kind])[0].node, Text(c.node, "label")
-		if now.kind == "processors" {
-			// Both count each message, and a resource is known by the outer one's label.
-			set(inner, "label", scalar(Scaffolding))
-		} else if label != "" {
-			set(inner, "label", scalar(label))
-		}
+		p.unwrap(c)
 	}
 	if retry := Get(p.root, "output", "retry"); retry != nil && retry.Line == 0 {
 		p.wrapped = slices.Insert(p.wrapped, 0, [2]string{"output.retry.output", "output"})
+	}
+}
+
+// wrappedAt says where each wrapper that Stream puts round a component has it.
+var wrappedAt = map[string]string{"sequence": "inputs.0", "broker": "outputs.0", "fallback": "0", "processors": "1", "switch": "0.processors.0"}
+
+// unwrap has the metrics and logs of a component go by its own path and label, whatever stands round it.
+func (p *Plan) unwrap(c component) {
+	for now := componentAt(c.node, ""); wrappedAt[now.kind] != "" && now.fields != nil && now.fields.Line == 0 && now.fields != c.fields; {
+		// The engine gives all the inputs of a sequence one path.
+		within := strings.TrimSuffix(now.kind+"."+wrappedAt[now.kind], ".inputs.0")
+		p.wrapped = append(p.wrapped, [2]string{c.path + "." + within, c.path})
+		inner := find(now.fields, "", wrappedAt[now.kind])[0]
+		if label := Text(now.node, "label"); now.kind == "processors" || now.kind == "switch" {
+			set(now.node, "label", scalar(Scaffolding)) // Both would count each message.
+		} else if label != "" {
+			set(inner.node, "label", scalar(label))
+		}
+		now = inner
 	}
 }
 
@@ -57,7 +62,7 @@ func labelScaffolding(node *yaml.Node) {
 	for i, element := range node.Content {
 		isKey := node.Kind == yaml.MappingNode && i%2 == 0
 		if isKey && element.Line == 0 && node.Content[i+1].Kind == yaml.MappingNode &&
-			slices.Contains([]string{Host, Guard, Merge, Policy, Ended, "drop"}, element.Value) {
+			slices.Contains([]string{Host, Guard, Merge, Policy, Across, Steps, Ended, "drop"}, element.Value) {
 			set(node, "label", scalar(Scaffolding))
 		}
 		labelScaffolding(element)

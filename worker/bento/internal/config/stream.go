@@ -17,7 +17,7 @@ const (
 	Guard = "gearbox_guard"
 	// Respond is a sync_response processor that refuses failed messages.
 	Respond = "gearbox_respond"
-	// Merge is the processor before an archive, which notes what goes into it.
+	// Merge is the processor before an archive in an engine binary, which passes on a failure that goes into it.
 	Merge = "gearbox_merge"
 	// Policy is the processor, and its field, that holds the processors of a batch policy.
 	Policy = "gearbox_policy"
@@ -51,20 +51,31 @@ type Run struct {
 func (p *Plan) Stream(run Run) *yaml.Node {
 	root := p.root
 	p.dry = run.Dry
+	p.learn()
 	hideHostPath(root)
+	editCalls(root, "error_source_path()", wrapperPath.String(), "")
 	p.takeOverServers()
 	for _, c := range p.all.processors {
 		if c.kind == "sync_response" && !strings.Contains(c.path, ".catch.") {
 			replace(c, Respond)
-		} else if c.kind == "archive" {
-			precede(c.node, Merge)
+		} else if c.kind == "cached" && !run.Dry {
+			cacheNoFailures(c)
 		}
+	}
+	for _, c := range p.all.inputs {
+		p.guardJoin(c)
+	}
+	merging := p.mergingOutputs()
+	if !run.Dry {
+		p.wrapSplittingLists()
 	}
 	p.rewriteOutput()
 	if run.Dry {
 		p.disarm()
 	} else {
+		p.wrapMerges()
 		p.movePolicyProcessors()
+		refuseWhole(merging)
 		if p.Buffer == "memory" && p.Dedupes {
 			// The buffer would take a refused message through the pipeline again, where dedupe has seen it.
 			set(root, "output", object("retry", object("output", Get(root, "output"))))
@@ -102,13 +113,6 @@ func replace(c component, kind string) {
 	remove(c.node, "type")
 	remove(c.node, c.kind)
 	set(c.node, kind, object())
-}
-
-// precede makes a processor run one of ours first, and leaves the others in its list at their indexes.
-func precede(processor *yaml.Node, kind string) {
-	wrap(processor, func(original *yaml.Node) *yaml.Node {
-		return object("processors", list(object(kind, object()), original))
-	})
 }
 
 // wrap puts another component in the place of one. The label stays, as a resource is known by it.
@@ -222,7 +226,7 @@ func (p *Plan) disarm() {
 			continue
 		}
 		if processors := items(c.node, "processors"); len(processors) > 0 {
-			precede(processors[0], Inert)
+			wrap(processors[0], after(Inert))
 		} else {
 			appendProcessor(c.node, object(Inert, object()))
 		}

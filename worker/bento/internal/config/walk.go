@@ -125,6 +125,15 @@ func waits(policy *yaml.Node) bool {
 type components struct {
 	inputs, outputs, processors []component
 	buffer                      component
+
+	// Stream fills in the rest.
+	known knowledge
+	// reorders: some processor may reorder the parts of a message. reordersEarly: one before the output may.
+	reorders, reordersEarly bool
+	// splitsEarly: one before the output may split a message.
+	splitsEarly bool
+	// exemptOutputs holds the paths of the outputs that have asked for failed messages.
+	exemptOutputs []string
 }
 
 func survey(root *yaml.Node) components {

@@ -1,10 +1,19 @@
 package config
 
-import "regexp"
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/proto"
+)
 
 // The processors that the worker puts round the user's. Each holds them in its field "processors".
 const (
-	// Across runs one step that may make a result of several messages.
+	// Across runs one step that may make a result of several messages, or lose the mark of a failure.
 	Across = "gearbox_across"
 	// Steps runs a list that may split a message, and numbers the parts.
 	Steps = "gearbox_steps"
@@ -15,3 +24,221 @@ var wrapperPath = regexp.MustCompile(`\.` + Across + `\.processors\.0|\.0\.` + S
 
 // workerProcessors are those that no engine binary can run for the worker.
 var workerProcessors = []string{Guard, Respond, Policy, Across, Steps, Inert, "sync_response", "subprocess"}
+
+// StepSort says what is known of the step in an Across.
+type StepSort string
+
+// The sorts of step.
+const (
+	// StepUnknown may do anything.
+	StepUnknown StepSort = "unknown"
+	// StepMapping is Bloblang, which can be run a second time.
+	StepMapping StepSort = "mapping"
+	// StepArchive is the archive processor.
+	StepArchive StepSort = "archive"
+	// StepSingle treats messages singly, but clears the mark of a failure.
+	StepSingle StepSort = "single"
+	// StepContainer holds a step that merges, and perhaps a catch.
+	StepContainer StepSort = "container"
+)
+
+// learn gathers what the rewriting has to know of the processors, before it changes them.
+func (p *Plan) learn() {
+	all := &p.all
+	if all.known = p.around.known; all.known.resources == nil {
+		all.known = knowledge{resources: map[string]component{}, dir: p.Dir}
+		for _, c := range find(p.root, "", "processor_resources.*") {
+			all.known.resources[Text(c.node, "label")] = c
+		}
+	}
+	p.around.known = all.known
+	for _, d := range p.Dynamics {
+		d.around.known = all.known
+	}
+	beforeOutput := slices.DeleteFunc(slices.Clone(all.processors), func(c component) bool {
+		return strings.HasPrefix(c.path, "output") || strings.HasPrefix(c.path, "processor_resources")
+	})
+	all.splitsEarly, all.reordersEarly = all.known.maySplit(beforeOutput), all.known.mayReorder(beforeOutput)
+	all.reorders = all.known.mayReorder(all.processors) || len(p.Dynamics) > 0
+	p.Merges = all.known.any(all.processors, nil, all.known.mergesItself)
+}
+
+// SplitsBeforeOutput reports whether a message may come to the output as several.
+func (p *Plan) SplitsBeforeOutput() bool { return p.all.splitsEarly }
+
+// KeepsPartOrder reports whether a payload's parts have the same places each time, at the end
+// of the list of processors at path. The path of the input's and the pipeline's together is "".
+func (p *Plan) KeepsPartOrder(path string) bool {
+	if strings.HasPrefix(path, "output") {
+		return !p.all.reorders
+	}
+	return !p.all.reordersEarly
+}
+
+// around makes processor the child of another. Its label stays with it.
+func around(processor *yaml.Node, outer func(original *yaml.Node) *yaml.Node) {
+	original := *processor
+	*processor = *outer(&original)
+}
+
+// wrapSplittingLists has the parts numbered of each list that the engine runs. The worker numbers those of its own.
+func (p *Plan) wrapSplittingLists() {
+	owners := slices.Clone(p.all.outputs)
+	if p.Buffer != "" {
+		owners = append(owners, component{node: Get(p.root, "pipeline"), path: "pipeline"})
+	}
+	for _, c := range p.all.outputs {
+		if policy, path := c.batchPolicy(); policy != nil {
+			owners = append(owners, component{node: policy, path: path})
+		}
+	}
+	for _, c := range owners {
+		if p.all.known.maySplit(find(c.node, "", "processors.*")) {
+			set(c.node, "processors", list(object(Steps, object("path", c.path, "processors", Get(c.node, "processors")))))
+		}
+	}
+}
+
+// wrapMerges keeps each step that may merge from making a good message of a failed one.
+func (p *Plan) wrapMerges() {
+	known, wrappers := p.all.known, map[*yaml.Node]func(*yaml.Node) *yaml.Node{}
+	handlers := p.failureHandlers()
+	for _, c := range p.all.processors {
+		sort, needed := p.sortOf(c)
+		switch {
+		case isResource(c) || !needed:
+			// A workflow takes only a bare branch for a resource, so it is the references that are wrapped.
+		case !p.Delegates || (keepsProcessor(c) && !c.isWithin("processor_resources")) || (sort != StepSingle && p.wrapsInWorker(c)):
+			seesErrors := sort == StepContainer || anyScalar(known.resolve(c).fields, errorCall.MatchString)
+			wrappers[c.node] = func(step *yaml.Node) *yaml.Node {
+				return object(Across, object("sort", string(sort), "sees_errors", boolean(seesErrors), "processors", list(step)))
+			}
+		case sort == StepArchive:
+			wrappers[c.node] = after(Merge)
+		case !slices.ContainsFunc(handlers, c.isWithin):
+			wrappers[c.node] = unlessFailed
+		}
+	}
+	for node, wrapper := range wrappers {
+		around(node, wrapper)
+	}
+}
+
+func boolean(value bool) *yaml.Node { return literal(strconv.FormatBool(value)) }
+
+var resourcePath = regexp.MustCompile(`^processor_resources\.\d+$`)
+
+func isResource(c component) bool { return resourcePath.MatchString(c.path) }
+
+func (p *Plan) sortOf(c component) (sort StepSort, needsWrapper bool) {
+	known := p.all.known
+	switch kind := known.resolve(c).kind; {
+	case kind == "retry":
+		return StepSingle, true
+	case !known.merges(c):
+		return StepContainer, p.Delegates && p.wrapsInWorker(c) && known.holdsMerge(c)
+	case kind == "archive":
+		return StepArchive, true
+	case slices.Contains(mappers, kind):
+		return StepMapping, true
+	}
+	return StepUnknown, true
+}
+
+// wrapsInWorker reports whether the worker can, and has to, stand round a step that an engine binary runs.
+// That costs requests, so it is not done where every batch is one message.
+func (p *Plan) wrapsInWorker(c component) bool {
+	nested := slices.ContainsFunc(p.all.processors, func(outer component) bool { return c.isWithin(outer.path) })
+	return !nested && (p.Standalone || p.EngineInput || hasKind(p.all.processors, "unarchive", "insert_part"))
+}
+
+// unlessFailed has this gear's failed messages pass a step by, in an engine binary.
+func unlessFailed(step *yaml.Node) *yaml.Node {
+	// The space in the call keeps Translate from taking the mark off the error.
+	check := `!errored() || error( ).contains("` + Carried + InheritedMark + `")`
+	return object("switch", list(object("check", check, "processors", list(step))))
+}
+
+// after returns what puts one of our processors before another, and leaves the rest of its list at their indexes.
+func after(kind string) func(*yaml.Node) *yaml.Node {
+	return func(step *yaml.Node) *yaml.Node { return object("processors", list(object(kind, object()), step)) }
+}
+
+// failureHandlers returns the paths beneath which processors are meant to get failed messages.
+func (p *Plan) failureHandlers() []string {
+	paths := slices.Clone(p.all.exemptOutputs)
+	for _, c := range p.all.processors {
+		if c.kind == "catch" || (c.kind == "while" && errorCall.MatchString(Text(c.fields, "check"))) {
+			paths = append(paths, c.path)
+		}
+		for i, entry := range items(c.fields) {
+			if errorCall.MatchString(Text(entry, "check")) {
+				paths = append(paths, c.path+"."+c.kind+"."+strconv.Itoa(i))
+			}
+		}
+	}
+	for i := 0; i < len(paths); i++ {
+		for _, c := range p.all.processors {
+			if target := p.all.known.resolve(c).path; c.kind == "resource" && c.isWithin(paths[i]) && !slices.Contains(paths, target) {
+				paths = append(paths, target)
+			}
+		}
+	}
+	return paths
+}
+
+// refuseWhole makes any refusal of an output whose processors merge a refusal of all that it was
+// given. The engine would name one message of each merge, and take the others for written.
+func refuseWhole(outputs []component) {
+	for _, c := range outputs {
+		wrap(c.node, func(output *yaml.Node) *yaml.Node {
+			return object("fallback", list(output, object("reject", "${! @fallback_error }", "label", Scaffolding)))
+		})
+	}
+}
+
+func (p *Plan) mergingOutputs() []component {
+	return slices.DeleteFunc(slices.Clone(p.all.outputs), func(c component) bool {
+		return !p.all.known.holdsMerge(find(c.node, "", "processors.*")...)
+	})
+}
+
+var assignsRoot = regexp.MustCompile(`(?m)^\s*root\s*=[^=]`)
+
+// cacheNoFailures keeps a cached processor from storing a failed message, which it would give back as a good one.
+func cacheNoFailures(c component) {
+	skip := "errored()"
+	if own := Text(c.fields, "skip_on"); assignsRoot.MatchString(Code(own)) {
+		skip = own + "\nroot = if errored() { true }"
+	} else if own != "" {
+		skip = "errored() || (\n" + own + "\n)"
+	}
+	set(c.editFields(), "skip_on", scalar(skip))
+}
+
+// guardJoin keeps failed messages out of a sequence's join, which would drop their mark.
+func (p *Plan) guardJoin(c component) {
+	if kind := Text(c.fields, "sharded_join", "type"); c.kind == "sequence" && kind != "" && kind != "none" {
+		children, _ := c.children(inputChildren)
+		for _, child := range children {
+			p.addGuard(child.node, GuardEarly, child.path)
+		}
+	}
+}
+
+// TimestampMapping returns that of the gear's window, if it has one that reads only the message itself.
+func (p *Plan) TimestampMapping() string {
+	if mapping := Text(p.all.buffer.fields, "timestamp_mapping"); p.Buffer == "system_window" && !p.all.known.readsOthers(mapping) {
+		return mapping
+	}
+	return ""
+}
+
+// HasOneWayOut reports whether no message can be given to two outputs.
+func (p *Plan) HasOneWayOut() bool { return !hasKind(p.all.outputs, "broker", "dynamic", "switch") }
+
+// OutputTakesFailures reports whether the output may yet deal with a message that comes to it failed.
+func (p *Plan) OutputTakesFailures() bool {
+	return p.Buffer != "" || p.DirectPort == proto.PortError || len(p.all.exemptOutputs) > 0 || hasKind(p.all.outputs, "dynamic") ||
+		slices.ContainsFunc(p.all.processors, func(c component) bool { return strings.HasPrefix(c.path, "output") })
+}
