@@ -32,16 +32,9 @@ func (t *trial) victims() []int {
 	return gears[slices.IndexFunc(gears, func(g gearStatus) bool { return g.Name == shape.GearName(t.shape.Victim()) })].PIDs
 }
 
-func (t *trial) victimsChildren() []int { return childrenOf(t.victims()...) }
+func (t *trial) victimsChildren() []int { return childrenNamed("sh", t.victims()...) }
 
-// watchdog is the supervisor's one child that is no worker. Where poison may have replaced a worker, it is left alone.
-func (t *trial) watchdog() []int {
-	others := slices.DeleteFunc(childrenOf(t.current.cmd.Process.Pid), func(pid int) bool { return slices.Contains(t.current.status.pids(), pid) })
-	if len(others) != 1 {
-		return nil
-	}
-	return others
-}
+func (t *trial) watchdog() []int { return childrenNamed("gearbox-watchdog", t.current.cmd.Process.Pid) }
 
 // strike stops a process before the later messages come, so that a kill finds it holding some.
 func strike(find func(*trial) []int, signal syscall.Signal) func(*trial) error {

@@ -1,6 +1,7 @@
 package trial
 
 import (
+	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -17,11 +18,14 @@ func peakMemory(pid int) int64 {
 	return int64(status.VmHWM)
 }
 
-// childrenOf returns none where there is no /proc.
-func childrenOf(parents ...int) (children []int) {
+// childrenNamed goes by the first word of the command line. It returns none where there is no /proc.
+func childrenNamed(name string, parents ...int) (children []int) {
 	all, _ := procfs.AllProcs()
 	for _, process := range all {
-		if stat, err := process.Stat(); err == nil && slices.Contains(parents, stat.PPID) {
+		if stat, err := process.Stat(); err != nil || !slices.Contains(parents, stat.PPID) {
+			continue
+		}
+		if args, _ := process.CmdLine(); len(args) > 0 && filepath.Base(args[0]) == name {
 			children = append(children, process.PID)
 		}
 	}
