@@ -95,6 +95,9 @@ func New(scenario *Scenario, options Options) (*Supervisor, error) {
 	if err := s.openLane(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
+	if err := s.claimWires(p.wiring); err != nil {
+		return nil, errors.Join(err, s.Close())
+	}
 	s.Lock()
 	defer s.Unlock()
 	s.stdout = s.newStdout(codec.Lines)
