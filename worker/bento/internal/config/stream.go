@@ -76,8 +76,9 @@ func (p *Plan) Stream(run Run) *yaml.Node {
 		p.wrapMerges()
 		p.movePolicyProcessors()
 		refuseWhole(merging)
-		if p.Buffer == "memory" && p.Dedupes {
-			// The buffer would take a refused message through the pipeline again, where dedupe has seen it.
+		if p.Buffer == "memory" {
+			// The buffer would drop a refused message once its input has ended, and
+			// before that take it through the pipeline again, where dedupe has seen it.
 			set(root, "output", object("retry", object("output", Get(root, "output"))))
 		}
 		if p.EngineInput && len(p.EnginePorts) > 0 {
