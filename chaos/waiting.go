@@ -60,8 +60,18 @@ var waiting = []gap{
 		"the buffer acknowledges each retry, so retry_for starts afresh for ever",
 		func(s shape.Shape) bool { return s.OnError == "retry" && s.GearHas(s.Poisoned(), shape.AcksEarly) },
 	},
-	{"a later gear rejects what a batching or windowing source gear sent", promise.Stalled, resentForEver, rejectsIntoABatch},
-	{"the same", promise.Repeated, resentForEver, rejectsIntoABatch},
+	{
+		"a message that is rejected to one of the engine's own inputs", promise.Stalled,
+		"the input sends it again for ever, where stdin and file let the run end",
+		rejectsToEngine,
+	},
+	{
+		"that, with the message split, or batched in the input's gear", promise.Repeated,
+		"its good parts and neighbours are sent again with it",
+		func(s shape.Shape) bool {
+			return rejectsToEngine(s) && (s.Has(shape.Splits) || s.GearHas(0, shape.Holds))
+		},
+	},
 	{
 		"a drain, reload or restart of a socket's gear", promise.Lost,
 		"the worker does not take in what its socket has already received",
@@ -81,11 +91,9 @@ var waiting = []gap{
 	},
 }
 
-const resentForEver = "the engine's input sends the whole batch again, for ever"
-
-func rejectsIntoABatch(s shape.Shape) bool {
-	return s.OnError == "reject" && (s.Poisoned() > 0 || s.Has(shape.RefusesForGood) && s.Last() > 0) &&
-		s.Has(shape.Unsupervised) && !s.Has(shape.Posted) && s.GearHas(0, shape.Batches|shape.Windows)
+func rejectsToEngine(s shape.Shape) bool {
+	fails := s.Poison != "" || s.Has(shape.RefusesForGood)
+	return s.OnError == "reject" && fails && s.Has(shape.Unsupervised) && !s.Has(shape.Posted)
 }
 
 // excuse returns the index of the entry that excuses a breach, or -1.
