@@ -6,6 +6,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/gearbox-project/gearbox/supervisor"
 )
 
 // forEachCSVInput gives each subtest a way to prepare a run that reads some CSV, with the rest of a config.
@@ -116,4 +118,17 @@ func TestRefusedBadRowKeepsItsFile(t *testing.T) {
 		r.scenario("supervise: {on_error: reject}\ninput: " + input).run(3)
 		wantText(t, "a.csv", r.read("a.csv"), text)
 	}
+}
+
+func TestRowThatIsRefusedAfterItsWorkerDiedKeepsItsFile(t *testing.T) {
+	r := newRig(t)
+	const text = "n\n1\n"
+	source := bentoGear("source", "input: {csv: {paths: ["+r.write("a.csv", text)+"], delete_on_finish: true}}")
+	judge := commandGear("g", "subprocess", "on_error: reject", "sh", "-c", `while read -r line; do until [ -e go ]; do sleep 0.01; done; echo no >&2; done`)
+	run := r.scenario(wired(source+judge+stdoutSink, "source.out > g.in", "g.out > print.in")).start()
+	r.await("g", "to hold the row", func(g supervisor.GearStatus) bool { return g.InFlight > 0 })
+	r.kill("source")
+	r.write("go", "")
+	run.wait(3)
+	wantText(t, "a.csv", r.read("a.csv"), text)
 }

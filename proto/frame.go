@@ -166,6 +166,8 @@ type Settle struct {
 	Credit uint64 `cbor:"credit"`
 	// Inherited counts the emits of the gear's earlier workers that are still unsettled.
 	Inherited int `cbor:"inherited,omitempty"`
+	// RefusedEarlier says that some emit of the gear's earlier workers has been refused.
+	RefusedEarlier bool `cbor:"refused_earlier,omitempty"`
 }
 
 // Drain asks a source to stop reading and send End.

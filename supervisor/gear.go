@@ -40,8 +40,8 @@ type gear struct {
 	// kept is what its workers have asked to pass on to the next.
 	kept  map[string][]byte
 	saved savedValue
-	// emitting counts the unsettled emits of all its workers, dead ones too.
-	emitting int
+	// These count the unsettled and the refused emits of all its workers, dead ones too.
+	emitting, refusedEmits int
 	// stopped is by command. gone is for good: it died, and restart is never.
 	stopped, gone bool
 	// unfit is set if it is gone because it can never work.

@@ -58,6 +58,7 @@ type worker struct {
 	emitting, relaying int
 	settle             proto.Settle
 	toldInherited      int
+	refusedEmits       int
 	// saved is the answer that it is owed to a save.
 	saved *proto.Saved
 
@@ -148,7 +149,7 @@ func (w *worker) nextSettle() *proto.Settle {
 	}
 	settle := w.settle
 	w.settle, w.toldInherited, w.credit = proto.Settle{}, inherited, max(w.credit, w.nextEmit+room)
-	settle.Credit, settle.Inherited = w.credit, inherited
+	settle.Credit, settle.Inherited, settle.RefusedEarlier = w.credit, inherited, w.gear.refusedEmits > w.refusedEmits
 	return &settle
 }
 
@@ -393,6 +394,10 @@ func (w *relayed) settled(r *receipt) {
 func (w *looped) settled(r *receipt) {
 	w.emitting--
 	w.gear.emitting--
+	if r.refusal != nil {
+		w.refusedEmits++
+		w.gear.refusedEmits++
+	}
 	if !w.dead && r.refusal == nil {
 		w.settle.Done = proto.AddID(w.settle.Done, r.id)
 	} else if !w.dead {

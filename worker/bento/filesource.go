@@ -107,6 +107,7 @@ func (g *gear) emitFile(ctx context.Context, at cursor) bool {
 		port = g.plan.DirectPort // There is nothing to come back for.
 	}
 	var refused atomic.Bool
+	resumed := at.Count > 0
 	for err = file.begin(ctx, at.Offset, at.Count); err == nil; {
 		var credit int
 		var items []proto.Item
@@ -124,7 +125,7 @@ func (g *gear) emitFile(ctx context.Context, at cursor) bool {
 	if ctx.Err() != nil {
 		return false
 	}
-	if g.files.deleteOnFinish && s.AwaitSettled(context.Background()) == nil && !refused.Load() {
+	if g.files.deleteOnFinish && s.AwaitSettled(context.Background()) == nil && !refused.Load() && (!resumed || !s.RefusedEarlier()) {
 		s.Keep(keptCursor, mustJSON(cursor{Index: at.Index + 1}))
 		g.deleteFinished(file)
 	}

@@ -19,6 +19,7 @@ type emits struct {
 	groups         deque.Deque[*group]
 	unsettledBytes int
 	inherited      int
+	refusedEarlier bool
 }
 
 type group struct {
@@ -102,9 +103,16 @@ func (s *Session) AwaitSettled(ctx context.Context) error {
 	return s.await(ctx, func() bool { return s.credit > 0 && s.groups.Len() == 0 && s.inherited == 0 })
 }
 
+// RefusedEarlier reports, after AwaitSettled, whether any emit of the workers before this one was refused.
+func (s *Session) RefusedEarlier() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.refusedEarlier
+}
+
 func (s *Session) onSettle(settle *proto.Settle) {
 	s.mu.Lock()
-	s.credit, s.inherited = max(s.credit, settle.Credit), settle.Inherited
+	s.credit, s.inherited, s.refusedEarlier = max(s.credit, settle.Credit), settle.Inherited, settle.RefusedEarlier
 	settled := s.settleSpans(nil, settle.Refused, true)
 	settled = s.settleSpans(settled, settle.Done, false)
 	s.mu.Unlock()
