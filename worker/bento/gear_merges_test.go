@@ -17,6 +17,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/supervisor"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/stock"
 )
 
 // joinPlugin makes a new message of a batch, with nothing of the old ones but their bodies.
@@ -30,7 +31,11 @@ func (joinPlugin) ProcessBatch(_ context.Context, batch service.MessageBatch) ([
 		body, _ := msg.AsBytes()
 		joined = append(joined, body...)
 	}
-	return []service.MessageBatch{{service.NewMessage(joined)}}, nil
+	result := service.NewMessage(joined)
+	if stock.IsCall(os.Args[1:]) {
+		result = result.WithContext(batch[0].Context()) // A binary finds the way back to the worker there.
+	}
+	return []service.MessageBatch{{result}}, nil
 }
 
 // pickyPlugin is given one message at a time, and fails on the secret.

@@ -1,0 +1,60 @@
+package config
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// This file has what a worker may ask of a plan once Stream has run.
+
+// learn gathers what the rewriting has to know of the processors, before it changes them.
+func (p *Plan) learn() {
+	all := &p.all
+	if all.known = p.around.known; all.known.resources == nil {
+		all.known = knowledge{resources: map[string]component{}, dir: p.Dir}
+		for _, c := range find(p.root, "", "processor_resources.*") {
+			all.known.resources[Text(c.node, "label")] = c
+		}
+	}
+	p.around.known = all.known
+	for _, d := range p.Dynamics {
+		d.around.known = all.known
+	}
+	beforeOutput := slices.DeleteFunc(slices.Clone(all.processors), func(c component) bool {
+		return strings.HasPrefix(c.path, "output") || strings.HasPrefix(c.path, "processor_resources")
+	})
+	all.splitsEarly, all.reordersEarly = all.known.maySplit(beforeOutput), all.known.mayReorder(beforeOutput)
+	all.reorders = all.known.mayReorder(all.processors) || len(p.Dynamics) > 0
+	p.Merges = all.known.any(all.processors, nil, all.known.mergesItself)
+}
+
+// SplitsBeforeOutput reports whether a message may come to the output as several.
+func (p *Plan) SplitsBeforeOutput() bool { return p.all.splitsEarly }
+
+// KeepsPartOrder reports whether a payload's parts have the same places each time, at the end
+// of the list of processors at path. The path of the input's and the pipeline's together is "".
+func (p *Plan) KeepsPartOrder(path string) bool {
+	if strings.HasPrefix(path, "output") {
+		return !p.all.reorders
+	}
+	return !p.all.reordersEarly
+}
+
+// TimestampMapping returns that of the gear's window, if it has one that reads only the message itself.
+func (p *Plan) TimestampMapping() string {
+	if mapping := Text(p.all.buffer.fields, "timestamp_mapping"); p.Buffer == "system_window" && !p.all.known.readsOthers(mapping) {
+		return mapping
+	}
+	return ""
+}
+
+// HasOneWayOut reports whether no message can be given to two outputs.
+func (p *Plan) HasOneWayOut() bool { return !hasKind(p.all.outputs, "broker", "dynamic", "switch") }
+
+// OutputTakesFailures reports whether the output may yet deal with a message that comes to it failed.
+func (p *Plan) OutputTakesFailures() bool {
+	return p.Buffer != "" || p.DirectPort == proto.PortError || len(p.all.exemptOutputs) > 0 || hasKind(p.all.outputs, "dynamic") ||
+		slices.ContainsFunc(p.all.processors, func(c component) bool { return strings.HasPrefix(c.path, "output") })
+}
