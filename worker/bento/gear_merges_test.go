@@ -215,6 +215,29 @@ func TestGearHandlesFailuresAroundAMerge(t *testing.T) {
 	})
 }
 
+func TestGearNamesAFailedStepThatItHasWrapped(t *testing.T) {
+	const failing = `{mapping: 'root = json().from(0).card.number()'}`
+	each(t, map[string]string{
+		"pipeline.processors.1":               "pipeline: {processors: [{noop: {}}, " + failing + "]}",
+		"input.processors.1":                  "input: {flux_in_g: {}, processors: [" + explode + ", " + failing + "]}",
+		"output.processors.1":                 "output: {flux_out_g: {}, processors: [" + explode + ", " + failing + "]}",
+		"output.broker.batching.processors.1": "output: {broker: {batching: {count: 1, processors: [" + explode + ", " + failing + "]}, outputs: [" + toOut + "]}}",
+	}, func(t *testing.T, config string) {
+		var failure *supervisor.Failure
+		if err := newRig(t, config).host().send(bad)[0]; !errors.As(err, &failure) || !strings.HasSuffix(t.Name(), "/"+failure.At) {
+			t.Errorf("the failure is %#v", err)
+		}
+	})
+}
+
+func TestGearLosesNoRetryToADedupeInAPolicy(t *testing.T) {
+	t.Parallel()
+	url := newServer(t, func(string) int { return http.StatusServiceUnavailable })
+	r := newRig(t, "cache_resources: [{label: seen, memory: {}}]\noutput: {http_client: {retries: 0, url: '"+url+
+		"', batching: {count: 1, period: 1h, processors: [{dedupe: {cache: seen, key: '${! content() }'}}]}}}").host()
+	same(t, "failed", failedOf(r.send("a")), 0)
+}
+
 func TestGearKeepsAFailureThatAPluginDrops(t *testing.T) {
 	t.Parallel()
 	r := mergeRig(t, "pipeline: {processors: ["+mask+", {test_join: {}}]}").host()

@@ -1,6 +1,7 @@
 package bento_test
 
 import (
+	"errors"
 	"net/http"
 	"os"
 	"strings"
@@ -26,7 +27,7 @@ func (p *replayer) run(config, stdin string) []string {
 	p.t.Helper()
 	r := newRig(p.t, strings.ReplaceAll(config, "@DIR@", p.home.dir))
 	r.dir = p.home.dir
-	if err := <-r.start(stdin).ended; err != nil && !strings.Contains(err.Error(), supervisor.ErrMessagesFailed.Error()) {
+	if err := <-r.start(stdin).ended; err != nil && !errors.Is(err, supervisor.ErrMessagesFailed) {
 		p.t.Fatal(err)
 	}
 	var letters []deadletter.Letter
@@ -116,6 +117,15 @@ func TestGearReplaysThePartsThatWereRefused(t *testing.T) {
 	// What is bound for stdout stays with the refused answer, so only 1 has gone on.
 	same(t, "the first run", p.run(config+"output: {switch: {cases: [{check: this < 3, output: {http_client: {retries: 0, url: '"+url+"'}}}, {output: {stdout: {}}}]}}", "[1,2,3]\n"))
 	same(t, "the replay", p.run(config+toStdout, ""), "2", "3")
+}
+
+func TestGearReplaysAPartThatOneOfTwoOutputsNeverGot(t *testing.T) {
+	t.Parallel()
+	const config = fromStdin + "pipeline: {processors: [" + parts + "]}\n"
+	const picky = "{switch: {cases: [{check: this == 2, output: {reject: no}}, {output: {drop: {}}}]}}"
+	p := newReplayer(t)
+	same(t, "the first run", p.run(config+"output: {broker: {pattern: fan_out_sequential_fail_fast, outputs: ["+picky+", "+toFile+"]}}", "[1,2,3]\n"))
+	same(t, "the replay", p.run(config+toStdout, ""), "1", "2", "3")
 }
 
 func TestGearGivesReplayedPartsIDsOfTheirOwn(t *testing.T) {

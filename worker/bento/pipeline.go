@@ -54,6 +54,8 @@ type pipeline struct {
 	moves atomic.Uint64
 	// stopsFailed is set where a message that has failed in the processors has failed for good.
 	stopsFailed bool
+	// refusesInPart is the plan's RefusesInPart.
+	refusesInPart bool
 	// lacksTimestamp is set where the results go into a window.
 	lacksTimestamp func(*service.Message) bool
 }
@@ -73,9 +75,11 @@ func (p *pipeline) submit(next *pass) { p.waiting.push(next) }
 func (p *pipeline) close() { p.waiting.close() }
 
 func (p *pipeline) start() {
-	p.stopsFailed, p.lacksTimestamp = p.gear.plan.Merges && !p.gear.plan.OutputTakesFailures(), p.gear.lacksTimestamp()
+	plan := p.gear.plan
+	p.stopsFailed, p.refusesInPart = plan.Merges && !plan.OutputTakesFailures(), plan.RefusesInPart()
+	p.lacksTimestamp = p.gear.lacksTimestamp()
 	go p.reportWaiting()
-	threads := p.gear.plan.Threads
+	threads := plan.Threads
 	if threads == 1 {
 		go func() {
 			defer close(p.writes)
@@ -169,7 +173,7 @@ func (p *pipeline) output(next *pass) {
 		if p.lacksTimestamp != nil {
 			suspect(batch, p.lacksTimestamp)
 		}
-		noteRefusal := watchRefusal(batch)
+		noteRefusal := p.watchRefusal(batch)
 		p.writes <- write{batch: batch, ack: func(_ context.Context, nack error) error {
 			p.writing.Add(-1)
 			if nack != nil {

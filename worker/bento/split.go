@@ -104,9 +104,9 @@ func (s *sources) note(event parts.Event) {
 }
 
 // watchRefusal returns what notes, of a batch that is about to be written, which parts a refusal is about.
-func watchRefusal(batch service.MessageBatch) func(nack error) {
+func (p *pipeline) watchRefusal(batch service.MessageBatch) func(nack error) {
 	var index *service.Indexer
-	if len(batch) > 1 && slices.ContainsFunc(batch, func(msg *service.Message) bool { return partOf(msg) != nil }) {
+	if p.refusesInPart && len(batch) > 1 && slices.ContainsFunc(batch, func(msg *service.Message) bool { return partOf(msg) != nil }) {
 		index = batch.Index()
 	}
 	return func(nack error) {

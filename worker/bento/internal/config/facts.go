@@ -53,6 +53,13 @@ func (p *Plan) TimestampMapping() string {
 // HasOneWayOut reports whether no message can be given to two outputs.
 func (p *Plan) HasOneWayOut() bool { return !hasKind(p.all.outputs, "broker", "dynamic", "switch") }
 
+// RefusesInPart reports whether the output may refuse some messages of a batch, and can be trusted
+// to have written the rest. A broker cannot: it passes on the refusal of one of its outputs only.
+func (p *Plan) RefusesInPart() bool {
+	return !hasKind(p.all.outputs, "broker", "dynamic") &&
+		slices.ContainsFunc(p.all.outputs, func(c component) bool { return p.IsOwnOutput(c.path) })
+}
+
 // OutputTakesFailures reports whether the output may yet deal with a message that comes to it failed.
 func (p *Plan) OutputTakesFailures() bool {
 	return p.Buffer != "" || p.DirectPort == proto.PortError || len(p.all.exemptOutputs) > 0 || hasKind(p.all.outputs, "dynamic") ||
