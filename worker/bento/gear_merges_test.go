@@ -180,6 +180,16 @@ func TestGearFailsEveryInputOfAMergeThatFails(t *testing.T) {
 	})
 }
 
+func TestGearFailsEveryInputOfAMergeThatIsTooLarge(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "input: {batched: {child: {file: {paths: ['@DIR@/stdin']}}, policy: {"+ofThree+"}}}\noutput: {stdout: {}}\npipeline: {processors: ["+archive+"]}")
+	r.options.MaxMessage = 2000
+	lines := numbered("%0900d", 3)
+	printed, letters := r.runFailing(strings.Join(lines, "\n"))
+	same(t, "stdout", printed)
+	same(t, "letters", letters, lines...)
+}
+
 func TestGearArchivesAllPartsOfAnInputOrNone(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "pipeline: {processors: ["+explode+", "+mask+", "+archive+"]}").host()

@@ -1,7 +1,9 @@
 package bento
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -37,6 +39,8 @@ type job struct {
 
 type jobOutput struct {
 	from *ticket
+	// merged is set where it may hold something of other messages.
+	merged *sources
 	proto.Output
 }
 
@@ -110,7 +114,7 @@ func (t *ticket) collect(msg *service.Message, port string) {
 	t.job.mu.Lock()
 	defer t.job.mu.Unlock()
 	t.job.gear.renameReplayed(&out, &t.input, t.account.Load(), len(t.job.outputs))
-	t.job.outputs, t.job.reached = append(t.job.outputs, jobOutput{from: t, Output: out}), true
+	t.job.outputs, t.job.reached = append(t.job.outputs, jobOutput{from: t, merged: from, Output: out}), true
 }
 
 func (j *job) note(reached, rejected bool) {
@@ -124,9 +128,58 @@ func (j *job) conclude(nack error) {
 	if nack != nil {
 		j.failAll(&proto.Failure{Reason: proto.Text(nack.Error()), At: proto.Text("output" + safeCause(nack.Error())), Retry: !j.isFinal(nack)})
 	}
+	if len(j.tickets) > 1 {
+		j.failMergedWithUnsent()
+	}
 	for _, t := range j.tickets {
 		t.failure = t.withProgress(t.failure, j.item != nil || !j.gear.failedInputComesAgain())
 	}
+}
+
+// failMergedWithUnsent fails the inputs that were merged into an output which
+// will not be sent, since the one input that holds it has failed. The caller holds j.mu.
+func (j *job) failMergedWithUnsent() {
+	if !slices.ContainsFunc(j.outputs, func(out jobOutput) bool { return out.merged != nil }) {
+		return
+	}
+	unsent := map[*ticket]*proto.Failure{}
+	for t, outputs := range j.outputsByInput() {
+		if err := proto.CheckOutputs(&t.input, outputs, j.gear.maxMessage()); err != nil {
+			unsent[t] = overLimit(err)
+		}
+	}
+	seen := map[*sources]bool{}
+	for more := true; more; {
+		more = false
+		for _, out := range j.outputs {
+			failure := unsent[out.from]
+			if failure == nil && j.gear.failedInputComesAgain() {
+				failure = out.from.failure
+			}
+			if failure == nil || out.merged == nil || seen[out.merged] {
+				continue
+			}
+			seen[out.merged], more = true, true
+			out.merged.note(parts.Failed)
+			for _, t := range out.merged.tickets {
+				if t.job == j {
+					t.failure = cmp.Or(t.failure, failure)
+				}
+			}
+		}
+	}
+}
+
+func (j *job) outputsByInput() map[*ticket][]proto.Output {
+	outputs := make(map[*ticket][]proto.Output, len(j.tickets))
+	for _, out := range j.outputs {
+		outputs[out.from] = append(outputs[out.from], out.Output)
+	}
+	return outputs
+}
+
+func overLimit(err error) *proto.Failure {
+	return &proto.Failure{Reason: proto.Text(err.Error()), At: "the message limit"}
 }
 
 // failedInputComesAgain reports whether an input of the gear's own that fails will be retried, or sent again by its source.

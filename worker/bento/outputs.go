@@ -82,7 +82,7 @@ func (g *gear) writePort(ctx context.Context, batch service.MessageBatch, port s
 		}
 		item := proto.Item{Port: port, Message: g.standalone(msg, t)}
 		if err := item.CheckSize(item.Size(), g.maxMessage()); err != nil {
-			g.divert(ctx, msg, &proto.Failure{Reason: proto.Text(err.Error()), At: "the message limit"})
+			g.divert(ctx, msg, overLimit(err))
 			continue
 		}
 		items = append(items, item)
