@@ -150,15 +150,12 @@ func (r *reading) finish(nack error) {
 // items returns what the supervisor is to have of a job of the gear's own. The caller holds j.mu.
 func (j *job) items() (items []proto.Item) {
 	g := j.gear
-	outputs := make(map[*ticket][]proto.Output, len(j.tickets))
-	for _, out := range j.outputs {
-		outputs[out.from] = append(outputs[out.from], out.Output)
-	}
+	outputs := j.outputsByInput()
 	// An input that will come again, by a retry or from its source, sends nothing ahead of it.
-	comesAgain := g.plan.Awaited || g.onError == scenario.Retry || g.onError == scenario.Reject
+	comesAgain := g.failedInputComesAgain()
 	for _, t := range j.tickets {
 		if err := proto.CheckOutputs(&t.input, outputs[t], g.maxMessage()); err != nil {
-			t.failure, outputs[t] = &proto.Failure{Reason: proto.Text(err.Error()), At: "the message limit"}, nil
+			t.failure, outputs[t] = overLimit(err), nil
 		} else if t.failure != nil && (comesAgain || t.failure.Retry) {
 			outputs[t] = nil
 		}
