@@ -205,7 +205,9 @@ var harmless = []string{
 func (p *Plan) disarm() {
 	for _, c := range p.all.inputs {
 		_, isWrapper := c.children(inputChildren)
-		if !isWrapper && !slices.Contains(harmless, c.kind) && (!p.File || c.path != "input") {
+		// A server that still has an address would answer real callers, and discard what they send.
+		listens := c.kind == "http_server" && Text(c.fields, "address") != ""
+		if listens || (!isWrapper && !slices.Contains(harmless, c.kind) && (!p.File || c.path != "input")) {
 			replace(c, Inert)
 		}
 	}

@@ -1,0 +1,26 @@
+package config
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestDryRunListensNowhere(t *testing.T) {
+	const server = `{http_server: {address: "127.0.0.1:4321"}}`
+	for _, text := range []string{
+		"input: " + server,
+		"input: {broker: {inputs: [" + server + "]}}",
+		"input: {dynamic: {inputs: {web: " + server + "}}}",
+		"input: {dynamic: {inputs: {web: {broker: {inputs: [" + server + "]}}}}}",
+		"output: {dynamic: {outputs: {web: " + server + "}}}",
+	} {
+		root, err := Parse(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		stream, err := Render(New(Tidy(root), Gear{Name: "g"}).Stream(Run{Dry: true}))
+		if err != nil || strings.Contains(stream, "4321") {
+			t.Errorf("%s gives %v and\n%s", text, err, stream)
+		}
+	}
+}
