@@ -25,13 +25,18 @@ var waiting = []gap{
 	{
 		"a gear with a memory buffer, whose worker dies", promise.Lost,
 		"the buffer acknowledges on entry, and the supervisor keeps no copy",
-		func(s shape.Shape) bool { return s.Disrupted(shape.AcksEarly) },
+		bufferDies,
 	},
 	{
-		"either of those, with poison and on_error: reject", promise.FalseSuccess,
+		"that, at the end of its input", promise.FalseFailure,
+		"the run fails for what the buffer may have held",
+		bufferDies,
+	},
+	{
+		"such a window or buffer, with poison and on_error: reject", promise.FalseSuccess,
 		"the poison may be what is lost, and then nothing fails",
 		func(s shape.Shape) bool {
-			return (s.Has(shape.Windows) || s.Disrupted(shape.AcksEarly)) && s.Poison != "" && s.OnError == "reject"
+			return (s.Has(shape.Windows) || bufferDies(s)) && s.Poison != "" && s.OnError == "reject"
 		},
 	},
 	{
@@ -73,6 +78,13 @@ var waiting = []gap{
 		},
 	},
 	{
+		"a dedupe in the batch policy of an output that refuses a write", promise.Blamed,
+		"it filters the retry, so the message is dead-lettered",
+		func(s shape.Shape) bool {
+			return s.Has(shape.RefusesAWhile) && slices.ContainsFunc(s.Gears[s.Last()].BatchSteps, func(step shape.Step) bool { return step.Part == "dedupe" })
+		},
+	},
+	{
 		"a drain, reload or restart of a socket's gear", promise.Lost,
 		"the worker does not take in what its socket has already received",
 		func(s shape.Shape) bool {
@@ -89,6 +101,11 @@ var waiting = []gap{
 		"a drain exits 0 even before the end of the files",
 		func(s shape.Shape) bool { return s.Fault == "drain" && s.Has(shape.Files) },
 	},
+}
+
+// bufferDies includes an outage, in which a worker that is emptying its buffer is taken for hung.
+func bufferDies(s shape.Shape) bool {
+	return s.Disrupted(shape.AcksEarly) || s.Fault == "outage" && s.GearHas(s.Last(), shape.AcksEarly)
 }
 
 func rejectsToEngine(s shape.Shape) bool {
