@@ -172,6 +172,7 @@ func TestIDOfARefusedMessageProvesNothing(t *testing.T) {
 		c := newCluster(r, release)
 		c.setStream(10)
 		run := r.scenario(sourceToPrint, "--nats", c.url).feed(numbers(1, 30)).start()
+		run.awaitStdout("10\n")
 		run.awaitStderr("cannot store")
 		c.setStream(-1)
 		wantText(r.t, "stdout", distinct(run.wait(0).stdout.String()), distinct(numbers(1, 30)))

@@ -197,6 +197,17 @@ func TestConsumerWithMessagesOrOfAnotherRackStays(t *testing.T) {
 	readOnce(r, b, before, "near", "2\n")
 }
 
+func TestTwoFilesOfOneNameKeepTheirPlacesOnOtherSubjects(t *testing.T) {
+	r, b := newRig(t), newBroker(t).start()
+	other := wired(bentoGear("other", "input: {stdin: {}}")+stdoutSink, guaranteed("other.out > print.in"))
+	// A message that nobody reads keeps the stream from being purged as a whole, so each run leaves its last one there.
+	r.scenario(westTo("near", "print"), b.as("west")...).feed("unread\n").run(0)
+	for _, text := range []string{"1\n", "2\n"} {
+		r.scenario(sourceToPrint, "--nats", b.url).feed(text).run(0).wantStdout(text)
+		r.scenario(other, "--nats", b.url).feed(text).run(0).wantStdout(text)
+	}
+}
+
 func TestAnotherPartInTheSamePlaceIsNoDuplicate(t *testing.T) {
 	r, b := newRig(t), mixerBroker(t)
 	scenario := func(parts string) string {

@@ -97,9 +97,6 @@ func (p placement) legs(wire scenario.Wire) (legs []leg) {
 func (p placement) wire(options Options) (w wiring, problems Problems) {
 	w.stored, w.audiences = map[scenario.Endpoint]string{}, map[string]bus.Audience{}
 	w.cycleFeeders, w.racks = map[string][]string{}, []string{cmp.Or(p.rack, defaultRack)}
-	if p.rack == "" {
-		w.racks = append(w.racks, p.Racks...)
-	}
 	everyAudience, flows := map[string]bus.Audience{}, newFlows(p.Wires)
 	for _, wire := range p.Wires {
 		refuse := func(text, hint string) {
@@ -144,6 +141,9 @@ func (p placement) wire(options Options) (w wiring, problems Problems) {
 			}
 			if leg.ends {
 				w.fetched = append(w.fetched, fetchedWire{Wire: wire, subject: subject, consumer: consumer, local: local})
+				if !slices.Contains(w.racks, leg.to) {
+					w.racks = append(w.racks, leg.to)
+				}
 			}
 		}
 	}

@@ -105,6 +105,12 @@ func (b *Bus) sweep(ctx context.Context, stream jetstream.Stream, subjects map[s
 		if !b.isLeftOver(consumer, subjects) || consumer.NumWaiting > 0 {
 			return false
 		}
+		if _, used := subjects[consumer.Config.FilterSubject]; !used && backlogOf(consumer) == 0 {
+			// It holds nothing back, and if its wire returns, only it knows that the subject's messages are settled.
+			if last, err := lastOn(ctx, stream, consumer.Config.FilterSubject); last != nil || err != nil {
+				return false
+			}
+		}
 		waiting, err := waitingFor(ctx, stream, consumer)
 		if err == nil && len(waiting) > 0 {
 			b.warnOnce(fmt.Sprintf("messages on %s wait for a wire that has left the scenario, and no space behind them is freed\n"+
