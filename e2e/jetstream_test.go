@@ -144,12 +144,11 @@ func TestReplayedDeadLetterIsNoDuplicate(t *testing.T) {
 	b.publish(fromFeed, "one\n")
 	run := r.scenario(betweenForeignGears(halfFailing()), b.as("near")...).start()
 	b.awaitSettled(fromFeed)
-	for want := 1; want <= 3; want++ {
-		if stored := len(b.stored(rack.Messages, fromWork)); stored != want {
-			t.Fatalf("%d outputs are stored, want %d", stored, want)
-		}
-		r.command("dlq", "replay", r.letters()[0].ID).run(3)
-	}
+	// Mended, the second part is equal to the first, which is stored already.
+	r.write("scenario.yaml", betweenForeignGears(strings.Replace(halfFailing(), `"x"`, "1", 1)))
+	r.command("reload").run(0)
+	r.command("dlq", "replay", r.letters()[0].ID).run(0)
+	wantEqual(t, "the number of stored outputs", len(b.stored(rack.Messages, fromWork)), 2)
 	run.signal(os.Interrupt).wait(0)
 }
 
