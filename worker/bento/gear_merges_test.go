@@ -182,7 +182,7 @@ func TestGearFailsEveryInputOfAMergeThatFails(t *testing.T) {
 
 func TestGearFailsEveryInputOfAMergeThatIsTooLarge(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, "input: {batched: {child: {file: {paths: ['@DIR@/stdin']}}, policy: {"+ofThree+"}}}\noutput: {stdout: {}}\npipeline: {processors: ["+archive+"]}")
+	r := newRig(t, "input: {batched: {child: {file: {paths: ['@DIR@/stdin']}}, policy: {count: 3, period: 1s}}}\noutput: {stdout: {}}\npipeline: {processors: ["+archive+"]}")
 	r.options.MaxMessage = 2000
 	lines := numbered("%0900d", 3)
 	printed, letters := r.runFailing(strings.Join(lines, "\n"))
