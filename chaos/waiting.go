@@ -61,6 +61,17 @@ var waiting = []gap{
 		},
 	},
 	{
+		"the death of a worker that batches or windows, with a small max_in_flight or a message under retry", promise.Stalled,
+		"the replayed messages take the credit that the next worker needs for its outputs",
+		func(s shape.Shape) bool {
+			wedges := func(gear int) bool {
+				retries := s.OnError == "retry" && gear == s.Poisoned()
+				return s.GearHas(gear, shape.Batches|shape.Windows) && (s.GearHas(gear, shape.LittleCredit) || retries)
+			}
+			return s.Has(shape.KillsVictim) && wedges(s.Victim())
+		},
+	},
+	{
 		"a message that fails behind a memory buffer, with on_error: retry", promise.Stalled,
 		"the buffer acknowledges each retry, so retry_for starts afresh for ever",
 		func(s shape.Shape) bool { return s.OnError == "retry" && s.GearHas(s.Poisoned(), shape.AcksEarly) },

@@ -6,10 +6,12 @@ while IFS= read -r line; do
 		case $poison in
 		fail) echo poison >&2; continue ;;
 		crash) kill -KILL $$ ;;
-		stray) echo debug; sleep 0.02 ;;
+		stray) echo debug ;;
 		silent) continue ;;
 		esac
 	esac
+	# Replies that come apart keep the count right after a stray line, so that a shift can last.
+	[ "$poison" = stray ] && sleep 0.01
 	if [ "$masks" = true ]; then
 		line=${line%%'"secret":'*}'"secret":"****","trail"'${line#*'"trail"'}
 	fi
