@@ -72,12 +72,14 @@ func (t *trial) drain() error {
 	return t.runAgain()
 }
 
-// runAgain starts another supervisor on the same state, unless the first has deleted the input.
+// runAgain starts another supervisor on the same state. An input that the first has deleted is there again, empty.
 func (t *trial) runAgain() error {
 	for name := range t.shape.Files() {
-		if _, err := os.Stat(t.path(name)); err != nil {
-			return errEnded
+		file, err := t.appendTo(name)
+		if err != nil {
+			return err
 		}
+		_ = file.Close()
 	}
 	t.collect()
 	return t.start()
