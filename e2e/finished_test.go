@@ -61,6 +61,7 @@ func TestStrayLineShiftsNoReply(t *testing.T) {
 		"before a child":         echoUnless("echo debug; sleep 0.1; echo bad"),
 		"in a pipeline":          {"sh", "-c", "cat | " + echoUnless("echo debug; sleep 0.1; echo bad")[2]},
 		"in the background":      echoUnless("echo debug; { sleep 0.1; echo bad; } & :"),
+		"in an orphan":           echoUnless("echo debug; ({ sleep 0.1; echo bad; } &) & :"),
 		"before a crash":         echoUnless("echo debug; sleep 0.1; exit 1"),
 	}, func(r *rig, place string, command []string) {
 		needs(r.t, command[0])
@@ -85,7 +86,7 @@ func TestCommandWithAHelperInTheBackgroundWorks(t *testing.T) {
 		"and never a real wait": {"python3", "-S", "-c", "import os, select, time\nwhile True:\n    time.sleep(0.002)\n    if select.select([0], [], [], 0)[0] and not os.write(1, os.read(0, 9999)): break"},
 	}, func(r *rig, place string, command []string) {
 		needs(r.t, command[0])
-		r.placed(place, "timeout: 4s", command...).feed(numbers(1, 100)).run(0).wantStdout(numbers(1, 100)).wantNoRestart()
+		r.placed(place, "timeout: 3s", command...).feed(numbers(1, 100)).run(0).wantStdout(numbers(1, 100)).wantNoRestart()
 	})
 }
 
@@ -177,6 +178,7 @@ var unfitCommands = map[string]unfitCommand{
 	"perl":              {[]string{"perl", "-pe", "1"}, []string{"buffers", "$|=1"}},
 	"mawk":              {[]string{"mawk", "{print}"}, []string{"buffers", "mawk -W interactive"}},
 	"sort":              {[]string{"sort"}, []string{"buffers"}},
+	"reads ahead":       {[]string{"sed", "$s/$/!/"}, []string{"buffers"}},
 	"no newline":        {[]string{"sh", "-c", `while read -r line; do printf %s "$line"; done`}, []string{"one whole line"}},
 	"stdout redirected": {[]string{"sh", "-c", "exec cat > file"}, []string{"closed its stdout"}},
 	"prints for ever":   {[]string{"yes"}, []string{"prints without reading"}},
@@ -206,6 +208,10 @@ func TestCommandThatCanNeverWorkLeavesAFileForTheNextRun(t *testing.T) {
 	r.scenario(wired(source+commandGear("g", "exec", "", "sort")+stdoutSink, "source.out > g.in", "g.out > print.in")).run(1).wantStderr("buffers")
 	wantLetters(t, r.letters(), "g")
 	wantText(t, "the file", r.read("in.txt"), numbers(1, 5))
+}
+
+func TestLeadingBlankLineHidesNoBuffering(t *testing.T) {
+	newRig(t).filter("", "sed", "$s/$/!/").feed("\na\nb\n").run(1).wantStdout("").wantStderr("buffers")
 }
 
 // hoarder has a runtime's threads, and echoes its input only at the end.

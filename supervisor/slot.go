@@ -148,7 +148,7 @@ func (w *worker) breach(err error) *cause {
 		return &cause{kind: KindSurplus, text: err.Error()}
 	case errors.Is(err, command.ErrHung):
 		return &cause{kind: KindHung, text: fmt.Sprintf("%v (%s)", err, w.plan.Supervise.Timeout)}
-	case errors.As(err, new(command.Unfit)):
+	case errors.As(err, new(command.Unworkable)):
 		return &cause{unfit: true, hopeless: true, text: err.Error()}
 	case errors.As(err, new(link.Unfit)):
 		return &cause{unfit: true, text: err.Error()}

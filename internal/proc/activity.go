@@ -9,6 +9,8 @@ const (
 	Unknown Activity = iota
 	// Working: nothing waits for stdin.
 	Working
+	// Piping: something waits for stdin, while a later stage of a pipeline is at work.
+	Piping
 	// Overlapping: something waits for stdin, while another process or thread is at work.
 	Overlapping
 	// Listening: something waits for stdin, and a runtime or an event loop hides whether work is left.

@@ -8,8 +8,9 @@ import (
 
 // Watch tells a process's Activity. It is for one goroutine.
 type Watch struct {
-	pid   int
-	pipes pipeNames
+	pid     int
+	pipes   pipeNames
+	members *members
 	// last is the outcome of the last full look, and witnesses are the few
 	// threads that can confirm it. The first of them waits for stdin.
 	last      Activity
@@ -18,7 +19,7 @@ type Watch struct {
 
 // Watch starts looking at the process. Close it when done.
 func (p *Process) Watch() *Watch {
-	return &Watch{pid: p.PID, pipes: pipeNames{stdin: pipeName(p.Stdin), stdout: pipeName(p.Stdout), stderr: pipeName(p.Stderr)}}
+	return &Watch{pid: p.PID, members: followMembers(p.PID), pipes: pipeNames{stdin: pipeName(p.Stdin), stdout: pipeName(p.Stdout), stderr: pipeName(p.Stderr)}}
 }
 
 // Glance is Look, in a few system calls where little has changed since the last
@@ -37,44 +38,33 @@ func (w *Watch) Glance() Activity {
 			return w.Look()
 		}
 	}
-	if w.witnesses == nil {
+	if w.witnesses == nil || (w.last == Finished && w.members.update()) {
 		return w.Look()
 	}
 	return w.last
 }
 
-// Look examines every thread of the process and of its descendants.
+// Look examines every thread of the process's group and of its descendants.
 func (w *Watch) Look() Activity {
-	w.Close()
-	roots := []int{w.pid}
-	first := takeSurvey(roots, w.pipes)
+	w.dropWitnesses()
+	w.members.update()
+	first := takeSurvey(w.members.present(), w.pipes)
 	defer first.close()
 	w.last = first.activity()
-	if w.last == Finished && !w.slept(first, roots) {
+	if w.last == Finished && !w.slept(first) {
 		w.last = Overlapping
 	}
 	w.witnesses = first.takeWitnesses(w.last)
 	return w.last
 }
 
-// Stuck reports whether only more input can make the process go on. It is the thorough
-// form of Finished: it finds the members of the group whose parents have exited, and
-// it allows for threads that only another thread can wake. It may read the whole process table.
+// Stuck reports whether only more input can make the process go on. It is Finished, with
+// no doubt left, and it allows for threads that only another thread can wake.
 func (w *Watch) Stuck() bool {
-	roots := []int{w.pid}
-	if !w.stuck(roots) {
-		return false
-	}
-	for _, member := range families(w.pid)[w.pid] {
-		roots = append(roots, member.PID)
-	}
-	return w.stuck(roots)
-}
-
-func (w *Watch) stuck(roots []int) bool {
-	first := takeSurvey(roots, w.pipes)
+	w.members.update()
+	first := takeSurvey(w.members.present(), w.pipes)
 	defer first.close()
-	return first.isStuck() && w.slept(first, roots)
+	return first.isStuck() && w.slept(first)
 }
 
 // Running reports whether the process's first thread is on a CPU, or waits for one.
@@ -89,11 +79,11 @@ func (w *Watch) Running() bool {
 
 // slept reports whether all the threads of a survey were asleep at the same time. They are seen one by
 // one while work may pass between them, so it takes a second survey, with no thread switched out meanwhile.
-func (w *Watch) slept(first *survey, roots []int) bool {
+func (w *Watch) slept(first *survey) bool {
 	before := first.switches()
-	second := takeSurvey(roots, w.pipes)
+	second := takeSurvey(w.members.present(), w.pipes)
 	defer second.close()
-	return before != nil && second.isStuck() && maps.Equal(before, second.switches())
+	return before != nil && second.isStuck() && maps.Equal(before, second.switches()) && !w.members.update()
 }
 
 // Yield offers the CPU to the process. Its reply tends to wake us on the very core that it needs to go on.
@@ -101,6 +91,11 @@ func (*Watch) Yield() { _, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 
 // Close ends the watch.
 func (w *Watch) Close() {
+	w.dropWitnesses()
+	w.members.close()
+}
+
+func (w *Watch) dropWitnesses() {
 	closeThreads(w.witnesses)
 	w.witnesses = nil
 }

@@ -47,9 +47,11 @@ func TestActivity(t *testing.T) {
 		"reading its stderr":    {shell(`exec </dev/null; echo 0; head -n 9 /proc/self/fd/2`), Working},
 		"polling a socket":      {python("p = select.poll(); p.register(quiet, select.POLLIN); ready(); p.poll()"), Working},
 		"selecting a socket":    {python("ready(); select.select([quiet], [], [])"), Working},
-		"beside a sleeper":      {shell(`head -n 9 | { echo 0; sleep 600; }`), Overlapping},
-		"beside a spinner":      {shell(`head -n 9 | { echo 0; while :; do :; done; }`), Overlapping},
-		"beside a full stdout":  {shell(`head -n 9 | yes 0`), Overlapping},
+		"beside a sleeper":      {shell(`sleep 600 & echo 0; read line`), Overlapping},
+		"beside an orphan":      {shell(`(sleep 600 &); echo 0; read line`), Overlapping},
+		"before a sleeper":      {shell(`head -n 9 | { echo 0; sleep 600; }`), Piping},
+		"before a spinner":      {shell(`head -n 9 | { echo 0; while :; do :; done; }`), Piping},
+		"before a full stdout":  {shell(`head -n 9 | yes 0`), Piping},
 		"beside a busy thread":  {python("threading.Thread(target=time.sleep, args=[600]).start(); ready(); input()"), Overlapping},
 		"with a runtime":        {mode("reader-thread"), Listening},
 		"polling stdin":         {python("p = select.poll(); p.register(0, select.POLLIN); ready(); p.poll()"), Listening},
@@ -75,6 +77,7 @@ func TestGlanceMissesNothingThatBeginsAfterALook(t *testing.T) {
 	for name, spec := range map[string]Spec{
 		"a child":            shell(`echo 0; read line; sleep 600 & echo 1; read line`),
 		"a wrapper's child":  shell(`exec 3<&0; echo 0; head -n 1 >/dev/null; sleep 600 & echo 1; head -n 1 <&3; exit`),
+		"an orphan":          shell(`echo 0; read line; (sleep 600 &); echo 1; read line`),
 		"a thread":           python("ready(); input(); threading.Thread(target=time.sleep, args=[600]).start(); ready(); input()"),
 		"a read of a socket": python("ready(); input(); os.dup2(quiet.fileno(), 0); ready(); input()"),
 	} {
@@ -89,14 +92,6 @@ func TestGlanceMissesNothingThatBeginsAfterALook(t *testing.T) {
 				}
 			}
 		})
-	}
-}
-
-func TestOrphanAtWorkMeansNotStuck(t *testing.T) {
-	_, w := watch(t, shell(`(sleep 600 &); echo 0; read line`), "sleep")
-	awaitActivity(t, w.Look, Finished)
-	if w.Stuck() {
-		t.Error("it was seen as stuck")
 	}
 }
 

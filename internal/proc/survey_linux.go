@@ -8,18 +8,19 @@ type survey struct {
 	processes [][]*thread
 	// hidden is set if the system refused a look.
 	hidden bool
+	pipes  pipeNames
 }
 
 func takeSurvey(roots []int, pipes pipeNames) *survey {
-	s, visited := new(survey), map[int]bool{}
+	s, visited := &survey{pipes: pipes}, map[int]bool{}
 	for queue := slices.Clone(roots); len(queue) > 0; queue = queue[1:] {
 		pid := queue[0]
 		if visited[pid] {
 			continue
 		}
-		visited[pid] = true
 		var threads []*thread
 		for _, tid := range threadIDs(pid) {
+			visited[tid] = true // A root may be any thread of a process.
 			t, err := openThread(pid, tid)
 			if err != nil {
 				s.hidden = s.hidden || !t.hasExited()
@@ -50,7 +51,11 @@ func (s *survey) activity() Activity {
 	}
 	least := Finished
 	for _, threads := range s.processes {
-		least = min(least, activityOf(threads))
+		activity := activityOf(threads)
+		if activity == Overlapping && threads[0].isStage(s.pipes) {
+			activity = Piping
+		}
+		least = min(least, activity)
 	}
 	return least
 }

@@ -93,6 +93,11 @@ func (t *thread) waitOn(pipes pipeNames, ownPipe, other threadState, descriptors
 	return w
 }
 
+// isStage reports whether its stdin is a pipe from another process of its family.
+func (t *thread) isStage(pipes pipeNames) bool {
+	return t.waitOn(pipes, idle, busy, unix.Stdin) == wait{state: idle}
+}
+
 // polled returns the descriptors in an array of pollfd that are watched for input.
 func (t *thread) polled(address, count uint64) (descriptors []int) {
 	const size = 8

@@ -85,7 +85,7 @@ func (p *subprocess) Process(_ context.Context, msg *service.Message) (service.M
 			return service.MessageBatch{msg}, nil
 		}
 		read, err := p.bury(err)
-		if errors.As(err, new(command.Unfit)) {
+		if errors.As(err, new(command.Unworkable)) {
 			p.giveUp(err)
 		}
 		if !errors.Is(err, command.ErrReplace) {
@@ -191,15 +191,28 @@ func (p *subprocess) Close(context.Context) error {
 	return p.keeper.Close()
 }
 
-// finish closes the child's stdin and hears it out, since a surplus may show only now.
+// finish closes the child's stdin and sees it out, as the supervisor would a gear's.
 func (p *subprocess) finish() {
-	defer time.AfterFunc(link.Grace/2, p.child.Kill).Stop()
-	_ = p.child.Send(&proto.Finish{})
-	for err := error(nil); err == nil; {
-		_, err = p.child.Recv()
+	child := p.child
+	p.child = nil
+	_ = child.Send(&proto.Finish{})
+	late := time.AfterFunc(link.Grace, func() {
+		p.gear.log.out.Warn().Str("command", p.name).Msg("a subprocess did not exit at the end of its input; sending SIGTERM, then SIGKILL")
+		child.Terminate()
+	})
+	for gone := false; !gone; {
+		select {
+		case <-child.Done():
+			gone = true
+		case <-time.After(link.Grace / 4):
+			p.gear.session.Post(&proto.Alive{})
+		}
 	}
-	if death := p.child.Wait(); death.Exit.IsOwnFailure() {
+	for err := error(nil); err == nil; {
+		_, err = child.Recv() // A surplus may show only now.
+	}
+	inTime, death := late.Stop(), child.Wait()
+	if inTime && death.Exit.IsOwnFailure() {
 		p.gear.session.Post(&proto.Fault{Text: proto.Text(fmt.Sprintf("subprocess %q failed at the end of its input: %s", p.name, death.Exit))})
 	}
-	p.child = nil
 }

@@ -39,8 +39,9 @@ type Command struct {
 type history struct {
 	// replied is set once a reply has been released: it neither buffers nor prints a banner.
 	replied atomic.Bool
-	// restless is set while it keeps something at work that has no bearing on its replies.
-	restless atomic.Bool
+	// restless is the proc.Activity that it never gets past, because it keeps something at work
+	// that has no bearing on its replies. It is proc.Unknown if there is none.
+	restless atomic.Int64
 	// doubted is set from a late surplus until a process has passed a long first count.
 	doubted atomic.Bool
 	// singles is how many more messages go one at a time, because some have been left unanswered.

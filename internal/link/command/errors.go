@@ -20,16 +20,16 @@ var (
 	ErrHung = errors.New("no answer within timeout")
 )
 
-// Unfit says that the command can never work, whatever it is given.
-type Unfit struct{ error }
+// Unworkable says that the command can never work, whatever it is given.
+type Unworkable struct{ error }
 
 var (
-	errDeaf = Unfit{errors.New("the command prints without reading its stdin\n" +
+	errDeaf = Unworkable{errors.New("the command prints without reading its stdin\n" +
 		"hint: make it print one line for each input; a command that only prints is a source, with no wire to it")}
-	errMute = Unfit{errors.New("the command has closed its stdout, so it cannot reply\n" +
+	errMute = Unworkable{errors.New("the command has closed its stdout, so it cannot reply\n" +
 		"hint: print one line for each input; a sink does so too, to confirm it (tee -a FILE)")}
-	errBuffers       = Unfit{errors.New("the command buffers: it waits for more input while it holds back a reply\n" + flushHint)}
-	errNeverConfirms = Unfit{errors.New("the command never confirms a message\n" + confirmHint)}
+	errBuffers       = Unworkable{errors.New("the command buffers: it waits for more input while it holds back a reply\n" + flushHint)}
+	errNeverConfirms = Unworkable{errors.New("the command never confirms a message\n" + confirmHint)}
 )
 
 const (
@@ -38,21 +38,21 @@ const (
 	filterHint  = "hint: print one line for each input; to filter, use a mapping with deleted() or a gear of type worker"
 )
 
-// CannotRun returns an Unfit error if death is how a shell, env or stdbuf says that it could not run the program.
+// CannotRun returns an Unworkable error if death is how a shell, env or stdbuf says that it could not run the program.
 func CannotRun(name string, death link.Death) error {
 	if code := death.Exit.Code; death.Read || (code != 126 && code != 127) {
 		return nil
 	}
-	return Unfit{fmt.Errorf("%s could not be run (%s): %s\nhint: check its #! line, and that it runs in a shell",
+	return Unworkable{fmt.Errorf("%s could not be run (%s): %s\nhint: check its #! line, and that it runs in a shell",
 		name, death.Exit, strings.Join(death.Stderr, "; "))}
 }
 
-// NeverReads returns an Unfit error if a command that had a message waiting has ended well without reading it.
+// NeverReads returns an Unworkable error if a command that had a message waiting has ended well without reading it.
 func NeverReads(name string, death link.Death) error {
 	if death.Read || !death.Exit.Clean() {
 		return nil
 	}
-	return Unfit{fmt.Errorf("%s exits without reading its stdin\n"+
+	return Unworkable{fmt.Errorf("%s exits without reading its stdin\n"+
 		"hint: it has to loop over stdin and print one line for each input; to run a program once for each message, use a command processor", name)}
 }
 

@@ -11,9 +11,9 @@ import (
 const (
 	// threadPatience is how long a command that was seen to finish gets to end the threads that now hide it.
 	threadPatience = time.Second
-	// firstPatience is how long a command that was never seen to finish gets to show that it can.
-	firstPatience = 5 * time.Second
-	forever       = time.Duration(math.MaxInt64)
+	// helperPatience is how long work in the background may last before it is taken for a helper's.
+	helperPatience = 5 * time.Second
+	forever        = time.Duration(math.MaxInt64)
 	// glances is how often we yield to a command that is about to finish, before we sleep.
 	glances = 20
 )
@@ -40,19 +40,28 @@ func (p *pairing) patience(activity proc.Activity) time.Duration {
 		return 0
 	case activity == proc.Working && p.habits.listens:
 		return forever // It is the message's work, and the timeout applies.
-	case p.hidesWork(activity) && p.habits.rest == proc.Finished && !p.history.restless.Load():
-		return min(threadPatience, p.Timeout/2)
+	case p.isRestless(activity):
+		return 0
+	case p.hidesWork(activity) && p.habits.rest == proc.Finished:
+		return min(threadPatience, p.Timeout)
 	case p.hidesWork(activity):
 		return 0
+	case activity == proc.Piping:
+		return p.Timeout
 	case p.habits.finishes:
-		return p.Timeout / 2
+		return max(min(helperPatience, p.Timeout), p.Timeout/2)
 	}
-	return min(firstPatience, p.Timeout/2)
+	return min(helperPatience, p.Timeout)
+}
+
+func (p *pairing) isRestless(activity proc.Activity) bool {
+	restless := proc.Activity(p.history.restless.Load())
+	return restless != proc.Unknown && activity >= restless && activity != proc.Finished
 }
 
 // hidesWork reports whether the command may look like this both with and without a reply still to give.
 func (p *pairing) hidesWork(activity proc.Activity) bool {
-	return activity == proc.Listening || activity == proc.Unknown || (activity != proc.Finished && p.history.restless.Load())
+	return activity == proc.Listening || activity == proc.Unknown || p.isRestless(activity)
 }
 
 // awaitFinish waits until a command that has given all its replies has finished, or is as near to that as it gets.
@@ -71,17 +80,19 @@ func (p *pairing) awaitFinish(look func() proc.Activity) error {
 		case gone:
 			return errDied // What it printed may be its dying words.
 		case waited >= p.patience(activity):
-			if activity != proc.Listening && activity != proc.Unknown {
-				p.history.restless.Store(activity != proc.Finished)
+			if activity == proc.Finished {
+				p.history.restless.Store(int64(proc.Unknown))
+			} else if !p.hidesWork(activity) {
+				p.history.restless.Store(int64(activity))
 			}
 			p.habits.restsAs(activity)
 			return nil
 		case looks < glances:
 			p.process.probe().Yield()
 			continue
-		case waited > longestTick && !toldAlive:
+		case waited > longestTick && (!toldAlive || p.patience(activity) != forever):
 			toldAlive = true
-			p.post(&proto.Alive{}) // Its replies were progress.
+			p.post(&proto.Alive{}) // Its replies were progress, and a wait that will end is no hang.
 		}
 		if activity == proc.Listening {
 			look = p.process.probe().Look // A glance would not see its threads end.

@@ -36,6 +36,7 @@ type life struct {
 
 func begin(c *Command, model simulated) *life {
 	l := new(life)
+	model.words = new(complaint)
 	l.pairing = newPairing(c, &model, func(frame proto.Frame) {
 		if result, ok := frame.(*proto.Result); ok {
 			for _, answer := range result.Answers {
@@ -67,7 +68,7 @@ func TestFinishedCommandGivesNoMessageAnothersReply(t *testing.T) {
 		fault := rapid.SampledFrom([]deed{{stray: true}, {silent: true}, {crashes: true}, {stray: true, crashes: true}}).Draw(t, "fault")
 		model := simulated{
 			deeds: map[string]deed{}, resting: proc.Finished,
-			working: rapid.SampledFrom([]proc.Activity{proc.Working, proc.Overlapping}).Draw(t, "working"),
+			working: rapid.SampledFrom([]proc.Activity{proc.Working, proc.Piping, proc.Overlapping}).Draw(t, "working"),
 		}
 		faulty := map[int]bool{}
 		for i := range total {
@@ -166,7 +167,7 @@ func TestHelperInTheBackgroundIsWaitedForOnce(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if waited := time.Since(start); waited < firstPatience || waited > firstPatience+time.Second {
+		if waited := time.Since(start); waited < helperPatience || waited > helperPatience+time.Second {
 			t.Errorf("it took %s of simulated time", waited)
 		}
 	})

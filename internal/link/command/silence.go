@@ -20,7 +20,10 @@ const (
 	excerpt = 32
 )
 
-var blankIgnored = failure{at: NoReply, reason: NoReply + ": the command did not answer a blank line", inStep: true}
+var (
+	blankAbandoned = failure{at: NoReply, reason: NoReply + ": the command did not answer a blank line"}
+	blankIgnored   = failure{at: NoReply, reason: blankAbandoned.reason, inStep: true}
+)
 
 // judgeSilence looks at a command that still owes replies. It returns nil to go on waiting.
 func (x *exchange) judgeSilence() error {
@@ -74,6 +77,14 @@ func (x *exchange) isStuck(activity proc.Activity, quiet time.Duration) bool {
 }
 
 func (x *exchange) judgeBlank(activity proc.Activity, stuck bool, quiet time.Duration) error {
+	if stuck && !x.history.replied.Load() {
+		// One that reads a line ahead looks the same, and would answer this line in the next one's place.
+		if x.speaksAtTheEnd(2 * starved) {
+			return errBuffers
+		}
+		x.history.ignored.Store(string(x.wire), true)
+		return blankAbandoned
+	}
 	if stuck {
 		x.blanks = ignoresBlanks
 		return blankIgnored
@@ -84,7 +95,7 @@ func (x *exchange) judgeBlank(activity proc.Activity, stuck bool, quiet time.Dur
 	if activity.AwaitsInput() {
 		x.history.ignored.Store(string(x.wire), true)
 	}
-	return failure{at: blankIgnored.at, reason: blankIgnored.reason}
+	return blankAbandoned
 }
 
 // judgeComplaint fails a subprocess's request once it is clear that stderr has had the last word.

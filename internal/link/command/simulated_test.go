@@ -30,7 +30,7 @@ type simulated struct {
 	busyUntil        time.Time
 	deadline, exitAt time.Time
 	exit             proc.Exit
-	words            complaint
+	words            *complaint
 }
 
 type printed struct {
@@ -116,7 +116,7 @@ func (s *simulated) Look() proc.Activity {
 
 func (s *simulated) setDeadline(t time.Time) { s.deadline = t }
 func (s *simulated) consumed() int64         { return s.read }
-func (s *simulated) complaint() *complaint   { return &s.words }
+func (s *simulated) complaint() *complaint   { return s.words }
 func (s *simulated) probe() probe            { return s }
 func (s *simulated) Glance() proc.Activity   { return s.Look() }
 func (s *simulated) Stuck() bool             { return s.Look() == proc.Finished }
