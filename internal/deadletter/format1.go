@@ -1,6 +1,7 @@
 package deadletter
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -35,6 +36,9 @@ type head struct {
 	// Parts names the parts, if there are any.
 	Parts   string `cbor:"7,keyasint"`
 	Content []byte `cbor:"8,keyasint"`
+
+	// damage is set for a head that cannot be read. Content is then the whole message.
+	damage error
 }
 
 // moveFormat1 moves the letters of the stream into a folder, and removes the
@@ -87,9 +91,7 @@ func (m *move) run(ctx context.Context) error {
 				continue
 			}
 			delete(unread, message.Subject)
-			if err := m.take(message); err != nil {
-				return err
-			}
+			m.take(message)
 			if m.bytes < pageBytes && len(unread) > 0 {
 				continue
 			}
@@ -123,18 +125,17 @@ func (m *move) headsFrom(ctx context.Context, sequence uint64) ([]*jetstream.Raw
 	return all, ctx.Err()
 }
 
-func (m *move) take(message *jetstream.RawStreamMsg) error {
+func (m *move) take(message *jetstream.RawStreamMsg) {
 	if len(message.Data) == 0 {
-		return nil
+		return
 	}
 	var h head
 	if err := decoding.Unmarshal(message.Data, &h); err != nil {
 		id, _ := hex.DecodeString(message.Subject[len(headPrefix):])
-		return damagedInStream(string(id), err)
+		h = head{entry: entry{ID: cmp.Or(string(id), NewID()), Time: message.Time}, Size: len(message.Data), Content: message.Data, damage: err}
 	}
 	m.heads = append(m.heads, h)
 	m.bytes += h.Size
-	return nil
 }
 
 // store puts the letters that were taken in the folder. It then purges them, and
@@ -163,10 +164,13 @@ func (m *move) store(ctx context.Context, next uint64) error {
 
 func (m *move) letter(ctx context.Context, h *head) (Letter, error) {
 	content := h.Content
+	if h.damage != nil {
+		return remains(&sections{entry: h.entry}, content, h.damage), nil
+	}
 	for n := 0; len(content) < h.Size; n++ {
 		part, err := m.stream.GetLastMsgForSubject(ctx, fmt.Sprintf("%s%s.%d", partPrefix, h.Parts, n))
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			return Letter{}, damagedInStream(h.ID, err)
+			break // What is there will not decode.
 		}
 		if err != nil {
 			return Letter{}, err
@@ -175,15 +179,23 @@ func (m *move) letter(ctx context.Context, h *head) (Letter, error) {
 	}
 	s := sections{entry: h.entry}
 	rest, err := decoding.UnmarshalFirst(content, &s.details)
-	if err == nil {
-		err = decoding.Unmarshal(rest, &s.body)
-	}
 	if err != nil {
-		return Letter{}, damagedInStream(h.ID, err)
+		return remains(&s, content, err), nil
+	}
+	if err := decoding.Unmarshal(rest, &s.body); err != nil {
+		return remains(&s, rest, err), nil
 	}
 	return s.letter(h.Queued), nil
 }
 
-func damagedInStream(id string, cause error) error {
-	return fmt.Errorf("dead letter %s is damaged: %w\nhint: purge it with the earlier gearbox that stored it", id, cause)
+// remains returns what could be read of a damaged letter, with the undecoded bytes as
+// its payload. It belongs to no gear, so that no replay sends those for the message.
+func remains(s *sections, undecoded []byte, damage error) Letter {
+	letter := s.letter(false)
+	reason := fmt.Sprintf("the letter was damaged on disk (%v), so it cannot be replayed; its payload is the stored bytes that are left", damage)
+	if letter.Gear != "" {
+		reason += fmt.Sprintf(". It failed in gear %q: %s", letter.Gear, letter.Reason)
+	}
+	letter.Gear, letter.Kind, letter.Reason, letter.Payload = "", "damaged", reason, undecoded
+	return letter
 }

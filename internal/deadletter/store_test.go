@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gearbox-project/gearbox/internal/embedded"
@@ -191,6 +192,31 @@ func TestMoveFromFormat1GoesOnAfterAnInterruption(t *testing.T) {
 		s = reopen(t, s, dir)
 	}
 	wantLetters(t, s, sample())
+}
+
+func TestDamagedLettersOfFormat1AreMovedWithTheRest(t *testing.T) {
+	dir := t.TempDir()
+	check(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
+	s := open(t, dir)
+	js, err := s.server.JetStream(t.Context())
+	check(t, err)
+	stream, err := js.Stream(t.Context(), streamName)
+	check(t, err)
+	check(t, stream.Purge(t.Context(), jetstream.WithPurgeSubject(partPrefix+">")))
+	_, err = js.Publish(t.Context(), fmt.Sprintf("%s%x", headPrefix, "garbled"), []byte("\xffno CBOR"))
+	check(t, err)
+
+	damaged := list(t, s, Filter{Reason: "damaged on disk"}, true)
+	if !slices.Equal(ids(damaged), []string{"in-parts", "garbled"}) {
+		t.Fatalf("the damaged letters are %q", ids(damaged))
+	}
+	for i, left := range []string{"0123456789", "no CBOR"} {
+		if letter := damaged[i]; letter.Gear != "" || letter.Queued || !bytes.Contains(letter.Payload, []byte(left)) {
+			t.Errorf("%s could be replayed, or lacks what was left of it", letter.ID)
+		}
+	}
+	check(t, s.Delete(t.Context(), ids(damaged)))
+	wantLetters(t, s, slices.Delete(sample(), 1, 2))
 }
 
 func TestNewerFormatIsRefused(t *testing.T) {
