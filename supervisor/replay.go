@@ -198,11 +198,8 @@ func (s *Supervisor) replay(ctx context.Context, ids []string, perSecond float64
 }
 
 // awaitTurn waits until the rate lets a letter go, and reports whether it is still to be sent.
-// Letters are read ahead, so in a slow replay it may have been purged since.
+// Letters are read ahead, so it may have been purged since.
 func (l *letters) awaitTurn(ctx context.Context, limiter *rate.Limiter, id string) (due bool, err error) {
-	if limiter.Limit() == rate.Inf {
-		return ctx.Err() == nil, ctx.Err()
-	}
 	if stored, err := l.store.Has(ctx, id); !stored {
 		return false, err
 	}
