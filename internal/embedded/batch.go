@@ -36,12 +36,6 @@ func (*UnconfirmedError) Error() string {
 	return "the NATS cluster has seen the message and has not stored it, as happens without a quorum"
 }
 
-// PublishBatch is Publish for a stream that allows atomic batches, and a caller that starts over after an error.
-func PublishBatch(ctx context.Context, js jetstream.JetStream, msgs []*nats.Msg) error {
-	_, err := new(Publisher).Publish(ctx, js, msgs, true)
-	return err
-}
-
 // Publisher stores messages, and learns from a server's refusals which batches it takes.
 // The zero value works, and is safe for concurrent use.
 type Publisher struct {

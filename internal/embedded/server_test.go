@@ -96,7 +96,7 @@ func TestNoSocketIsOpened(t *testing.T) {
 	before := sockets()
 	s, js, _ := start(t, t.TempDir(), "", true)
 	restart(t, s)
-	check(t, PublishBatch(t.Context(), js, numbered(1)))
+	check(t, publishBatch(t, js, numbered(1)))
 	if after := sockets(); after != before {
 		t.Errorf("%d sockets were opened", after-before)
 	}
@@ -110,7 +110,7 @@ func TestHandlesOutliveARestart(t *testing.T) {
 	check(t, err)
 	defer messages.Stop()
 	for _, msg := range numbered(3) {
-		check(t, PublishBatch(t.Context(), js, []*nats.Msg{msg}))
+		check(t, publishBatch(t, js, []*nats.Msg{msg}))
 		restart(t, s)
 		// An acknowledgement that was not yet on disk means a redelivery.
 		for {
@@ -125,12 +125,17 @@ func TestHandlesOutliveARestart(t *testing.T) {
 	wantStored(t, stream, numbered(3))
 }
 
-func TestPublishBatchStoresEachMessageOnce(t *testing.T) {
+func publishBatch(t *testing.T, js jetstream.JetStream, msgs []*nats.Msg) error {
+	_, err := new(Publisher).Publish(t.Context(), js, msgs, true)
+	return err
+}
+
+func TestPublishStoresEachMessageOnce(t *testing.T) {
 	for atomic, n := range map[bool]int{true: 2*maxBatchCount + 1, false: 20} {
 		_, js, stream := start(t, t.TempDir(), "", atomic)
 		msgs := numbered(n + 10)
-		check(t, PublishBatch(t.Context(), js, msgs[:n]))
-		check(t, PublishBatch(t.Context(), js, msgs[n-10:]))
+		check(t, publishBatch(t, js, msgs[:n]))
+		check(t, publishBatch(t, js, msgs[n-10:]))
 		wantStored(t, stream, msgs)
 		first, err := stream.GetMsg(t.Context(), 1)
 		check(t, err)
@@ -143,11 +148,11 @@ func TestPublishBatchStoresEachMessageOnce(t *testing.T) {
 func TestLargestRecord(t *testing.T) {
 	s, js, stream := start(t, t.TempDir(), "", true)
 	msgs := []*nats.Msg{{Subject: "s", Data: make([]byte, MaxRecord)}}
-	if err := PublishBatch(t.Context(), js, msgs); !errors.Is(err, ErrTooLarge) {
+	if err := publishBatch(t, js, msgs); !errors.Is(err, ErrTooLarge) {
 		t.Errorf("one byte over: %v", err)
 	}
 	msgs[0].Data = msgs[0].Data[1:]
-	check(t, PublishBatch(t.Context(), js, msgs))
+	check(t, publishBatch(t, js, msgs))
 	restart(t, s)
 	wantStored(t, stream, msgs)
 }
@@ -155,7 +160,7 @@ func TestLargestRecord(t *testing.T) {
 func TestEncryptedStoreIsPrivateAndSurvivesAWrongKey(t *testing.T) {
 	dir := t.TempDir()
 	s, js, _ := start(t, dir, "right", true)
-	check(t, PublishBatch(t.Context(), js, numbered(20)))
+	check(t, publishBatch(t, js, numbered(20)))
 	s.Close()
 	check(t, filepath.Walk(s.dir, func(path string, info fs.FileInfo, err error) error {
 		if data, _ := os.ReadFile(path); err == nil && (bytes.Contains(data, []byte("secret")) || info.Mode().Perm()&0o077 != 0) {
