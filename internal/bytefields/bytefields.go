@@ -114,6 +114,20 @@ func (f Fields) After(before, after []byte) Fields {
 	return Of(keepBytes(Parse(after), old))
 }
 
+// With returns the fields of a JSON text that either of two outlines of it has.
+func (f Fields) With(other Fields, text []byte) Fields {
+	switch {
+	case !other.Any() || other == f:
+		return f
+	case !f.Any():
+		return other
+	}
+	document := Parse(text)
+	f.Decode(document)
+	other.Decode(document)
+	return Of(document)
+}
+
 // Parse reads a JSON text, with json.Number for numbers. It returns nil for what is not JSON.
 func Parse(text []byte) (document any) {
 	decoder := json.NewDecoder(bytes.NewReader(text))

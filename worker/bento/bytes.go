@@ -50,10 +50,12 @@ func (g *gear) output(msg *service.Message, port string, input *proto.Message, w
 		return out
 	}
 	if document, ok := structured(msg); ok {
-		// A document that has lost all of its bytes may just have been through JSON.
-		if fields := byteFieldsAfter(input, document); fields != bytefields.None || g.plan.KeepsDocuments() {
-			out.ByteFields = string(fields)
+		fields := byteFieldsAfter(input, document)
+		if fields != "" && !g.plan.KeepsDocuments() {
+			// Bytes that have become text may just have been through JSON.
+			fields = fields.With(byteFieldsOf(input).After(input.Body, out.Body), out.Body)
 		}
+		out.ByteFields = string(fields)
 	}
 	return out
 }

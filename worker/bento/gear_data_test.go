@@ -80,3 +80,15 @@ func TestBuiltinSplitsDataWithItsBytes(t *testing.T) {
 	got := dataAfter(t, `pipeline: {processors: [mapping: 'root = this.list', unarchive: {format: json_array}]}`, data)
 	same(t, "data", got, `{"a": "AQ=="}`, `{"a": h'01'}`)
 }
+
+func TestBuiltinTellsTextThatWasMadeFromBytesThatWentThroughJSON(t *testing.T) {
+	type sample struct{ steps, want string }
+	const toText = `mutation: 'root.a = this.a.encode("base64")'`
+	each(t, map[string]sample{
+		"new bytes":   {`command: {name: cat}, mutation: 'root.m = "01".decode("hex")'`, `{"a": h'9f360200ff', "m": h'01'}`},
+		"json_schema": {`json_schema: {schema: '{}'}, ` + toText, `{"a": "nzYCAP8="}`},
+		"unarchive":   {`mapping: 'root = [this]', unarchive: {format: json_array}, ` + toText, `{"a": "nzYCAP8="}`},
+	}, func(t *testing.T, c sample) {
+		same(t, "data", dataAfter(t, "pipeline: {processors: ["+c.steps+"]}", map[string]any{"a": chip}), c.want)
+	})
+}

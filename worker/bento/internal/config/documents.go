@@ -4,14 +4,24 @@ import "slices"
 
 // documentKeepers are the processors that hand a message's document on as values, and never as JSON text.
 var documentKeepers = []string{
-	"bloblang", "bounds_check", "branch", "catch", "dedupe", "for_each", "group_by", "group_by_value", "log", "mapping",
-	"metric", "mutation", "noop", "parallel", "processors", "rate_limit", "resource", "retry", "select_parts", "sleep",
-	"split", "switch", "sync_response", "try", "while", "workflow",
+	"benchmark", "bloblang", "bounds_check", "branch", "catch", "crash", "dedupe", "for_each", "group_by", "group_by_value",
+	"json_schema", "log", "mapping", "metric", "mutation", "noop", "parallel", "processors", "rate_limit", "resource",
+	"retry", "select_parts", "sleep", "split", "switch", "sync_response", "try", "while", "workflow",
+}
+
+func keepsDocument(c component) bool {
+	switch c.kind {
+	case "unarchive":
+		return slices.Contains([]string{"json_array", "json_map"}, Text(c.fields, "format"))
+	case "cache":
+		return slices.Contains([]string{"set", "add", "delete"}, Text(c.fields, "operator"))
+	}
+	return slices.Contains(documentKeepers, c.kind)
 }
 
 // KeepsDocuments reports whether only Bloblang can change the type of a value on its way through the gear.
 func (p *Plan) KeepsDocuments() bool {
-	return !p.Delegates && !slices.ContainsFunc(p.all.processors, func(c component) bool { return !slices.Contains(documentKeepers, c.kind) })
+	return !p.Delegates && !slices.ContainsFunc(p.all.processors, func(c component) bool { return !keepsDocument(c) })
 }
 
 // KnowsBytes reports whether a document may hold bytes. To a query language for JSON they would be null, or a panic.
