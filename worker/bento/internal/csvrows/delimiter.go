@@ -41,6 +41,27 @@ func (r *Reader) checkDelimiter(first record, below []record) *Error {
 	return nil
 }
 
+// checkOneColumn looks below a header of one name for rows that another delimiter divides alike, as it would below a title.
+func (r *Reader) checkOneColumn(top record, below []record) *Error {
+	if len(top.fields) > 1 || r.options.Delimiter != 0 {
+		return nil
+	}
+	for _, other := range usualDelimiters {
+		if other == r.records.delimiter || strings.Contains(top.text, other) {
+			continue
+		}
+		rowsWith := map[int]int{}
+		for _, row := range below {
+			n := countUnquoted(row.text, other)
+			rowsWith[n]++
+			if n > 0 && rowsWith[n] > max(1, len(below)/2) {
+				return titleAboveOther(top.line, r.options.DelimiterField, other)
+			}
+		}
+	}
+	return nil
+}
+
 func countUnquoted(text, delimiter string) (n int) {
 	inQuotes := false
 	for part := range strings.SplitSeq(text, `"`) {

@@ -21,10 +21,18 @@ func openQuote(line int) *Error {
 	}
 }
 
-func strayQuote(line int) *Error {
+func strayQuote(r record) *Error {
+	cure := `quote the whole field and write each quote inside it twice, as in "5"" pipe"`
+	if !r.pastQuote {
+		cure += ", or set lazy_quotes: true"
+	}
+	return &Error{Line: r.line, Problem: "a quote stands in the middle of a field", Cure: cure}
+}
+
+func notUTF16(line int) *Error {
 	return &Error{
-		Line: line, Problem: "a quote stands in the middle of a field",
-		Cure: `quote the whole field and write each quote inside it twice, as in "5"" pipe", or set lazy_quotes: true`,
+		Line: line, Problem: "the text is marked as UTF-16, and has half of a character",
+		Cure: "type that character again, or export the file anew with the encoding UTF-8",
 	}
 }
 
@@ -40,7 +48,7 @@ func tooLong(line, limit int) *Error {
 }
 
 func wrongWidth(r record, width, firstLine int) *Error {
-	cure := "give the row every field, even an empty one"
+	cure := "give the row every field, even an empty one; to take short rows, use the csv scanner with continue_on_error: true and a catch"
 	if len(r.fields) > width {
 		cure = "quote each value that has the delimiter in it, and remove any title above the header"
 	}
@@ -65,5 +73,12 @@ func notAHeader(line int) *Error {
 	return &Error{
 		Line: line, Problem: "this is taken for the header, but the rows below it have values in columns that it does not name",
 		Cure: "remove any title above the header, name every column, and quote each value that has the delimiter in it",
+	}
+}
+
+func titleAboveOther(line int, field, delimiter string) *Error {
+	return &Error{
+		Line: line, Problem: fmt.Sprintf("this seems to be a title, above rows whose delimiter is %q", delimiter),
+		Cure: fmt.Sprintf(`remove it, and set %s: %q; if the file has only one column, set %[1]s: ","`, field, delimiter),
 	}
 }

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
@@ -57,6 +55,7 @@ type Row struct {
 // Reader reads the rows of one text.
 type Reader struct {
 	options Options
+	decoder *decoder
 	records splitter
 	header  *header
 	// first is the first record that is no header, and has line 0 until that is read.
@@ -66,9 +65,9 @@ type Reader struct {
 
 // NewReader reads UTF-8, or the Unicode form that a byte order mark declares.
 func NewReader(text io.Reader, options Options) *Reader {
-	decoded := transform.NewReader(text, unicode.BOMOverride(encoding.Nop.NewDecoder()))
-	return &Reader{options: options, records: splitter{
-		in: bufio.NewReader(decoded), delimiter: string(cmp.Or(options.Delimiter, ',')),
+	decoder := new(decoder)
+	return &Reader{options: options, decoder: decoder, records: splitter{
+		in: bufio.NewReader(transform.NewReader(text, decoder)), delimiter: string(cmp.Or(options.Delimiter, ',')),
 		lazyQuotes: options.LazyQuotes, limit: options.MaxRow, line: 1,
 	}}
 }
@@ -112,8 +111,10 @@ func (r *Reader) begin() (record, error) {
 		return top, err
 	case top.tooLong:
 		return top, tooLong(top.line, r.options.MaxRow)
-	case strings.Contains(top.text, "\x00"), r.options.Header && !utf8.ValidString(top.text):
+	case strings.Contains(top.text, "\x00"):
 		return top, notUTF8(top.line) // UTF-16 with no byte order mark has NULs.
+	case r.options.Header && !utf8.ValidString(top.text):
+		return top, r.decoder.invalid(top.line)
 	case r.options.Header:
 		return r.beginBelow(top)
 	}
@@ -134,8 +135,11 @@ func (r *Reader) beginBelow(top record) (record, error) {
 	if err := r.checkDelimiter(top, below); err != nil {
 		return first, err
 	}
+	if err := r.checkOneColumn(top, below); err != nil {
+		return first, err
+	}
 	if top.strayQuote {
-		return first, strayQuote(top.line)
+		return first, strayQuote(top)
 	}
 	header, err := newHeader(top)
 	if err != nil {
@@ -167,9 +171,9 @@ func (r *Reader) check(next record) *Error {
 	h, width := r.header, len(next.fields)
 	switch {
 	case !utf8.ValidString(next.text):
-		return notUTF8(next.line)
+		return r.decoder.invalid(next.line)
 	case next.strayQuote:
-		return strayQuote(next.line)
+		return strayQuote(next)
 	case h == nil && width > len(r.first.fields) && r.hasFixedWidth():
 		return wrongWidth(next, len(r.first.fields), r.first.line)
 	case h == nil:

@@ -16,6 +16,8 @@ type record struct {
 	fields []string
 	// strayQuote is set if a quote stands where none may. The row's end is certain all the same.
 	strayQuote bool
+	// pastQuote is set if that quote seemed to close its field. Lazy quotes would then read on for another.
+	pastQuote bool
 	// tooLong is set in place of text and fields.
 	tooLong bool
 }
@@ -72,6 +74,7 @@ func (s *splitter) split() (record, error) {
 	s.skipLFAfterCR()
 	s.text, s.values, s.ends = s.text[:0], s.values[:0], s.ends[:0]
 	r, at, quoteLine := record{line: s.line}, atStart, 0
+	tookLazyQuote := false
 	for {
 		if len(s.text) > s.limit {
 			r.tooLong = true
@@ -87,21 +90,25 @@ func (s *splitter) split() (record, error) {
 			return s.finish(r), nil
 		case at == quoted:
 			at = s.takeQuoted(b)
+			if tookLazyQuote && s.line > quoteLine {
+				return r, openQuote(quoteLine)
+			}
 		case b == s.delimiter[0] && s.takeRestOfDelimiter():
 			s.text, s.ends, at = append(s.text, s.delimiter...), append(s.ends, len(s.values)), atStart
 		case (b == '\n' || b == '\r') && s.takeLineEnd(b):
 			return s.finish(r), nil
 		case b == '"' && at == atStart:
-			s.text, at, quoteLine = append(s.text, b), quoted, s.line
+			s.text, at, quoteLine, tookLazyQuote = append(s.text, b), quoted, s.line, false
 		case b == '"' && at == afterQuote:
 			s.text, s.values, at = append(s.text, b), append(s.values, b), quoted
-		case at == afterQuote && s.lazyQuotes:
-			s.text, s.values, at = append(s.text, b), append(s.values, '"', b), quoted
 		case at == afterQuote && s.line > quoteLine:
 			// This may as well be a later row's opening quote, with whole rows before it.
 			return r, openQuote(quoteLine)
+		case at == afterQuote && s.lazyQuotes:
+			s.text, s.values, at, tookLazyQuote = append(s.text, b), append(s.values, '"', b), quoted, true
 		default:
-			r.strayQuote = r.strayQuote || at == afterQuote || (b == '"' && !s.lazyQuotes)
+			r.pastQuote = r.pastQuote || at == afterQuote
+			r.strayQuote = r.strayQuote || r.pastQuote || (b == '"' && !s.lazyQuotes)
 			s.text, s.values, at = append(s.text, b), append(s.values, b), unquoted
 		}
 	}
