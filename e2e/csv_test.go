@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/gearbox-project/gearbox/supervisor"
@@ -19,6 +20,7 @@ func forEachCSVInput(t *testing.T, test func(r *rig, prepare func(text, rest str
 		"csv input": "csv: {paths: [input.txt]}",
 		"broker":    "broker: {inputs: [{csv: {paths: [input.txt], batch_count: 2}}]}",
 		"gzip":      "file: {paths: [input.gz], scanner: {decompress: {algorithm: gzip, into: {csv: {}}}}}",
+		"auto":      "file: {paths: [input.csv], codec: auto}",
 		"codec":     "sequence: {inputs: [{file: {paths: [input.gz], codec: gzip/csv}}]}",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -30,6 +32,7 @@ func forEachCSVInput(t *testing.T, test func(r *rig, prepare func(text, rest str
 				must(t, zipper.Close())
 				r.write("input.gz", zipped.String())
 				r.write("input.txt", text)
+				r.write("input.csv", text)
 				return r.scenario("input: {"+input+"}\n"+rest, flags...).feed(text)
 			})
 		})
@@ -93,6 +96,7 @@ func TestFileIsKeptUntilItsRowsAreWritten(t *testing.T) {
 	for name, config := range map[string]string{
 		"whole input":   "input: " + csv,
 		"broker":        "input: {broker: {inputs: [" + csv + "]}}",
+		"join":          "input: " + joinOf(csv),
 		"memory buffer": "input: " + csv + "\nbuffer: {memory: {}}",
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -131,4 +135,38 @@ func TestRowThatIsRefusedAfterItsWorkerDiedKeepsItsFile(t *testing.T) {
 	r.write("go", "")
 	run.wait(3)
 	wantText(t, "a.csv", r.read("a.csv"), text)
+}
+
+// joinOf returns an input that joins the rows of others by n, and reads each twice for it.
+func joinOf(inputs string) string {
+	return "{sequence: {sharded_join: {type: full-outer, id_path: n, iterations: 2}, inputs: [" + inputs + "]}}"
+}
+
+func TestFileIsKeptIfItsJoinIsStopped(t *testing.T) {
+	r := newRig(t)
+	const text = "n\n1\n2\n"
+	r.write("a.csv", text)
+	join := joinOf(`{csv: {paths: [a.csv], delete_on_finish: true}}, ` +
+		`{generate: {interval: 10ms, mapping: 'root = {}'}, processors: [log: {level: WARN, message: past the file}]}`)
+	run := r.scenario("input: " + join).start()
+	run.awaitStderr("past the file")
+	run.signal(syscall.SIGTERM).wait(0).wantStdout("")
+	wantText(t, "a.csv", r.read("a.csv"), text)
+	r.scenario("input: {read_until: {check: 'true', input: "+join+"}}").run(1).wantStderr("sharded_join", "remove delete_on_finish")
+	_, api := r.serveDynamic(dynamicIn)
+	wantContains(t, "the reply", api.want(400, "POST /inputs/x", join), "remove delete_on_finish")
+}
+
+func TestCSVInputNeedsAFile(t *testing.T) {
+	r := newRig(t)
+	r.scenario(`input: {csv: {paths: ["*.csv"]}}`).run(1).wantStderr("no file matches", "*.csv", "hint: ")
+	r.scenario(`input: {broker: {inputs: [csv: {paths: ["*.csv"]}]}}`).run(1).wantStderr("no file matches")
+	r.scenario(`input: {file: {paths: ["*.csv"], scanner: {csv: {}}}}`).run(0)
+}
+
+func TestCodecThatWouldNotCheckItsCSVIsRefused(t *testing.T) {
+	r := newRig(t)
+	for _, codec := range []string{"csv/multipart", "tar/csv"} {
+		r.scenario("input: {file: {paths: [a.csv], codec: "+codec+"}}").run(1).wantStderr(codec, "scanner: {csv: {}}")
+	}
 }

@@ -58,6 +58,13 @@ func (g *gear) newCSVScanner(conf *service.ParsedConfig, _ *service.Resources) (
 	return s, errors.Join(delimiterErr, headerErr, lazyErr, continueErr, countErr)
 }
 
+// autoCSVScanner reads a .csv file for the auto codec, which has no settings.
+func (g *gear) autoCSVScanner() *csvScanner {
+	return &csvScanner{batchCount: 1, options: csvrows.Options{
+		DelimiterField: "scanner.csv.custom_delimiter (in place of codec)", Header: true, MaxRow: g.maxMessage(),
+	}}
+}
+
 func (*csvScanner) Close(context.Context) error { return nil }
 
 func (s *csvScanner) Create(source io.ReadCloser, ack service.AckFunc, _ *service.ScannerSourceDetails) (service.BatchScanner, error) {

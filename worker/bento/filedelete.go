@@ -4,12 +4,16 @@ import (
 	"context"
 	"os"
 	"sync"
+	"sync/atomic"
 )
 
-// deletions holds the finished files whose records may still be in a memory buffer.
+// deletions holds the finished files whose records may still be in a memory buffer or a join, which acknowledge them early.
 type deletions struct {
-	mu    sync.Mutex
-	files []finishedFile
+	mu sync.Mutex
+	// files has each as it was first read: a join reads it once for each iteration.
+	files map[string]finishedFile
+	// inputExhausted is set once the gear's input has ended without being told to.
+	inputExhausted atomic.Bool
 }
 
 // finishedFile is a file as it was when it had been read to its end.
@@ -23,17 +27,30 @@ func (g *gear) deleteFinished(file *openFile) {
 	finished := finishedFile{path: file.path, info: file.asRead}
 	switch {
 	case file.incomplete || file.asRead == nil:
-	case g.plan.Buffer == "memory":
-		g.deletions.mu.Lock()
-		defer g.deletions.mu.Unlock()
-		g.deletions.files = append(g.deletions.files, finished)
+	case g.plan.Buffer == "memory" || g.plan.Joins():
+		g.deletions.add(finished)
 	default:
 		g.deleteUnchanged(finished)
 	}
 }
 
-// deleteBuffered takes the error that ended the stream. Only a clean end shows that a memory buffer is empty.
-func (g *gear) deleteBuffered(ended error) {
+func (d *deletions) add(file finishedFile) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.files == nil {
+		d.files = map[string]finishedFile{}
+	}
+	if _, known := d.files[file.path]; !known {
+		d.files[file.path] = file
+	}
+}
+
+// deleteDeferred takes the error that ended the stream. Only a clean end shows that a memory
+// buffer is empty. A join that is stopped drops what it holds, so it must have ended by itself.
+func (g *gear) deleteDeferred(ended error) {
+	if g.plan.Joins() && !g.deletions.inputExhausted.Load() {
+		return
+	}
 	g.deletions.mu.Lock()
 	defer g.deletions.mu.Unlock()
 	if ended != nil || len(g.deletions.files) == 0 || g.session.AwaitSettled(context.Background()) != nil {

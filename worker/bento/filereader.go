@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -49,15 +50,17 @@ type fileReader struct {
 	// text is set where the scanner is to be spared a byte order mark.
 	text      bool
 	omitEmpty bool
+	// byExtension is set for the auto codec.
+	byExtension bool
 }
 
 func (g *gear) newFileReader(conf *service.ParsedConfig, fields *yaml.Node, resources *service.Resources) (*fileReader, error) {
-	f := &fileReader{gear: g, text: config.ReadsText(fields), omitEmpty: config.OmitsEmpty(fields)}
+	f := &fileReader{gear: g, text: config.ReadsText(fields), omitEmpty: config.OmitsEmpty(fields), byExtension: config.Text(fields, "codec") == "auto"}
 	var err error
 	if f.stdin = !conf.Contains("paths"); f.stdin {
 		f.paths = []string{"stdin"}
 	} else {
-		err = f.findFiles(conf, resources)
+		err = f.findFiles(conf, resources, config.IsCSVInput(fields))
 	}
 	if err == nil && !config.ReadsLines(fields) {
 		f.scanner, err = enginecodec.DeprecatedCodecFromParsed(conf)
@@ -65,7 +68,7 @@ func (g *gear) newFileReader(conf *service.ParsedConfig, fields *yaml.Node, reso
 	return f, err
 }
 
-func (f *fileReader) findFiles(conf *service.ParsedConfig, resources *service.Resources) error {
+func (f *fileReader) findFiles(conf *service.ParsedConfig, resources *service.Resources, required bool) error {
 	var err error
 	if f.patterns, err = conf.FieldStringList("paths"); err != nil {
 		return err
@@ -74,6 +77,10 @@ func (f *fileReader) findFiles(conf *service.ParsedConfig, resources *service.Re
 		return err
 	}
 	if len(f.paths) == 0 {
+		// An earlier worker may have deleted them all.
+		if s := f.gear.session; required && s != nil && !s.Config.Restarted {
+			return fmt.Errorf("no file matches %q\nhint: correct the paths; if there may be no file, use a file input with the csv scanner", f.patterns)
+		}
 		resources.Logger().Warnf("no file matches %q", f.patterns)
 	}
 	f.deleteOnFinish, err = conf.FieldBool("delete_on_finish")
@@ -99,8 +106,9 @@ type openFile struct {
 	count int64
 	// incomplete is set once any of the file has been passed over.
 	incomplete bool
-	// asRead is the file as it was when the reading ended.
+	// asRead is the file as it was when a read first met its end, and until then as it was opened.
 	asRead os.FileInfo
+	metEnd bool
 }
 
 func (f *fileReader) open(path string) (*openFile, error) {
@@ -119,7 +127,7 @@ func (f *fileReader) open(path string) (*openFile, error) {
 		return nil, errors.Join(err, file.Close())
 	}
 	modified := info.ModTime().UTC()
-	return &openFile{fileReader: f, path: path, file: file, info: info, meta: map[string]string{
+	return &openFile{fileReader: f, path: path, file: file, info: info, asRead: info, meta: map[string]string{
 		"path": path, "mod_time_unix": strconv.FormatInt(modified.Unix(), 10), "mod_time": modified.Format(time.RFC3339),
 	}}, nil
 }
@@ -133,6 +141,20 @@ func (f *fileReader) openStdin(path string) (*openFile, error) {
 
 func (o *openFile) isRegular() bool { return o.info != nil && o.info.Mode().IsRegular() }
 
+// Read notes what the file was at its end, which a scanner may meet long before it has handed on its last record.
+func (o *openFile) Read(p []byte) (int, error) {
+	n, err := o.file.Read(p)
+	if errors.Is(err, io.EOF) && o.info != nil && !o.metEnd {
+		o.metEnd = true
+		now, statErr := o.file.Stat()
+		read, _ := o.file.Seek(0, io.SeekCurrent) // A named pipe has no offset.
+		if statErr == nil && (!o.isRegular() || now.Size() == read) {
+			o.asRead = now
+		}
+	}
+	return n, err
+}
+
 // closeOn closes the file when ctx ends, as nothing else wakes a read from a named pipe.
 func (o *openFile) closeOn(ctx context.Context) (stop func() bool) {
 	return context.AfterFunc(ctx, func() { _ = o.file.Close() })
@@ -141,7 +163,7 @@ func (o *openFile) closeOn(ctx context.Context) (stop func() bool) {
 // begin starts reading after count lines or records, which for lines end at offset.
 func (o *openFile) begin(ctx context.Context, offset, count int64) error {
 	if o.scanner == nil {
-		o.lines, o.base, o.count = codec.NewReader(o.file, codec.Lines, o.gear.maxMessage()), offset, count
+		o.lines, o.base, o.count = codec.NewReader(o, codec.Lines, o.gear.maxMessage()), offset, count
 		if offset == 0 {
 			o.lines.SkipBOM()
 			return nil
@@ -149,18 +171,26 @@ func (o *openFile) begin(ctx context.Context, offset, count int64) error {
 		_, err := o.file.Seek(offset, io.SeekStart)
 		return err
 	}
-	var source io.Reader = o.file
+	var source io.Reader = o
 	if o.text {
 		source = transform.NewReader(source, unicode.BOMOverride(encoding.Nop.NewDecoder()))
 	}
-	details := service.NewScannerSourceDetails()
-	details.SetName(o.path)
 	var err error
-	o.records, err = o.scanner.Create(io.NopCloser(source), func(context.Context, error) error { return nil }, details)
+	o.records, err = o.scan(io.NopCloser(source))
 	for err == nil && o.count < count {
 		_, err = o.next(ctx, 1)
 	}
 	return err
+}
+
+func (o *openFile) scan(source io.ReadCloser) (enginecodec.DeprecatedFallbackStream, error) {
+	details := service.NewScannerSourceDetails()
+	details.SetName(o.path)
+	ack := func(context.Context, error) error { return nil }
+	if o.byExtension && filepath.Ext(o.path) == ".csv" {
+		return o.gear.autoCSVScanner().Create(source, ack, details)
+	}
+	return o.scanner.Create(source, ack, details)
 }
 
 func (o *openFile) offset() int64 {
@@ -288,7 +318,6 @@ func (o *openFile) end(ctx context.Context, err error) {
 		_ = o.records.Close(ctx)
 	}
 	if o.info != nil {
-		o.asRead, _ = o.file.Stat() // Without it the file is not deleted.
 		_ = o.file.Close()
 	}
 }

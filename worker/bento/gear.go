@@ -218,7 +218,7 @@ func (g *gear) run() error {
 		g.dynamics.close()
 		g.routes.shutDown()
 		g.bridge.close()
-		g.deleteBuffered(err)
+		g.deleteDeferred(err)
 		s.Flush()
 		g.stopObserving()
 		if s.Working.Err() == nil {

@@ -52,6 +52,7 @@ func (g *gear) registerInputs(env *service.Environment) error {
 
 func (g *gear) endIfAllPartsHave(ended int64) {
 	if ended == int64(g.plan.OwnParts) {
+		g.deletions.inputExhausted.Store(true)
 		<-g.ready
 		g.session.Post(&proto.End{})
 	}

@@ -70,6 +70,9 @@ func (g *gear) readInput() {
 		room.enter(unhung)
 		batch, ack, err := g.input.ReadBatch(unhung)
 		if err != nil {
+			if errors.Is(err, service.ErrEndOfInput) && stop.Err() == nil {
+				g.deletions.inputExhausted.Store(true)
+			}
 			break
 		}
 		r := &reading{job: g.admit(batch), ack: ack, finished: make(chan struct{})}

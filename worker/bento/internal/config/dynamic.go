@@ -194,6 +194,8 @@ func (g Gear) Posted(sort Sort, member, gearConfig *yaml.Node) (trial *yaml.Node
 			return nil, fmt.Errorf("%s: a posted input cannot read a port\nhint: leave it out: a gear reads its ports anyway", line)
 		case c.kind == "dynamic":
 			return nil, fmt.Errorf("%s: a dynamic %s cannot be inside another\nhint: post its members one by one", line, sort)
+		case flag(c.fields, "delete_on_finish") && slices.ContainsFunc(all.inputs, isJoin):
+			return nil, fmt.Errorf("%s: a posted sharded_join can be stopped while it holds rows, so no file is known to be delivered\nhint: remove delete_on_finish", line)
 		case strings.HasPrefix(c.kind, "gearbox_"):
 			return nil, fmt.Errorf("%s: there is no component called %q", line, c.kind)
 		}

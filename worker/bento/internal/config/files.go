@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -44,9 +45,7 @@ func (p *Plan) respellInput(c component) {
 		c.rename("file")
 		p.csvInputs[c.path] = true
 	}
-	if slices.Contains([]string{"file", "stdin", "socket", "socket_server"}, c.kind) {
-		respellCSVCodec(c.fields)
-	}
+	respellCSVCodec(c.scannerFields())
 	// The supervisor splits lines itself, so that no crash loses one.
 	if c.kind == "file" && len(items(c.fields, "paths")) == 1 && p.readsStdin(c) && ReadsLines(c.fields) {
 		remove(c.fields, "paths")
@@ -83,6 +82,29 @@ func takeCSVFields(input *yaml.Node) (scanner *yaml.Node) {
 }
 
 var csvCodec = regexp.MustCompile(`^(p?gzip/)?(?:skipbom/)?csv(?:(-gzip)|(-safe)?(?::(?s:(.)))?)$`)
+
+// scannerFields returns the fields among which a built-in input has its scanner or codec, or nil.
+func (c component) scannerFields() *yaml.Node {
+	switch c.kind {
+	case "file", "stdin", "socket", "socket_server":
+		return c.fields
+	case "http_client":
+		return Get(c.fields, "stream")
+	}
+	return nil
+}
+
+// checkCSVCodec refuses a chain of codecs that has CSV in it and no scanner to stand for it.
+func (p *Plan) checkCSVCodec(c component) {
+	codec := Text(c.scannerFields(), "codec")
+	if strings.Contains("/"+codec, "/csv") && !csvCodec.MatchString(codec) {
+		p.fail(c.path, fmt.Sprintf("the codec %q would read CSV without checking it", codec),
+			"use scanner: {csv: {}}; for batches, add a batch policy, and for an archive, unpack it first")
+	}
+}
+
+// IsCSVInput reports whether the fields of a file input were written as a csv input.
+func IsCSVInput(fields *yaml.Node) bool { return Get(fields, "scanner", "csv", CSVInput) != nil }
 
 // respellCSVCodec puts the scanner in the place of the older field, whose CSV the engine would read by itself.
 func respellCSVCodec(fields *yaml.Node) {

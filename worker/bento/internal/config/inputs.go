@@ -30,6 +30,7 @@ func (p *Plan) planInputs() {
 		_, isWrapper := c.children(inputChildren)
 		p.OwnInput = p.OwnInput || c.kind == "dynamic" || (!isWrapper && c.kind != "resource" && c.kind != p.InputPlugin())
 		p.Lines = p.Lines || slices.Contains([]string{"file", "stdin", "socket", "socket_server", "subprocess", "dynamic"}, c.kind)
+		p.checkCSVCodec(c)
 		switch c.kind {
 		case p.InputPlugin():
 			p.checkPort(c, "input", p.Inputs)
@@ -75,6 +76,20 @@ func (p *Plan) inTurn(c component) bool {
 	})
 }
 
+func isJoin(c component) bool {
+	return c.kind == "sequence" && !slices.Contains([]string{"", "none"}, Text(c.fields, "sharded_join", "type"))
+}
+
+// Joins reports whether an input is a sequence with a sharded_join.
+func (p *Plan) Joins() bool { return slices.ContainsFunc(p.all.inputs, isJoin) }
+
+// isJoinThatMayBeCut reports whether c is a join that another input may stop, and then end as if all had been read.
+func (p *Plan) isJoinThatMayBeCut(c component) bool {
+	return isJoin(c) && (p.inDynamic(c) || slices.ContainsFunc(p.all.inputs, func(outer component) bool {
+		return outer.kind == "read_until" && (strings.HasPrefix(c.path, outer.path+".") || strings.HasPrefix(c.path, "input_resources."))
+	}))
+}
+
 func (p *Plan) planFiles(c component) {
 	switch {
 	case len(items(c.fields, "paths")) == 0:
@@ -82,6 +97,9 @@ func (p *Plan) planFiles(c component) {
 	case c.kind == "csv" && !p.scansCSVItself(c) && flag(c.fields, "delete_on_finish"):
 		p.fail(c.path, "the engine binary would run this input, and delete each file before its rows are delivered",
 			"use a file input with the csv scanner, which has the same fields")
+	case flag(c.fields, "delete_on_finish") && slices.ContainsFunc(p.all.inputs, p.isJoinThatMayBeCut):
+		p.fail(c.path, "a read_until or a dynamic input can stop the sharded_join while it holds rows, so no file is known to be delivered",
+			"remove delete_on_finish, or move the sequence out of that input")
 	case !p.readsStdin(c):
 	case c.kind == "file" && p.scansItself(c.fields):
 		p.planStdin(c)
