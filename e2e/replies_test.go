@@ -130,7 +130,7 @@ func TestReplyThatComesTooLateLandsOnNoOtherMessage(t *testing.T) {
 func TestPrettyPrintedJSONIsReportedAsSurplus(t *testing.T) {
 	r := newRig(t)
 	needs(t, "jq")
-	r.filter("", "jq", ".").feed(strings.Repeat(`{"a":1}`+"\n", 1000)).run(3).wantStdout("").wantStderr("surplus output", "jq needs -c")
+	r.filter("", "jq", ".").feed(strings.Repeat(`{"a":1}`+"\n", 1000)).run(1).wantStdout("").wantStderr("the rest of the input was not processed", "surplus output", "jq needs -c")
 }
 
 // framed returns payloads as they travel in a codec.

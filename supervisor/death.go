@@ -133,7 +133,7 @@ func (w *worker) replace(why *cause, death Death, life pace.Life) {
 	case why.unfit && (!g.everReady || why.hopeless || sup.piped):
 		sup.halt(problem)
 	case why.kind == KindSurplus && sup.piped && !g.everWorked && g.failedInARow >= pace.ConvictionStreak:
-		sup.halt(fmt.Errorf("%w, and so would the rest: %w", ErrMessagesFailed, problem))
+		sup.halt(fmt.Errorf("the first %d messages have all failed, so the rest of the input was not processed: %w", g.failedInARow, problem))
 	case w.plan.traits.Stdin == engine.StdinRaw && g.sourceOpen && w.ready != nil:
 		sup.halt(fmt.Errorf("%w; what it had read of stdin is gone\nhint: only the lines scanner can go on after a crash", problem))
 	case w.plan.Supervise.Restart == scenario.RestartNever:

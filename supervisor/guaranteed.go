@@ -262,7 +262,7 @@ func (l *lane) watch() {
 
 func (l *lane) warnOfStranded() {
 	s, inState := l.sup, l.bus
-	cure := "put the wires back to read them"
+	cure := "put the wires back to read them, unless you have renamed their reader: it gets them too, and they would come twice"
 	if !inState.IsEmbedded() {
 		inState, cure = bus.Embedded(s.store, s.options.StreamSize, s.options.Log), "run without --nats to read them"
 	}

@@ -114,7 +114,7 @@ func (b *Bus) sweep(ctx context.Context, stream jetstream.Stream, subjects map[s
 		waiting, err := waitingFor(ctx, stream, consumer)
 		if err == nil && len(waiting) > 0 {
 			b.warnOnce(fmt.Sprintf("messages on %s wait for a wire that has left the scenario, and no space behind them is freed\n"+
-				"hint: put the wire back to read them, or give them up with: nats consumer rm %s %s", consumer.Config.FilterSubject, messageStream, consumer.Name))
+				"hint: put the wire back to read them; or, if you have renamed their reader, which gets them too, give them up with: nats consumer rm %s %s", consumer.Config.FilterSubject, messageStream, consumer.Name))
 		}
 		// After a failure, the next round tries again.
 		return err == nil && len(waiting) == 0 && stream.DeleteConsumer(ctx, consumer.Name) == nil

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gearbox-project/gearbox/internal/state"
 )
 
 const (
@@ -134,7 +136,8 @@ func (fo *folder) create() error {
 		return err
 	}
 	parent := filepath.Dir(fo.dir)
-	return errors.Join(syncDir(parent), syncDir(filepath.Dir(parent)))
+	stateDir := filepath.Dir(parent)
+	return errors.Join(state.RaiseFormat(stateDir), syncDir(parent), syncDir(stateDir))
 }
 
 // fileFor returns the last file if that is small, and otherwise a new one.

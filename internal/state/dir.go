@@ -164,16 +164,13 @@ func (d *Dir) checkFormat() error {
 	if found > format {
 		return fmt.Errorf("has format %d, and this gearbox reads up to %d\nhint: upgrade gearbox, or choose another directory with --state", found, format)
 	}
-	if found < format {
-		return notWritable(raiseFormat(path))
-	}
 	return nil
 }
 
-// raiseFormat keeps an older gearbox out, which would not see what this one stores.
+// RaiseFormat keeps an older gearbox out of the open directory dir. Call it before storing what that would not see.
 // It writes in place, so that it works on a full disk and a crash leaves one number or the other.
-func raiseFormat(path string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+func RaiseFormat(dir string) error {
+	file, err := os.OpenFile(filepath.Join(dir, formatFile), os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}

@@ -127,6 +127,7 @@ func TestFormatVersion(t *testing.T) {
 	for _, content := range []string{"\ufeff1\r\n", "1", ""} {
 		check(t, os.WriteFile(path, []byte(content), 0o600))
 		check(t, open(t, dir).Close())
+		check(t, RaiseFormat(dir))
 		if data, _ := os.ReadFile(path); string(data) != "2\n" {
 			t.Errorf("the format file %q became %q", content, data)
 		}

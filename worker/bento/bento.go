@@ -15,6 +15,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/dedupe"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/memorycache"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
@@ -42,7 +43,7 @@ func Init() *engine.Engine {
 
 // registerReplacements puts components of ours in the place of those of the engine's that lose messages.
 func (g *gear) registerReplacements(env *service.Environment) error {
-	return errors.Join(memorycache.Register(env), g.routes.registerOutput(env))
+	return errors.Join(memorycache.Register(env), dedupe.Register(env), g.routes.registerOutput(env))
 }
 
 // errReported ends a worker whose supervisor already has the reason.

@@ -33,7 +33,7 @@ var (
 )
 
 const (
-	flushHint   = "hint: make it print and flush one whole line for each input (mawk -W interactive; in Perl, $|=1)"
+	flushHint   = "hint: make it read a line at a time, and print and flush one whole line for each (mawk -W interactive; in Perl, $|=1)"
 	confirmHint = "hint: a sink prints one line for each input, to confirm it (tee -a FILE)"
 	filterHint  = "hint: print one line for each input; to filter, use a mapping with deleted() or a gear of type worker"
 )

@@ -1,0 +1,76 @@
+// Package dedupe is the dedupe processor, which filters duplicates and nothing
+// else. The engine's own also drops a message whose key it cannot work out.
+package dedupe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
+
+// Register puts the processor in the place of the engine's.
+func Register(env *service.Environment) error {
+	spec := service.NewConfigSpec().Fields(
+		service.NewStringField("cache"),
+		service.NewInterpolatedStringField("key"),
+		service.NewBoolField("drop_on_err").Default(false),
+	)
+	return env.RegisterBatchProcessor("dedupe", spec, newFilter)
+}
+
+type filter struct {
+	resources *service.Resources
+	cache     string
+	key       *service.InterpolatedString
+	// dropOnErr filters a message that the cache fails on, which otherwise fails.
+	dropOnErr bool
+}
+
+func newFilter(conf *service.ParsedConfig, resources *service.Resources) (service.BatchProcessor, error) {
+	cache, cacheErr := conf.FieldString("cache")
+	key, keyErr := conf.FieldInterpolatedString("key")
+	dropOnErr, err := conf.FieldBool("drop_on_err")
+	if err := errors.Join(cacheErr, keyErr, err); err != nil {
+		return nil, err
+	}
+	if text, static := key.Static(); static && text == "" {
+		return nil, errors.New("the key is empty, so every message would be a duplicate")
+	}
+	if !resources.HasCache(cache) {
+		return nil, fmt.Errorf("cache resource '%s' was not found", cache)
+	}
+	return &filter{resources: resources, cache: cache, key: key, dropOnErr: dropOnErr}, nil
+}
+
+func (f *filter) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
+	keys := batch.InterpolationExecutor(f.key)
+	var kept service.MessageBatch
+	for i, msg := range batch {
+		key, err := keys.TryString(i)
+		if err != nil {
+			err = fmt.Errorf("dedupe cannot work out the key: %w", err)
+		} else if err = f.remember(ctx, key); errors.Is(err, service.ErrKeyAlreadyExists) {
+			continue
+		} else if err != nil && f.dropOnErr {
+			f.resources.Logger().Errorf("Dropped a message, as drop_on_err asks: %v", err)
+			continue
+		}
+		if err != nil && msg.GetError() == nil {
+			msg.SetError(err)
+		}
+		kept = append(kept, msg)
+	}
+	if kept == nil {
+		return nil, nil
+	}
+	return []service.MessageBatch{kept}, nil
+}
+
+func (f *filter) remember(ctx context.Context, key string) (err error) {
+	accessErr := f.resources.AccessCache(ctx, f.cache, func(cache service.Cache) { err = cache.Add(ctx, key, []byte("t"), nil) })
+	return errors.Join(accessErr, err)
+}
+
+func (*filter) Close(context.Context) error { return nil }
