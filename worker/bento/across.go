@@ -8,37 +8,55 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/purity"
 )
 
 // across runs a step that may make a result of several messages. The engine gives
 // such a result the context and the error of one message at most, so it would
 // pass a failed neighbour off as good, and forget which inputs went into it.
 //
-// The step gets the good messages and the failed ones as two batches. Their
-// results stay apart, so that a later step that picks one by its place loses neither.
+// So the step gets the good messages and the failed ones as two batches.
 type across struct {
 	processorList
-	sort config.StepSort
-	// seesErrors is set where the step may filter failed messages on purpose.
-	seesErrors bool
+	sort   config.StepSort
+	failed config.FailedRule
+	// staysApart is set where a later step may pick a result by its place, and would lose the good ones or the failed.
+	staysApart bool
+	// repeatable is set for a mapping that no result can tell has run twice.
+	repeatable bool
+	// passes is set where failed messages may leave, so that there is nothing to protect.
+	passes bool
 }
 
 // inBranchKey is set in the context of the processors of a branch, whose results have to keep their places.
 type inBranchKey struct{}
 
-func newAcross(conf *service.ParsedConfig, _ *service.Resources) (service.BatchProcessor, error) {
+func (g *gear) newAcross(conf *service.ParsedConfig, _ *service.Resources) (service.BatchProcessor, error) {
 	step, stepErr := conf.FieldProcessorList("processors")
 	sort, sortErr := conf.FieldString("sort")
-	seesErrors, err := conf.FieldBool("sees_errors")
-	if err := errors.Join(stepErr, sortErr, err); err != nil {
+	failed, failedErr := conf.FieldString("failed")
+	ofOne, ofOneErr := conf.FieldString("of_one")
+	staysApart, err := conf.FieldBool("stays_apart")
+	if err := errors.Join(stepErr, sortErr, failedErr, ofOneErr, err); err != nil {
 		return nil, err
 	}
-	a := &across{processorList: step, sort: config.StepSort(sort), seesErrors: seesErrors}
+	a := &across{
+		processorList: step, sort: config.StepSort(sort), failed: config.FailedRule(failed),
+		staysApart: staysApart, repeatable: ofOne != "" && g.isPure(ofOne), passes: g.onError == scenario.Pass,
+	}
 	if getsOneMessage(step[0]) {
 		a.sort = config.StepSingle
 	}
 	return a, nil
+}
+
+func (g *gear) isPure(mapping string) bool {
+	if g.bridge != nil {
+		return g.bridge.isPure(mapping)
+	}
+	return purity.IsPure(mapping, g.bloblang)
 }
 
 // getsOneMessage reports whether a plugin was registered as one that is never given a batch.
@@ -56,27 +74,36 @@ func (a *across) ProcessBatch(ctx context.Context, batch service.MessageBatch) (
 	if a.sort == config.StepUnknown {
 		ctx = context.WithValue(ctx, inBranchKey{}, true) // Of those, only a branch holds further steps.
 	}
-	if inBranch && a.sort == config.StepArchive {
+	if a.passes || (inBranch && a.sort == config.StepArchive) ||
+		(a.failed == config.FailedTogether && slices.ContainsFunc(batch, failedHere)) {
 		return a.run(ctx, batch)
 	}
 	isFailed := a.failedAmong(batch)
 	good, failed := partition(batch, isFailed)
 	runGood := a.run
-	if a.sort == config.StepMapping && !inBranch && len(good) > 1 {
+	if a.repeatable && !inBranch && len(good) > 1 {
 		runGood = a.runMapping
 	}
-	ofGood, goodErr := runGood(ctx, good)
+	ofGood, err := runGood(ctx, good)
 	if len(failed) == 0 {
-		return ofGood, goodErr
+		return ofGood, err
 	}
-	ofFailed, failedErr := a.run(ctx, failed.Copy())
-	if len(ofFailed) == 0 && !a.seesErrors {
-		ofFailed = []service.MessageBatch{failed} // It was dropped for its place in a batch that we made.
-	}
+	ofFailed, failedErr := a.runFailed(ctx, failed)
 	if inBranch && len(good) > 0 {
-		return interleave(slices.Concat(ofGood...), slices.Concat(ofFailed...), isFailed, failed[0].GetError()), errors.Join(goodErr, failedErr)
+		return placeOrFail(slices.Concat(ofGood...), slices.Concat(ofFailed...), isFailed, failed[0].GetError()), errors.Join(err, failedErr)
 	}
-	return append(ofGood, ofFailed...), errors.Join(goodErr, failedErr)
+	return a.rejoin(ofGood, ofFailed, isFailed), errors.Join(err, failedErr)
+}
+
+func (a *across) runFailed(ctx context.Context, failed service.MessageBatch) ([]service.MessageBatch, error) {
+	if a.failed == config.FailedSkip {
+		return asBatches(failed), nil
+	}
+	results, err := a.run(ctx, failed.Copy())
+	if len(results) == 0 && a.failed != config.FailedFilterable {
+		results = asBatches(failed) // It was dropped for its place in a batch that we made.
+	}
+	return results, err
 }
 
 // failedAmong says of each message whether it counts as failed. An archive
@@ -105,22 +132,40 @@ func partition(batch service.MessageBatch, isFailed []bool) (good, failed servic
 	return good, failed
 }
 
-// interleave puts results back in the places of their messages. Where there is not one for each, it fails them all.
-func interleave(good, failed service.MessageBatch, isFailed []bool, cause error) []service.MessageBatch {
-	all := slices.Concat(good, failed)
-	var placed service.MessageBatch
+// interleave puts results back in the places of their messages. It returns nil unless there is one for each.
+func interleave(good, failed service.MessageBatch, isFailed []bool) (placed service.MessageBatch) {
+	if len(good)+len(failed) != len(isFailed) {
+		return nil
+	}
 	for _, wasFailed := range isFailed {
 		from := &good
 		if wasFailed {
 			from = &failed
 		}
-		if len(*from) > 0 {
-			placed, *from = append(placed, (*from)[0]), (*from)[1:]
+		if len(*from) == 0 {
+			return nil
+		}
+		placed, *from = append(placed, (*from)[0]), (*from)[1:]
+	}
+	return placed
+}
+
+// rejoin makes one batch again of the results of its two halves, where it can.
+func (a *across) rejoin(ofGood, ofFailed []service.MessageBatch, isFailed []bool) []service.MessageBatch {
+	if !a.staysApart && len(ofGood) == 1 && len(ofFailed) == 1 {
+		if placed := interleave(ofGood[0], ofFailed[0], isFailed); placed != nil {
+			return asBatches(placed)
 		}
 	}
-	if len(placed) == len(isFailed) && len(placed) == len(all) {
-		return []service.MessageBatch{placed}
+	return append(ofGood, ofFailed...)
+}
+
+// placeOrFail is rejoin in a branch, where results that have no places all fail.
+func placeOrFail(good, failed service.MessageBatch, isFailed []bool, cause error) []service.MessageBatch {
+	if placed := interleave(good, failed, isFailed); placed != nil {
+		return asBatches(placed)
 	}
+	all := slices.Concat(good, failed)
 	for _, msg := range all {
 		if !failedHere(msg) {
 			msg.SetError(cause)
@@ -134,8 +179,12 @@ func (a *across) runSingly(ctx context.Context, batch service.MessageBatch) ([]s
 		return a.execute(ctx, batch)
 	}
 	var results []service.MessageBatch
-	for i := range batch {
-		made, err := a.run(ctx, batch[i:i+1])
+	for _, msg := range batch {
+		if a.failed == config.FailedSkip && failedHere(msg) {
+			results = append(results, service.MessageBatch{msg})
+			continue
+		}
+		made, err := a.run(ctx, service.MessageBatch{msg})
 		if err != nil {
 			return nil, err
 		}
@@ -151,8 +200,10 @@ func (a *across) runMapping(ctx context.Context, batch service.MessageBatch) ([]
 		return results, err
 	}
 	var good, failed service.MessageBatch
+	isFailed := make([]bool, len(batch))
 	for i, result := range results[0] {
-		if failedHere(result) {
+		isFailed[i] = failedHere(result)
+		if isFailed[i] {
 			failed = append(failed, result.WithContext(batch[i].Context()))
 		} else {
 			good = append(good, batch[i])
@@ -162,7 +213,7 @@ func (a *across) runMapping(ctx context.Context, batch service.MessageBatch) ([]
 		return results, nil
 	}
 	results, err = a.run(ctx, good)
-	return append(results, failed), err
+	return a.rejoin(results, asBatches(failed), isFailed), err
 }
 
 // run gives the step one batch, and makes each result stand for all of it.
@@ -173,25 +224,24 @@ func (a *across) run(ctx context.Context, batch service.MessageBatch) ([]service
 	first, from := batch[0].Context(), sourcesOf(batch...)
 	from.noteFailures(batch)
 	results, err := a.execute(ctx, batch)
-	count, anyFailed := 0, false
+	// A container may have caught the failure. Where failures pass, a good neighbour stays good.
+	marks := a.sort == config.StepArchive || a.sort == config.StepSingle || (a.sort != config.StepContainer && !a.passes)
+	count := 0
 	for _, made := range results {
 		for i, msg := range made {
 			if msg.Context() == context.Background() || (ticketOf(msg) == nil && len(from.tickets) > 0) {
 				msg = msg.WithContext(first)
 			}
-			if from.cause != nil && a.sort != config.StepContainer && !failedHere(msg) {
+			if from.cause != nil && marks && !failedHere(msg) {
 				msg.SetError(from.cause)
 			}
 			if len(batch) > 1 {
 				msg = from.attach(msg)
 			}
-			made[i], count, anyFailed = msg, count+1, anyFailed || failedHere(msg)
+			made[i], count = msg, count+1
 		}
 	}
 	from.combined = from.combined || count < len(batch)
-	// The parts of one input fail one by one, unless this very step may have mixed a failed one into the rest.
-	if len(from.tickets) > 1 || anyFailed {
-		from.fates = append(from.fates, new(fate))
-	}
+	from.fates = append(from.fates, new(fate))
 	return results, err
 }

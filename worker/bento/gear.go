@@ -130,7 +130,7 @@ func (g *gear) build() error {
 			return err
 		}
 	}
-	root := g.plan.Stream(config.Run{Dry: g.session == nil, SourceEnded: g.sourceEnded()})
+	root := g.plan.Stream(config.Run{Dry: g.session == nil, SourceEnded: g.sourceEnded(), PassesFailures: g.onError == scenario.Pass})
 	if g.session != nil {
 		g.plan.Observe(g.tracer != nil)
 	}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -222,6 +223,93 @@ func TestGearHandlesFailuresAroundAMerge(t *testing.T) {
 		r := newRig(t, batchedPort+"pipeline: {processors: ["+c.steps+"]}").host()
 		r.pass(good, bad, good)
 		same(t, "out", []string{strings.Join(r.bodies("out"), " ")}, c.want)
+	})
+}
+
+func TestGearStopsThePartsThatHaveReadOneThatFails(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "pipeline: {processors: ["+explode+`, {mutation: 'meta first = json().from(0)'}, `+mask+"]}").host()
+	same(t, "failed", failedOf(r.send(bad+"\n"+good)), 0)
+	same(t, "out", r.bodies("out"))
+}
+
+func TestGearKeepsAnAllOrNothingCheck(t *testing.T) {
+	check := func(anyFailed string) string {
+		return `{mapping: 'root = if ` + anyFailed + ` { throw("bad order") } else { this }'}`
+	}
+	const byError = "error().from_all().any(e -> e != null)"
+	each(t, map[string]string{
+		"error":          check(byError),
+		"beside a merge": check("errored().from_all().contains(true) || json().from_all().length() > 9"),
+		"in brackets":    check("(error() != null).from_all().contains(true)"),
+		"nested":         "{switch: [{processors: [" + check(byError) + "]}]}",
+	}, func(t *testing.T, step string) {
+		r := newRig(t, "pipeline: {processors: ["+explode+", "+mask+", "+step+"]}").host()
+		same(t, "failed", failedOf(r.send(good+"\n"+bad, good+"\n"+good)), 0)
+		same(t, "out", r.bodies("out"), masked, masked)
+	})
+}
+
+func TestGearKeepsABatchInOrderAroundAMerge(t *testing.T) {
+	const (
+		number = `{mapping: 'root = content().number()'}, `
+		count  = `{mapping: 'root = "%s/%v".format(content(), content().from_all().length())'}`
+		both   = `{mapping: 'root = "%v/%v".format(content().number(), content().from_all().length())'}`
+		mend   = `, {catch: [{mapping: 'root = 0'}]}, ` + archive
+	)
+	each(t, map[string]struct{ onError, steps, want string }{
+		"passed":           {"pass", number + count, "1/3 x/3 2/3"},
+		"caught":           {"reject", number + count + mend, "1/2\n0\n2/2"},
+		"failing in merge": {"reject", both + mend, "1/2\n0\n2/2"},
+	}, func(t *testing.T, c struct{ onError, steps, want string }) {
+		r := newRig(t, "supervise: {on_error: "+c.onError+"}\npipeline: {processors: ["+explode+", "+c.steps+"]}").host()
+		r.pass("1\nx\n2")
+		same(t, "out", []string{strings.Join(r.bodies("out"), " ")}, c.want)
+	})
+}
+
+func TestGearRunsAnImpureMergeOnce(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, "pipeline: {processors: ["+explode+`, {mapping: 'root = [counter(), content().number(), content().from_all().length()]'}]}`).host()
+	same(t, "failed", failedOf(r.send("7\nx", "8")), 0)
+	same(t, "out", r.bodies("out"), "[3,8,1]")
+}
+
+func TestGearStoresNoFailedMessage(t *testing.T) {
+	const (
+		store = `{cache: {resource: c, operator: set, key: last, value: '${! this.card }'}}`
+		load  = `{branch: {processors: [{cache: {resource: c, operator: get, key: last}}], result_map: root.last = content().string()}}`
+	)
+	each(t, map[string]struct{ step, want string }{
+		"set":         {store, "none"},
+		"in a branch": {"{branch: {processors: [" + store + "]}}", "none"},
+		"on purpose":  {"{switch: [{check: errored(), processors: [" + store + "]}]}", secret},
+	}, func(t *testing.T, c struct{ step, want string }) {
+		r := newRig(t, "cache_resources: [{label: c, memory: {init_values: {last: none}}}]\npipeline: {processors: ["+mask+", "+load+", "+c.step+"]}").host()
+		same(t, "failed", failedOf(r.send(bad)), 0)
+		r.pass(good)
+		if out := r.bodies("out"); len(out) != 1 || !strings.Contains(out[0], c.want) {
+			t.Errorf("this came out: %s", out)
+		}
+	})
+}
+
+func TestGearKeepsEveryFormOfSkipOn(t *testing.T) {
+	each(t, map[string]string{
+		"expression":   `content() == "skip" # a = b`,
+		"match":        `match content().string() { "skip" => true, _ => false }`,
+		"assignment":   `root = content() == "skip"`,
+		"if statement": `if content() == "skip" { root = true } else { root = false }`,
+		"file":         `from "@DIR@/skip.blobl"`,
+	}, func(t *testing.T, skipOn string) {
+		r := newRig(t, "cache_resources: [{label: c, memory: {}}]\npipeline: {processors: [{cached: {cache: c, key: k, skip_on: '"+skipOn+
+			"', processors: ["+explode+`, {mapping: 'root = if content() == "bad" { throw("no") }'}]}}]}`)
+		r.write("skip.blobl", "import \"maps.blobl\"\nroot = content().apply(\"skips\")").write("maps.blobl", `map skips { root = this == "skip" }`).host()
+		same(t, "failed", failedOf(r.send("first\nbad")), 0)
+		r.pass("skip")
+		r.pass("kept")
+		r.pass("other")
+		same(t, "out", slices.DeleteFunc(r.bodies("out"), func(body string) bool { return body == "first" }), "skip", "kept", "kept")
 	})
 }
 

@@ -36,7 +36,7 @@ func (g *gear) registerGuards(env *service.Environment) error {
 		env.RegisterBatchProcessor(config.Respond, spec(), func(*service.ParsedConfig, *service.Resources) (service.BatchProcessor, error) {
 			return processorFunc(g.respond), nil
 		}),
-		env.RegisterBatchProcessor(config.Across, spec().Fields(text("sort"), service.NewBoolField("sees_errors"), processors), newAcross),
+		env.RegisterBatchProcessor(config.Across, spec().Fields(text("sort"), text("failed"), text("of_one"), service.NewBoolField("stays_apart"), processors), g.newAcross),
 		env.RegisterBatchProcessor(config.Steps, spec().Fields(text("path"), processors), g.newNumberedSteps),
 	)
 }

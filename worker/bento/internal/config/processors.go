@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -142,20 +143,73 @@ var (
 
 // readsOthers reports whether Bloblang in a text may read another message of the batch.
 func (k knowledge) readsOthers(text string) bool {
-	const deepest = 16
-	return readsOthers(text, k.dir, deepest)
+	return k.inBloblang(text, func(text string) bool { return fromCall.MatchString(flagsOnly.ReplaceAllString(text, "$1(")) })
 }
 
-func readsOthers(text, dir string, depth int) bool {
-	if depth == 0 || fromCall.MatchString(flagsOnly.ReplaceAllString(text, "$1(")) {
+// readsOthersErrors reports whether Bloblang in a text asks if, or why, another message of the batch has failed.
+func (k knowledge) readsOthersErrors(text string) bool {
+	return k.inBloblang(text, func(text string) bool {
+		return slices.ContainsFunc(fromCall.FindAllStringIndex(text, -1), func(call []int) bool {
+			return errorCall.MatchString(lastOperand(Code(text[:call[0]])))
+		})
+	})
+}
+
+// lastOperand returns the chain of calls and brackets that code ends with.
+func lastOperand(code string) string {
+	depth := 0
+	for i := len(code) - 1; i >= 0; i-- {
+		switch c := rune(code[i]); {
+		case strings.ContainsRune(")]}", c):
+			depth++
+		case strings.ContainsRune("([{", c) && depth > 0:
+			depth--
+		case depth == 0 && strings.ContainsRune("([{,:=<>!&|+-*/%", c):
+			return code[i+1:]
+		case depth == 0 && unicode.IsSpace(c) && !strings.HasSuffix(strings.TrimSpace(code[:i]), "."):
+			return code[i+1:]
+		}
+	}
+	return code
+}
+
+// picksByPlace reports whether anything in a config may keep or drop a message for its place in a batch.
+func (k knowledge) picksByPlace(root *yaml.Node, processors []component) bool {
+	return hasKind(processors, "select_parts") || anyScalar(root, func(text string) bool {
+		return k.inBloblang(text, func(text string) bool { return strings.Contains(text, "batch_index(") })
+	})
+}
+
+// ofOneMessage returns a mapping with pure methods in the places of from and from_all, to judge the rest of it by.
+func ofOneMessage(mapping string) string {
+	return fromCall.ReplaceAllStringFunc(mapping, func(call string) string {
+		if strings.HasSuffix(call, "_all(") {
+			return ".string("
+		}
+		return ".index("
+	})
+}
+
+// inBloblang reports whether holds may be true of a text or of what it imports.
+func (k knowledge) inBloblang(text string, holds func(string) bool) bool {
+	const deepest = 16
+	return inBloblang(text, k.dir, deepest, holds)
+}
+
+func inBloblang(text, dir string, depth int, holds func(string) bool) bool {
+	if depth == 0 || holds(text) {
 		return true
 	}
 	return slices.ContainsFunc(importLine.FindAllStringSubmatch(text, -1), func(match []string) bool {
-		name, _ := strconv.Unquote(match[1]) // Without a name there is no file to read.
-		path := Gear{Dir: dir}.inDir(name)
+		path := importedPath(match[1], dir)
 		imported, err := os.ReadFile(path)
-		return err != nil || readsOthers(string(imported), filepath.Dir(path), depth-1)
+		return err != nil || inBloblang(string(imported), filepath.Dir(path), depth-1, holds)
 	})
+}
+
+func importedPath(quoted, dir string) string {
+	name, _ := strconv.Unquote(quoted) // Without a name there is no file to read.
+	return Gear{Dir: dir}.inDir(name)
 }
 
 func anyScalar(node *yaml.Node, holds func(text string) bool) (found bool) {

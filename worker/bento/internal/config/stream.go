@@ -45,6 +45,8 @@ type Run struct {
 	Dry bool
 	// SourceEnded: an earlier worker has read all of the gear's own input.
 	SourceEnded bool
+	// PassesFailures: failed messages leave as others do.
+	PassesFailures bool
 }
 
 // Stream rewrites the config into the one that the engine runs. Call it once.
@@ -58,8 +60,8 @@ func (p *Plan) Stream(run Run) *yaml.Node {
 	for _, c := range p.all.processors {
 		if c.kind == "sync_response" && !strings.Contains(c.path, ".catch.") {
 			replace(c, Respond)
-		} else if c.kind == "cached" && !run.Dry {
-			cacheNoFailures(c)
+		} else if c.kind == "cached" {
+			p.cacheNoFailures(c)
 		}
 	}
 	for _, c := range p.all.inputs {
@@ -73,7 +75,7 @@ func (p *Plan) Stream(run Run) *yaml.Node {
 	if run.Dry {
 		p.disarm()
 	} else {
-		p.wrapMerges()
+		p.wrapMerges(run)
 		p.movePolicyProcessors()
 		refuseWhole(merging)
 		if p.Buffer == "memory" {

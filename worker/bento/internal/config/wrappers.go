@@ -1,16 +1,20 @@
 package config
 
 import (
+	"cmp"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
 
 // The processors that the worker puts round the user's. Each holds them in its field "processors".
 const (
-	// Across runs one step that may make a result of several messages, or lose the mark of a failure.
+	// Across runs one step that may make a result of several messages, lose the mark of a failure, or store a failed message.
 	Across = "gearbox_across"
 	// Steps runs a list that may split a message, and numbers the parts.
 	Steps = "gearbox_steps"
@@ -29,14 +33,27 @@ type StepSort string
 const (
 	// StepUnknown may do anything.
 	StepUnknown StepSort = "unknown"
-	// StepMapping is Bloblang, which can be run a second time.
-	StepMapping StepSort = "mapping"
 	// StepArchive is the archive processor.
 	StepArchive StepSort = "archive"
-	// StepSingle treats messages singly, but clears the mark of a failure.
+	// StepSingle treats messages singly.
 	StepSingle StepSort = "single"
 	// StepContainer holds a step that merges, and perhaps a catch.
 	StepContainer StepSort = "container"
+)
+
+// FailedRule says how the step in an Across gets failed messages.
+type FailedRule string
+
+// The rules for failed messages.
+const (
+	// FailedApart gives it them as a batch of their own, of which it may not drop all.
+	FailedApart FailedRule = "apart"
+	// FailedFilterable is FailedApart for a step that may drop them on purpose.
+	FailedFilterable FailedRule = "filterable"
+	// FailedTogether leaves them among the good ones, for a step that asks after its neighbours' failures.
+	FailedTogether FailedRule = "together"
+	// FailedSkip has them pass it by.
+	FailedSkip FailedRule = "skip"
 )
 
 // around makes processor the child of another. Its label stays with it.
@@ -63,29 +80,68 @@ func (p *Plan) wrapSplittingLists() {
 	}
 }
 
-// wrapMerges keeps each step that may merge from making a good message of a failed one.
-func (p *Plan) wrapMerges() {
+// wrapMerges keeps each step that may merge or store from making a good message of a failed one.
+func (p *Plan) wrapMerges(run Run) {
 	known, wrappers := p.all.known, map[*yaml.Node]func(*yaml.Node) *yaml.Node{}
-	handlers := p.failureHandlers()
+	handlers, staysApart := p.failureHandlers(), known.picksByPlace(p.root, p.all.processors)
 	for _, c := range p.all.processors {
 		sort, needed := p.sortOf(c)
+		step := known.resolve(c)
+		rule := known.ruleFor(step, sort)
+		if !run.PassesFailures && known.storesUnawares(c, handlers) {
+			if !known.merges(c) {
+				sort = StepSingle
+			}
+			rule, needed = FailedSkip, true
+		}
 		switch {
 		case isResource(c) || !needed:
 			// A workflow takes only a bare branch for a resource, so it is the references that are wrapped.
 		case !p.Delegates || (keepsProcessor(c) && !c.isWithin("processor_resources")) || (sort != StepSingle && p.wrapsInWorker(c)):
-			seesErrors := sort == StepContainer || anyScalar(known.resolve(c).fields, errorCall.MatchString)
+			ofOne := ""
+			if slices.Contains(mappers, step.kind) {
+				ofOne = ofOneMessage(Text(step.fields))
+			}
 			wrappers[c.node] = func(step *yaml.Node) *yaml.Node {
-				return object(Across, object("sort", string(sort), "sees_errors", boolean(seesErrors), "processors", list(step)))
+				return object(Across, object("sort", string(sort), "failed", string(rule), "of_one", ofOne,
+					"stays_apart", boolean(staysApart), "processors", list(step)))
 			}
 		case sort == StepArchive:
 			wrappers[c.node] = after(Merge)
-		case !slices.ContainsFunc(handlers, c.isWithin):
+		case run.PassesFailures || slices.ContainsFunc(handlers, c.isWithin):
+		case rule == FailedTogether && sort != StepSingle:
+			wrappers[c.node] = failingTogether
+		default:
 			wrappers[c.node] = unlessFailed
 		}
 	}
 	for node, wrapper := range wrappers {
 		around(node, wrapper)
 	}
+}
+
+func (k knowledge) ruleFor(step component, sort StepSort) FailedRule {
+	switch {
+	case anyScalar(step.fields, k.readsOthersErrors):
+		return FailedTogether
+	case sort == StepContainer || anyScalar(step.fields, errorCall.MatchString):
+		return FailedFilterable
+	}
+	return FailedApart
+}
+
+// storesUnawares reports whether c would put a failed message in a cache, from which a good one could take it,
+// outside the handlers. A branch answers for the steps inside it, as they cannot tell that a message had failed.
+func (k knowledge) storesUnawares(c component, handlers []string) bool {
+	handles := func(c component) bool { return slices.ContainsFunc(handlers, c.isWithin) }
+	stores := func(c component) bool {
+		return c.kind == "cache" && slices.Contains([]string{"set", "add"}, Text(c.fields, "operator"))
+	}
+	step := k.resolve(c)
+	if slices.Contains(branchers, step.kind) {
+		return !handles(c) && k.any([]component{step}, nil, func(inner component) bool { return stores(inner) && !handles(inner) })
+	}
+	return !handles(c) && stores(step)
 }
 
 func boolean(value bool) *yaml.Node { return literal(strconv.FormatBool(value)) }
@@ -103,8 +159,6 @@ func (p *Plan) sortOf(c component) (sort StepSort, needsWrapper bool) {
 		return StepContainer, p.Delegates && p.wrapsInWorker(c) && known.holdsMerge(c)
 	case kind == "archive":
 		return StepArchive, true
-	case slices.Contains(mappers, kind):
-		return StepMapping, true
 	}
 	return StepUnknown, true
 }
@@ -121,6 +175,13 @@ func unlessFailed(step *yaml.Node) *yaml.Node {
 	// The space in the call keeps Translate from taking the mark off the error.
 	check := `!errored() || error( ).contains("` + Carried + InheritedMark + `")`
 	return object("switch", list(object("check", check, "processors", list(step))))
+}
+
+// failingTogether fails all of a batch before a step if this gear has failed any of it, in an engine binary.
+func failingTogether(step *yaml.Node) *yaml.Node {
+	failAll := `let own = error( ).from_all().filter(e -> e != null && !e.contains("` + Carried + InheritedMark + `"))
+root = if $own.length() > 0 && !$own.contains(error( ).or("")) { throw($own.index(0)) }`
+	return object("processors", list(object("mapping", failAll), step))
 }
 
 // after returns what puts one of our processors before another, and leaves the rest of its list at their indexes.
@@ -167,17 +228,38 @@ func (p *Plan) mergingOutputs() []component {
 	})
 }
 
-var assignsRoot = regexp.MustCompile(`(?m)^\s*root\s*=[^=]`)
+var (
+	// assignment matches the one sign that every list of statements has, and no expression.
+	assignment = regexp.MustCompile(`[^=!<>]=[^=>]`)
+	// wholeImport matches a mapping that is all in a file, and that nothing may follow.
+	wholeImport = regexp.MustCompile(`^(?:\s|#.*)*from\s+("(?:[^"\\\n]|\\.)*")`)
+)
 
 // cacheNoFailures keeps a cached processor from storing a failed message, which it would give back as a good one.
-func cacheNoFailures(c component) {
-	skip := "errored()"
-	if own := Text(c.fields, "skip_on"); assignsRoot.MatchString(Code(own)) {
-		skip = own + "\nroot = if errored() { true }"
-	} else if own != "" {
-		skip = "errored() || (\n" + own + "\n)"
+func (p *Plan) cacheNoFailures(c component) {
+	own := spellOutImport(cmp.Or(Text(c.fields, "skip_on"), "false"), p.Dir)
+	if !assignment.MatchString(Code(own)) {
+		own = "root = (\n" + own + "\n)"
 	}
-	set(c.editFields(), "skip_on", scalar(skip))
+	// The engine asks only the first message of a result.
+	set(c.editFields(), "skip_on", scalar(own+"\nroot = if errored().from_all().contains(true) { true }"))
+}
+
+// spellOutImport returns the text of a mapping that is all in a file, and any other as it is.
+func spellOutImport(mapping, dir string) string {
+	match := wholeImport.FindStringSubmatch(mapping)
+	if match == nil {
+		return mapping
+	}
+	path := importedPath(match[1], dir)
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return mapping // The engine's linter names the file.
+	}
+	return importLine.ReplaceAllStringFunc(string(text), func(line string) string {
+		name := importLine.FindStringSubmatch(line)[1]
+		return strings.TrimSuffix(line, name) + strconv.Quote(importedPath(name, filepath.Dir(path)))
+	})
 }
 
 // guardJoin keeps failed messages out of a sequence's join, which would drop their mark.
