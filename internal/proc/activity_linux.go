@@ -2,6 +2,7 @@ package proc
 
 import (
 	"maps"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
@@ -15,6 +16,8 @@ type Watch struct {
 	// threads that can confirm it. The first of them waits for stdin.
 	last      Activity
 	witnesses []*thread
+	// passesWork is set if work may pass between the witnesses, so that one pass over them proves nothing.
+	passesWork bool
 }
 
 // Watch starts looking at the process. Close it when done.
@@ -25,23 +28,46 @@ func (p *Process) Watch() *Watch {
 // Glance is Look, in a few system calls where little has changed since the last
 // one. Its Listening may be out of date, and its Finished may miss that a signal has stopped the reader.
 func (w *Watch) Glance() Activity {
+	activity := w.askWitnesses()
+	if activity == Finished && w.passesWork {
+		before := switchesOf(w.witnesses)
+		activity = w.askWitnesses()
+		if activity == Finished && (before == nil || !maps.Equal(before, switchesOf(w.witnesses))) {
+			return Piping
+		}
+	}
+	if activity == Unknown || (activity == Finished && w.hasGrown()) {
+		return w.Look()
+	}
+	return activity
+}
+
+// askWitnesses returns Unknown if they cannot tell.
+func (w *Watch) askWitnesses() Activity {
 	for i, witness := range w.witnesses {
 		wait := witness.wait(w.pipes)
 		switch {
-		case i == 0 && wait.state == running:
+		case wait == witness.seen:
+		case wait.state == running && i == 0:
 			return Working
-		case w.last == Finished && !witness.hasSameFamily():
-			return w.Look()
-		case w.last == Finished && i == 0 && wait.state == busy:
+		case wait.state == running:
+			return Piping
+		case wait.state == busy && i == 0 && w.last == Finished && witness.hasSameFamily():
 			return Working
-		case wait != witness.seen:
-			return w.Look()
+		default:
+			return Unknown
 		}
 	}
-	if w.witnesses == nil || (w.last == Finished && w.members.update()) {
-		return w.Look()
+	if w.witnesses == nil {
+		return Unknown
 	}
 	return w.last
+}
+
+// hasGrown reports whether there may be a thread or a process besides the witnesses, which have been seen asleep.
+func (w *Watch) hasGrown() bool {
+	changed := func(t *thread) bool { return !t.hasSameFamily() }
+	return !w.members.nothingStarted() && (w.members.update() || slices.ContainsFunc(w.witnesses, changed))
 }
 
 // Look examines every thread of the process's group and of its descendants.
@@ -54,6 +80,7 @@ func (w *Watch) Look() Activity {
 	if w.last == Finished && !w.slept(first) {
 		w.last = Overlapping
 	}
+	w.passesWork = !first.isChain()
 	w.witnesses = first.takeWitnesses(w.last)
 	return w.last
 }
@@ -80,10 +107,10 @@ func (w *Watch) Running() bool {
 // slept reports whether all the threads of a survey were asleep at the same time. They are seen one by
 // one while work may pass between them, so it takes a second survey, with no thread switched out meanwhile.
 func (w *Watch) slept(first *survey) bool {
-	before := first.switches()
+	before := switchesOf(first.threads())
 	second := takeSurvey(w.members.present(), w.pipes)
 	defer second.close()
-	return before != nil && second.isStuck() && maps.Equal(before, second.switches()) && !w.members.update()
+	return before != nil && second.isStuck() && maps.Equal(before, switchesOf(second.threads())) && !w.members.update()
 }
 
 // Yield offers the CPU to the process. Its reply tends to wake us on the very core that it needs to go on.

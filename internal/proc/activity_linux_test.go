@@ -128,6 +128,23 @@ ready(); input()`), "python3")
 	}
 }
 
+// The same, where it begins only after a look has found them finished.
+func TestGlanceSeesWorkThatPassesBetweenProcesses(t *testing.T) {
+	p, w := watch(t, python(`a, b = os.pipe(), os.pipe()
+for source, sink in (a, b), (b, a):
+    if not os.fork():
+        while True: os.write(sink[1], os.read(source[0], 1))
+ready(); input(); os.write(a[1], b"x"); ready(); input()`), "python3")
+	awaitActivity(t, w.Glance, Finished)
+	must(p.Stdin.WriteString("a\n"))
+	readNumber(t, p.Output())
+	for range 2000 {
+		if w.Glance() == Finished {
+			t.Fatal("it was seen as finished")
+		}
+	}
+}
+
 func FuzzParseCall(f *testing.F) {
 	f.Add([]byte("0 0x0 0x7ffc 0x1 0x0 0x0 0x0 0x7ffd 0x7f10\n"))
 	f.Add([]byte("-1 0x7ffd 0x7f10\n"))

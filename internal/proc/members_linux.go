@@ -20,11 +20,15 @@ type members struct {
 	ids     []int
 	checked int
 	loadavg int
+	// told is unset where the last id is out of date, as in a container with a made-up /proc.
+	told bool
 }
 
 func followMembers(group int) *members {
 	loadavg, _ := unix.Open("/proc/loadavg", unix.O_RDONLY|unix.O_CLOEXEC, 0) // Without it, no id is new.
-	return &members{group: group, ids: []int{group}, checked: group, loadavg: loadavg}
+	m := &members{group: group, ids: []int{group}, loadavg: loadavg}
+	m.checked, m.told = group, m.lastID() >= group
+	return m
 }
 
 func (m *members) lastID() int {
@@ -37,6 +41,9 @@ func (m *members) lastID() int {
 	}
 	return last
 }
+
+// nothingStarted reports whether the whole system has started no thread since the last update.
+func (m *members) nothingStarted() bool { return m.told && m.lastID() == m.checked }
 
 // update reports whether the group has members that were not known.
 func (m *members) update() bool {

@@ -42,6 +42,8 @@ func takeSurvey(roots []int, pipes pipeNames) *survey {
 	return s
 }
 
+func (s *survey) threads() []*thread { return slices.Concat(s.processes...) }
+
 func (s *survey) activity() Activity {
 	if s.hidden {
 		return Unknown
@@ -80,12 +82,12 @@ func activityOf(threads []*thread) Activity {
 
 func (s *survey) isStuck() bool {
 	canWake := func(t *thread) bool { return t.seen.state != idle && t.seen.state != locked }
-	return !s.hidden && s.listener() != nil && !slices.ContainsFunc(slices.Concat(s.processes...), canWake)
+	return !s.hidden && s.listener() != nil && !slices.ContainsFunc(s.threads(), canWake)
 }
 
 // listener returns a thread that waits for stdin, or nil.
 func (s *survey) listener() *thread {
-	for _, t := range slices.Concat(s.processes...) {
+	for _, t := range s.threads() {
 		if t.seen.onStdin {
 			return t
 		}
@@ -93,10 +95,10 @@ func (s *survey) listener() *thread {
 	return nil
 }
 
-// switches maps each thread to how often it has been switched out. It is nil unless all are asleep.
-func (s *survey) switches() map[int]uint64 {
+// switchesOf maps each thread to how often it has been switched out. It is nil unless all are asleep.
+func switchesOf(threads []*thread) map[int]uint64 {
 	switches := map[int]uint64{}
-	for _, t := range slices.Concat(s.processes...) {
+	for _, t := range threads {
 		state, count := t.status()
 		if state != 'S' {
 			return nil // One that a signal has stopped still shows the call that it was in.
@@ -109,12 +111,12 @@ func (s *survey) switches() map[int]uint64 {
 // takeWitnesses removes and returns the threads from which a glance can confirm the survey's activity.
 func (s *survey) takeWitnesses(activity Activity) []*thread {
 	listener := s.listener()
-	others := slices.DeleteFunc(slices.Concat(s.processes...), func(t *thread) bool { return t == listener })
+	others := slices.DeleteFunc(s.threads(), func(t *thread) bool { return t == listener })
 	switch {
 	case activity == Listening:
 		s.processes = [][]*thread{others}
 		return []*thread{listener}
-	case activity == Finished && s.isChain(others):
+	case activity == Finished && len(others) == len(s.processes)-1: // Each process has one thread.
 		s.processes = nil
 		return append([]*thread{listener}, others...)
 	}
@@ -123,12 +125,12 @@ func (s *survey) takeWitnesses(activity Activity) []*thread {
 
 // isChain reports whether the family is one reader under wrappers that each wait for their only child.
 // No work can pass between those unseen, so one pass over them is proof.
-func (s *survey) isChain(wrappers []*thread) bool {
-	branches := func(t *thread) bool { return !t.seen.onChild || len(t.childIDs()) != 1 }
-	return len(wrappers) == len(s.processes)-1 && !slices.ContainsFunc(wrappers, branches)
+func (s *survey) isChain() bool {
+	listener := s.listener()
+	return !slices.ContainsFunc(s.threads(), func(t *thread) bool { return t != listener && (!t.seen.onChild || len(t.childIDs()) != 1) })
 }
 
-func (s *survey) close() { closeThreads(slices.Concat(s.processes...)) }
+func (s *survey) close() { closeThreads(s.threads()) }
 
 func closeThreads(threads []*thread) {
 	for _, t := range threads {

@@ -16,8 +16,8 @@ import (
 type thread struct {
 	id  int
 	dir string
-	// The descriptors of its process's task folder, and of its own syscall and children files.
-	tasks, call, children int
+	// The descriptors of its process's task folder, and of its own syscall, children and fd.
+	tasks, call, children, fds int
 
 	// seen and family are as of the last call to see.
 	seen   wait
@@ -35,10 +35,11 @@ func threadIDs(pid int) (ids []int) {
 
 func openThread(pid, id int) (*thread, error) {
 	t := &thread{id: id, dir: fmt.Sprintf("/proc/%d/task/%d/", pid, id)}
-	var errs [3]error
+	var errs [4]error
 	t.tasks, errs[0] = unix.Open(t.dir+"..", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	t.call, errs[1] = unix.Open(t.dir+"syscall", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	t.children, errs[2] = unix.Open(t.dir+"children", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	t.fds, errs[3] = unix.Open(t.dir+"fd", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	err := errors.Join(errs[:]...)
 	if err != nil {
 		t.close()
@@ -47,7 +48,7 @@ func openThread(pid, id int) (*thread, error) {
 }
 
 func (t *thread) close() {
-	for _, fd := range []int{t.tasks, t.call, t.children} {
+	for _, fd := range []int{t.tasks, t.call, t.children, t.fds} {
 		_ = unix.Close(fd) // A failed open left -1.
 	}
 }
@@ -62,12 +63,27 @@ func (t *thread) see(pipes pipeNames) {
 }
 
 func (t *thread) readChildren() string {
-	var list []byte
-	for buf := [256]byte{}; ; {
-		n, _ := unix.Pread(t.children, buf[:], int64(len(list)))
-		list = append(list, buf[:max(n, 0)]...)
-		if n < len(buf) {
-			return string(list)
+	var buf [256]byte
+	return string(readAll(t.children, buf[:]))
+}
+
+// read returns a file of the thread's folder, or nothing. It takes half the system calls of os.ReadFile.
+func (t *thread) read(name string, buf []byte) []byte {
+	fd, err := unix.Open(t.dir+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = unix.Close(fd) }()
+	return readAll(fd, buf)
+}
+
+// readAll reads a file of /proc from its start, into buf if it fits.
+func readAll(fd int, buf []byte) []byte {
+	for size := 0; ; buf = append(buf, buf...) {
+		n, _ := unix.Pread(fd, buf[size:], int64(size))
+		size += max(n, 0)
+		if size < len(buf) {
+			return buf[:size]
 		}
 	}
 }
@@ -89,7 +105,8 @@ func (t *thread) hasSameFamily() bool {
 
 // status returns its state's letter, and how often it has been switched out. The letter is X once it has gone.
 func (t *thread) status() (state byte, switches uint64) {
-	text, _ := os.ReadFile(t.dir + "status")
+	var buf [4 << 10]byte
+	text := t.read("status", buf[:])
 	state = 'X'
 	for line := range bytes.Lines(text) {
 		name, value, _ := bytes.Cut(bytes.TrimSpace(line), []byte(":\t"))

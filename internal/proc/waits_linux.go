@@ -80,7 +80,7 @@ func (t *thread) waitOn(pipes pipeNames, ownPipe, other threadState, descriptors
 	w := wait{state: other}
 	for _, fd := range descriptors {
 		var buf [32]byte
-		n, _ := unix.Readlink(t.dir+"fd/"+strconv.Itoa(fd), buf[:])
+		n, _ := unix.Readlinkat(t.fds, strconv.Itoa(fd), buf[:])
 		name := string(buf[:max(n, 0)])
 		if name == pipes.stdin {
 			return wait{state: ownPipe, onStdin: true}
@@ -122,7 +122,8 @@ func (t *thread) selected(address, count uint64) (descriptors []int) {
 
 // epolled returns the descriptors that an epoll instance watches for input, in order, so that stdin comes first.
 func (t *thread) epolled(instance uint64) (descriptors []int) {
-	info, _ := os.ReadFile(t.dir + "fdinfo/" + strconv.FormatUint(instance, 10))
+	var buf [2 << 10]byte
+	info := t.read("fdinfo/"+strconv.FormatUint(instance, 10), buf[:])
 	for line := range strings.Lines(string(info)) {
 		if fields := strings.Fields(line); len(fields) > 3 && fields[0] == "tfd:" {
 			fd, _ := strconv.Atoi(fields[1])
