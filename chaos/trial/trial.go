@@ -68,6 +68,7 @@ func Run(ctx context.Context, s shape.Shape, options Options) (promise.Observati
 	err = t.play()
 	if errors.Is(err, errStuck) {
 		t.current.run.End, t.current.run.Status, err = promise.Stuck, t.current.status.String(), nil
+		t.feeder.cancel() // Before our own kill cuts off the callers who are waiting.
 	}
 	t.current.kill()
 	if err != nil && !errors.Is(err, errEnded) {
