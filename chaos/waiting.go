@@ -61,14 +61,14 @@ var waiting = []gap{
 		},
 	},
 	{
-		"the death of a worker that batches or windows, with a small max_in_flight or a message under retry", promise.Stalled,
+		"the death or replacement of a worker that batches or windows, with a small max_in_flight or a message under retry", promise.Stalled,
 		"the replayed messages take the credit that the next worker needs for its outputs",
 		func(s shape.Shape) bool {
 			wedges := func(gear int) bool {
 				retries := s.OnError == "retry" && gear == s.Poisoned()
 				return s.GearHas(gear, shape.Batches|shape.Windows) && (s.GearHas(gear, shape.LittleCredit) || retries)
 			}
-			return s.Has(shape.KillsVictim) && wedges(s.Victim())
+			return s.Has(shape.KillsVictim|shape.Replaces) && wedges(s.Victim())
 		},
 	},
 	{
@@ -87,6 +87,11 @@ var waiting = []gap{
 		func(s shape.Shape) bool {
 			return rejectsToEngine(s) && (s.Has(shape.Splits) || s.GearHas(0, shape.Holds))
 		},
+	},
+	{
+		"a message that is rejected to a socket, in a run that a signal ends", promise.FalseSuccess,
+		"a drain exits 0 even after failures that nothing stored",
+		func(s shape.Shape) bool { return rejectsToEngine(s) && s.Has(shape.Socket) },
 	},
 	{
 		"a dedupe in the batch policy of an output that refuses a write", promise.Blamed,
