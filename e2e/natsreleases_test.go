@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -48,7 +49,26 @@ type cluster struct {
 	js      jetstream.JetStream
 }
 
-func newCluster(r *rig, release string) *cluster {
+// newCluster returns a cluster that has the message stream. Of those that start all at once, a few
+// never elect a leader for their first stream, or take long to. Another is then started in its place.
+func newCluster(r *rig, release string) (c *cluster) {
+	eventually(r.t, "a cluster to form", func() bool {
+		c = startCluster(r, release)
+		for start := time.Now(); time.Since(start) < 10*time.Second; time.Sleep(20 * time.Millisecond) {
+			if leader, _ := c.trySetStream(-1); leader != nil {
+				return true
+			}
+		}
+		for _, s := range c.servers {
+			s.kill()
+			must(r.t, os.RemoveAll(r.path(s.name)))
+		}
+		return false
+	})
+	return c
+}
+
+func startCluster(r *rig, release string) *cluster {
 	c, routes := &cluster{t: r.t}, []string{freeAddress(r.t), freeAddress(r.t), freeAddress(r.t)}
 	var urls []string
 	for i, route := range routes {
@@ -66,7 +86,7 @@ func newCluster(r *rig, release string) *cluster {
 	return c
 }
 
-// setStream makes or changes the message stream, as an operator would, and returns its leader.
+// setStream changes the message stream, as an operator would, and returns its leader.
 func (c *cluster) setStream(maxMessages int64) (leader *serverProcess) {
 	var err error
 	defer func() {
@@ -75,19 +95,23 @@ func (c *cluster) setStream(maxMessages int64) (leader *serverProcess) {
 		}
 	}()
 	eventually(c.t, "the cluster to take the stream", func() bool {
-		var stream jetstream.Stream
-		stream, err = c.js.CreateOrUpdateStream(c.t.Context(), jetstream.StreamConfig{
-			Name: rack.Messages, Subjects: []string{"flux.msg.>"}, Replicas: 3, MaxMsgs: maxMessages, Discard: jetstream.DiscardNew,
-			Duplicates: time.Hour, // No test can pass by waiting for it to end.
-		})
-		for _, s := range c.servers {
-			if err == nil && stream.CachedInfo().Cluster.Leader == s.name {
-				leader = s
-			}
-		}
+		leader, err = c.trySetStream(maxMessages)
 		return leader != nil
 	})
 	return leader
+}
+
+func (c *cluster) trySetStream(maxMessages int64) (leader *serverProcess, err error) {
+	stream, err := c.js.CreateOrUpdateStream(c.t.Context(), jetstream.StreamConfig{
+		Name: rack.Messages, Subjects: []string{"flux.msg.>"}, Replicas: 3, MaxMsgs: maxMessages, Discard: jetstream.DiscardNew,
+		Duplicates: time.Hour, // No test can pass by waiting for it to end.
+	})
+	for _, s := range c.servers {
+		if err == nil && stream.CachedInfo().Cluster.Leader == s.name {
+			leader = s
+		}
+	}
+	return leader, err
 }
 
 func onReleases(t *testing.T, test func(r *rig, release string), releases ...string) {

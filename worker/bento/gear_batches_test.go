@@ -37,7 +37,7 @@ func TestGearGivesTheSameResultsInBatches(t *testing.T) {
 		"group_by":          `{group_by: [{check: this.n % 2 == 0, processors: [{mutation: root.of = batch_size()}]}]}`,
 		"group_by_value":    `{group_by_value: {value: '${! @origin }'}}, {archive: {format: concatenate}}`,
 		"branch":            `{branch: {request_map: root = this.n, processors: [{mapping: 'root = if this % 3 == 0 { deleted() }'}], result_map: root.m = this}}`,
-		"dedupe":            `{dedupe: {cache: seen, key: '${! json("key") }'}}`,
+		"dedupe":            `{dedupe: {cache: seen, key: '${! json("key").catch("none") }'}}`,
 		"cache":             `{branch: {processors: [{cache: {resource: seen, operator: get, key: last}}, {catch: []}], result_map: meta last = content().length()}}, {cache: {resource: seen, operator: set, key: last, value: '${! content() }'}}`,
 		"counter":           `{mapping: 'root = [counter(), this.n]'}`,
 		"copy":              `{mapping: root = this}`,
