@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -55,7 +56,10 @@ func newCluster(r *rig, release string) (c *cluster) {
 	eventually(r.t, "a cluster to form", func() bool {
 		c = startCluster(r, release)
 		for start := time.Now(); time.Since(start) < 10*time.Second; time.Sleep(20 * time.Millisecond) {
-			if leader, _ := c.trySetStream(-1); leader != nil {
+			leader, err := c.findLeader()
+			if errors.Is(err, jetstream.ErrStreamNotFound) {
+				_, _ = c.js.CreateStream(r.t.Context(), messageStream(-1)) // The next look tells.
+			} else if leader != nil {
 				return true
 			}
 		}
@@ -86,32 +90,38 @@ func startCluster(r *rig, release string) *cluster {
 	return c
 }
 
-// setStream changes the message stream, as an operator would, and returns its leader.
-func (c *cluster) setStream(maxMessages int64) (leader *serverProcess) {
-	var err error
-	defer func() {
-		if leader == nil {
-			c.t.Logf("its last answer: %v", err)
+func messageStream(maxMessages int64) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name: rack.Messages, Subjects: []string{"flux.msg.>"}, Replicas: 3, MaxMsgs: maxMessages, Discard: jetstream.DiscardNew,
+		Duplicates: time.Hour, // No test can pass by waiting for it to end.
+	}
+}
+
+// limitStream changes the message stream, as an operator would. Kill no server
+// afterwards: those of 2.11.17 can come back without a stream that was changed.
+func (c *cluster) limitStream(maxMessages int64) {
+	eventually(c.t, "the cluster to change the stream", func() bool {
+		_, err := c.js.UpdateStream(c.t.Context(), messageStream(maxMessages))
+		return err == nil
+	})
+}
+
+func (c *cluster) findLeader() (*serverProcess, error) {
+	stream, err := c.js.Stream(c.t.Context(), rack.Messages)
+	for _, s := range c.servers {
+		if err == nil && stream.CachedInfo().Cluster.Leader == s.name {
+			return s, nil
 		}
-	}()
-	eventually(c.t, "the cluster to take the stream", func() bool {
-		leader, err = c.trySetStream(maxMessages)
+	}
+	return nil, err
+}
+
+func (c *cluster) awaitLeader() (leader *serverProcess) {
+	eventually(c.t, "the stream to have a leader", func() bool {
+		leader, _ = c.findLeader()
 		return leader != nil
 	})
 	return leader
-}
-
-func (c *cluster) trySetStream(maxMessages int64) (leader *serverProcess, err error) {
-	stream, err := c.js.CreateOrUpdateStream(c.t.Context(), jetstream.StreamConfig{
-		Name: rack.Messages, Subjects: []string{"flux.msg.>"}, Replicas: 3, MaxMsgs: maxMessages, Discard: jetstream.DiscardNew,
-		Duplicates: time.Hour, // No test can pass by waiting for it to end.
-	})
-	for _, s := range c.servers {
-		if err == nil && stream.CachedInfo().Cluster.Leader == s.name {
-			leader = s
-		}
-	}
-	return leader, err
 }
 
 func onReleases(t *testing.T, test func(r *rig, release string), releases ...string) {
@@ -155,7 +165,7 @@ func TestServerBefore210IsRefused(t *testing.T) {
 func TestClusterWithoutAQuorumLosesNothing(t *testing.T) {
 	onReleases(t, func(r *rig, release string) {
 		c := newCluster(r, release)
-		leader := c.setStream(-1)
+		leader := c.awaitLeader()
 		followers := slices.DeleteFunc(slices.Clone(c.servers), func(s *serverProcess) bool { return s == leader })
 		tries, err := nats.Connect(leader.url(), nats.Timeout(patience))
 		must(r.t, err)
@@ -183,7 +193,7 @@ func TestClusterWithoutAQuorumLosesNothing(t *testing.T) {
 		for _, s := range followers {
 			s.start()
 		}
-		c.setStream(-1)
+		c.awaitLeader()
 		leader.start()
 		send(r.t, stdin, numbers(12, 30))
 		must(r.t, stdin.Close())
@@ -194,11 +204,11 @@ func TestClusterWithoutAQuorumLosesNothing(t *testing.T) {
 func TestIDOfARefusedMessageProvesNothing(t *testing.T) {
 	onReleases(t, func(r *rig, release string) {
 		c := newCluster(r, release)
-		c.setStream(10)
+		c.limitStream(10)
 		run := r.scenario(sourceToPrint, "--nats", c.url).feed(numbers(1, 30)).start()
 		run.awaitStdout("10\n")
 		run.awaitStderr("cannot store")
-		c.setStream(-1)
+		c.limitStream(-1)
 		wantText(r.t, "stdout", distinct(run.wait(0).stdout.String()), distinct(numbers(1, 30)))
 	}, "2.10", "2.11")
 }
