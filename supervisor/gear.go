@@ -139,7 +139,8 @@ func (g *gear) emitRoom(w *worker) int {
 	if g.retrying > 0 || g.blockedOn() != "" {
 		return 0
 	}
-	if w.emitsToSelf || w.nextEmit == 0 {
+	// A source may be about to emit to itself. Any other worker has to emit before its inbox can shrink.
+	if w.emitsToSelf || (w.nextEmit == 0 && w.ready.Source) {
 		return g.inbox.room()
 	}
 	if in := g.tightest(); in != nil {
