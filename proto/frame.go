@@ -164,6 +164,8 @@ type Settle struct {
 	Refused []Span `cbor:"refused,omitempty"`
 	// Credit is the first id that the worker may not yet emit. It never falls.
 	Credit uint64 `cbor:"credit"`
+	// SelfCredit is how many of its emits, in all, may go to PortSelf. It never falls.
+	SelfCredit uint64 `cbor:"self_credit,omitempty"`
 	// Inherited counts the emits of the gear's earlier workers that are still unsettled.
 	Inherited int `cbor:"inherited,omitempty"`
 	// RefusedEarlier says that some emit of the gear's earlier workers has been refused.
@@ -183,6 +185,10 @@ type Finish struct{}
 type Alive struct {
 	// WaitingOn is what holds the worker up, if anything does.
 	WaitingOn Text `cbor:"waiting_on,omitzero"`
+	// OnPurpose says that the wait is by design, as for a rate limit, and so no sign of ill health.
+	OnPurpose bool `cbor:"on_purpose,omitempty"`
+	// Refusal is what the output last said, in full. It may quote a payload, so it is kept out of logs.
+	Refusal Text `cbor:"refusal,omitzero"`
 }
 
 // Connection says whether the worker's own inputs and outputs are connected. It
