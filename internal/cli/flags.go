@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gearbox-project/gearbox/internal/control"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/printable"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/supervisor"
@@ -120,6 +122,12 @@ func consoleWriter(out *os.File) zerolog.ConsoleWriter {
 			return printable.Text(fmt.Sprint(message))
 		},
 		FormatFieldName: func(name any) string { return printable.Line(fmt.Sprint(name)) + "=" },
+		FieldsExclude:   []string{hint.Field},
+		FormatExtra: func(event map[string]any, line *bytes.Buffer) error {
+			cure, _ := event[hint.Field].(string)
+			_, err := line.WriteString(hint.Join("", printable.Text(cure)))
+			return err
+		},
 	}
 }
 

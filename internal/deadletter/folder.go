@@ -85,6 +85,33 @@ func (fo *folder) drop(id string) {
 	}
 }
 
+// countFailures returns a copy of letters in which none has Failures of 0.
+func (fo *folder) countFailures(letters []Letter) []Letter {
+	letters = slices.Clone(letters)
+	latest := map[string]int{}
+	for i := range letters {
+		l := &letters[i]
+		if l.Failures == 0 {
+			before, repeated := latest[l.ID]
+			if !repeated {
+				before = fo.failuresOf(l.ID)
+			}
+			l.Failures = before + 1
+		}
+		latest[l.ID] = l.Failures
+	}
+	return letters
+}
+
+// failuresOf is 0 for a letter that cannot be read, so that damage does not keep it from being replaced.
+func (fo *folder) failuresOf(id string) int {
+	stored, err := fo.read(fo.lookUp([]string{id}), false)
+	if err != nil || len(stored) == 0 {
+		return 0
+	}
+	return stored[0].Failures
+}
+
 // put stores letters. Those that they replace are erased only once the new ones are safe.
 func (fo *folder) put(letters []Letter) error {
 	return fo.putInOrder(letters, func(i int) uint64 { return fo.orderFor(letters[i].ID) })

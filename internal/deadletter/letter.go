@@ -4,6 +4,8 @@ package deadletter
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base32"
 	"encoding/json"
 	"strings"
 	"time"
@@ -17,7 +19,7 @@ const idLength = 12
 
 // Letter is a failed message with what is known of its failure.
 type Letter struct {
-	// ID comes from NewID.
+	// ID comes from NewID or IDFor.
 	ID         string
 	Gear, Port string
 	// Unwired says that Port is an output port with no wire, not the input port.
@@ -30,8 +32,9 @@ type Letter struct {
 	// Reason may quote the payload.
 	Reason string
 	// Exit says how the worker ended, and Stderr holds its last lines.
-	Exit     string
-	Stderr   []string
+	Exit   string
+	Stderr []string
+	// Failures is how often the message has failed. Put counts for a letter that has 0.
 	Failures int
 	Time     time.Time
 
@@ -48,6 +51,12 @@ type Letter struct {
 
 // NewID returns a random id of lower-case letters and digits.
 func NewID() string { return strings.ToLower(rand.Text()[:idLength]) }
+
+// IDFor returns the id that key always stands for, in the form of NewID's.
+func IDFor(key string) string {
+	sum := sha256.Sum256([]byte(key))
+	return strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:idLength])
+}
 
 // MarshalJSON gives the form that `dlq list --json` prints. It leaves out the
 // envelope, and has payload_base64 for payload where that is not UTF-8.

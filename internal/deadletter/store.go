@@ -64,7 +64,8 @@ func (s *Store) Tidy(ctx context.Context) error {
 }
 
 // Put stores letters, and returns once they are synced to disk. A letter
-// replaces any with the same ID, payload and all, so a retry is harmless.
+// replaces any with the same ID, payload and all, so a retry is harmless. One
+// whose Failures is 0 gets one more than the letter that it replaces, or 1.
 func (s *Store) Put(ctx context.Context, letters []Letter) error {
 	if len(letters) == 0 {
 		return nil
@@ -81,7 +82,7 @@ func (s *Store) Put(ctx context.Context, letters []Letter) error {
 		if err := s.reserve.keep(); err != nil {
 			return err
 		}
-		return fo.put(letters)
+		return fo.put(fo.countFailures(letters))
 	})
 }
 

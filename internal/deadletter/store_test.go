@@ -54,7 +54,7 @@ func made(from, to, size int) []Letter {
 		_, _ = rand.NewChaCha8([32]byte{byte(n), byte(n >> 8), byte(n >> 16)}).Read(payload)
 		letters = append(letters, Letter{
 			ID: fmt.Sprint("id", n), Gear: fmt.Sprint("gear", n%2), Reason: fmt.Sprint("reason ", n%3),
-			Time: epoch.Add(time.Duration(n/2) * time.Second), Payload: payload,
+			Time: epoch.Add(time.Duration(n/2) * time.Second), Payload: payload, Failures: 1,
 		})
 	}
 	return letters
@@ -136,10 +136,39 @@ func sample() []Letter {
 	}
 }
 
+// counted returns letters as Put stores them when they are new.
+func counted(letters []Letter) []Letter {
+	for i := range letters {
+		letters[i].Failures = max(letters[i].Failures, 1)
+	}
+	return letters
+}
+
+func TestARepeatedFailureUpdatesItsLetter(t *testing.T) {
+	dir := t.TempDir()
+	again := Letter{ID: IDFor("orders 17"), Time: epoch}
+	if again.ID != "ytsesbkptsnu" || again.ID == IDFor("orders 18") || len(again.ID) != len(NewID()) {
+		t.Errorf("the id is %q, so letters of earlier runs would not be found", again.ID)
+	}
+	told := again
+	told.Failures = 7
+	for _, step := range []struct {
+		put  []Letter
+		want int
+	}{{[]Letter{again}, 1}, {[]Letter{again}, 2}, {[]Letter{again, again}, 4}, {[]Letter{told}, 7}, {[]Letter{again}, 8}} {
+		s, given := open(t, dir), slices.Clone(step.put)
+		check(t, s.Put(t.Context(), given))
+		wantLetters(t, s, []Letter{{ID: again.ID, Time: epoch, Failures: step.want}})
+		if !reflect.DeepEqual(given, step.put) {
+			t.Error("Put changed its argument")
+		}
+	}
+}
+
 func TestEveryFieldSurvivesReopening(t *testing.T) {
 	dir := t.TempDir()
 	s := open(t, dir)
-	want := append(sample(), made(0, 1, 32<<20)...)
+	want := append(counted(sample()), made(0, 1, 32<<20)...)
 	want[2].Reason = strings.Repeat("quoted payload ", 200_000)
 	check(t, s.Put(t.Context(), want))
 	s = reopen(t, s, dir)
@@ -259,7 +288,7 @@ func FuzzFile(f *testing.F) {
 }
 
 func TestKeyEncryptsEarlierLettersTooAndAWrongOneHarmsNothing(t *testing.T) {
-	dir, letters := t.TempDir(), append(sample(), made(0, 4, fileBytes)...)
+	dir, letters := t.TempDir(), append(counted(sample()), made(0, 4, fileBytes)...)
 	check(t, open(t, dir).Put(t.Context(), letters[:5]))
 	s := openWithKey(t, dir, "right")
 	check(t, s.Tidy(t.Context()))
@@ -343,7 +372,7 @@ func TestRandomUseMatchesAModelAndLeavesNoOtherPayloadOnDisk(t *testing.T) {
 			mark := fmt.Sprintf("<payload %d>", step*100+i)
 			filler := strings.Repeat("x", []int{0, 9, 99, 999, smallFileBytes, fileBytes}[random.IntN(6)])
 			some = append(some, Letter{
-				ID: fmt.Sprint("id", random.IntN(24)), Gear: fmt.Sprint("gear", random.IntN(3)), Time: epoch, Payload: []byte(mark + filler + mark),
+				ID: fmt.Sprint("id", random.IntN(24)), Gear: fmt.Sprint("gear", random.IntN(3)), Time: epoch, Failures: 1, Payload: []byte(mark + filler + mark),
 			})
 		}
 		chosen := func(l Letter) bool { return slices.Contains(ids(some), l.ID) }

@@ -4,7 +4,12 @@ package hint
 import (
 	"errors"
 	"strings"
+
+	"github.com/rs/zerolog"
 )
+
+// Field is the name of a cure in a log event.
+const Field = "hint"
 
 // Error is a problem, and what the user can do about it.
 type Error struct {
@@ -23,10 +28,16 @@ func Wrap(err error, cure string) error {
 	return &Error{Err: err, Cure: cure}
 }
 
-func (e *Error) Error() string { return e.Err.Error() + line(e.Cure) }
+func (e *Error) Error() string { return Join(e.Err.Error(), e.Cure) }
 func (e *Error) Unwrap() error { return e.Err }
 
-func line(cure string) string { return "\nhint: " + cure }
+// Join writes a text with its cure, if it has one, on a line below it.
+func Join(text, cure string) string {
+	if cure == "" {
+		return text
+	}
+	return text + "\nhint: " + cure
+}
 
 // Split returns what err says without its outermost cure, and that cure.
 func Split(err error) (text, cure string) {
@@ -34,5 +45,17 @@ func Split(err error) (text, cure string) {
 	if !ok {
 		return err.Error(), ""
 	}
-	return strings.Replace(err.Error(), line(hinted.Cure), "", 1), hinted.Cure
+	return strings.Replace(err.Error(), Join("", hinted.Cure), "", 1), hinted.Cure
+}
+
+// OneLine returns what err says, cure and all, as one line of a status.
+func OneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }
+
+// Log sends event with what err says as its message, and err's cure as a field.
+func Log(event *zerolog.Event, err error) {
+	text, cure := Split(err)
+	if cure != "" {
+		event = event.Str(Field, cure)
+	}
+	event.Msg(text)
 }
