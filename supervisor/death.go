@@ -59,7 +59,7 @@ func (w *worker) died(death link.Death) {
 
 	why := w.cause
 	if why == nil {
-		why = &cause{kind: KindCrashed, planned: (w.sentFinish && (death.Exit.Clean() || !w.holds())) || (w.ended && w.plan.Type == scenario.Exec)}
+		why = &cause{kind: KindCrashed, planned: (w.sentFinish && (death.Exit.Clean() || !w.holds())) || (w.ended && w.plan.Kind.ExitFollowsEnd)}
 	}
 	if w.cause == nil && death.Exit.Clean() && w.ready != nil && w.reading() && len(unanswered) == 0 {
 		w.ended = true
@@ -78,7 +78,7 @@ func (w *worker) died(death link.Death) {
 		return
 	}
 
-	if w.cause == nil && w.hello == nil && death.Exit.Clean() && w.plan.Type == scenario.Worker {
+	if w.cause == nil && w.hello == nil && death.Exit.Clean() && w.plan.Kind.MustSayHello {
 		why = w.breach(errors.New("it ended without a hello"))
 	}
 
@@ -108,7 +108,7 @@ func (w *worker) cannotWork(death link.Death, unanswered int) error {
 		return nil
 	}
 	owed := unanswered+len(g.replay)+g.inbox.parcels.Len() > 0
-	if w.plan.isCommand() && owed && !w.sentFinish && death.Exit.Clean() {
+	if w.plan.Kind.IsCommand && owed && !w.sentFinish && death.Exit.Clean() {
 		return command.NeverReads(name, death)
 	}
 	return command.CannotRun(name, death)
@@ -134,7 +134,7 @@ func (w *worker) replace(why *cause, death Death, life pace.Life) {
 		sup.halt(problem)
 	case why.kind == KindSurplus && sup.piped && !g.everWorked && g.failedInARow >= pace.ConvictionStreak:
 		sup.halt(fmt.Errorf("the first %d messages have all failed, so the rest of the input was not processed: %w", g.failedInARow, problem))
-	case w.plan.traits.Stdin == engine.StdinRaw && g.sourceOpen && w.ready != nil:
+	case w.plan.Traits.Stdin == engine.StdinRaw && g.sourceOpen && w.ready != nil:
 		sup.halt(fmt.Errorf("%w; what it had read of stdin is gone\nhint: only the lines scanner can go on after a crash", problem))
 	case w.plan.Supervise.Restart == scenario.RestartNever:
 		g.log.Error().Str("exit", death.Summary()).Msg("worker died and restart is never; draining")
@@ -150,7 +150,7 @@ func (w *worker) replace(why *cause, death Death, life pace.Life) {
 		}
 		level().Int("pid", death.PID).Int("replaying", w.count).Stringer("restart_in", delay.Round(time.Millisecond)).
 			Msg("worker died: " + death.Summary())
-		if delay > 0 && w.plan.Type != scenario.Bento && !g.everWorked && !why.unfit && !g.hinted {
+		if delay > 0 && !w.plan.Kind.BuiltIn && !g.everWorked && !why.unfit && !g.hinted {
 			g.hinted = true
 			g.log.Error().Msg("the worker keeps dying before it has done anything, and will be started again for ever\n" +
 				"hint: its stderr above says why; try the command by itself")

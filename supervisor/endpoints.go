@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/plan"
 	"github.com/gearbox-project/gearbox/internal/state"
 )
 
@@ -67,8 +68,8 @@ func (s *Supervisor) Endpoints() map[string][]Endpoint {
 	defer s.Unlock()
 	endpoints := map[string][]Endpoint{}
 	for _, g := range s.gears {
-		if len(g.plan.traits.Endpoints) > 0 {
-			endpoints[g.name] = g.plan.traits.Endpoints
+		if len(g.plan.Traits.Endpoints) > 0 {
+			endpoints[g.name] = g.plan.Traits.Endpoints
 		}
 	}
 	return endpoints
@@ -77,9 +78,9 @@ func (s *Supervisor) Endpoints() map[string][]Endpoint {
 // WithoutHTTP says that nothing serves Endpoints, so that a reload that has any is refused.
 func (s *Supervisor) WithoutHTTP() { s.sockets.unserved.Store(true) }
 
-func (s *gearSockets) check(p plan) error {
-	for _, g := range p.gears {
-		if len(g.traits.Endpoints) > 0 && s.unserved.Load() {
+func (s *gearSockets) check(p *plan.Plan) error {
+	for _, g := range p.Gears {
+		if len(g.Traits.Endpoints) > 0 && s.unserved.Load() {
 			return Problems{g.Problem("", "the gear serves on the supervisor's HTTP address, and this run has none",
 				"start a new run, and give --http an address")}
 		}
@@ -109,10 +110,10 @@ func (s *Supervisor) HTTPWishes() (address string, taken []string) {
 	s.Lock()
 	defer s.Unlock()
 	for _, g := range s.gears {
-		taken = append(taken, g.plan.traits.Addresses...)
+		taken = append(taken, g.plan.Traits.Addresses...)
 	}
 	if len(s.gears) == 1 {
-		address = s.gears[0].plan.traits.HTTPAddress
+		address = s.gears[0].plan.Traits.HTTPAddress
 	}
 	return address, taken
 }

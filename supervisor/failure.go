@@ -59,7 +59,7 @@ func (g *gear) failureFrom(f *proto.Failure) *Failure {
 	kind := KindFailed
 	if f.Retry {
 		kind = KindRefused
-	} else if f.At == command.NoReply && g.plan.isCommand() {
+	} else if f.At == command.NoReply && g.plan.Kind.IsCommand {
 		kind = KindNoReply
 	}
 	failure := &Failure{Gear: g.name, Kind: kind, At: string(f.At), Reason: string(f.Reason)}
@@ -113,8 +113,8 @@ func (g *gear) fail(p parcel, failure *Failure) {
 		g.deadLetter(p, failure) // The policy is for bad messages, and nothing is wrong with this one.
 	case g.routesOf(proto.PortError) != nil:
 		g.route(proto.PortError, marked(p, failure))
-	case policy == scenario.Pass && g.plan.traits.PassTo != "":
-		g.route(g.plan.traits.PassTo, marked(p, failure))
+	case policy == scenario.Pass && g.plan.Traits.PassTo != "":
+		g.route(g.plan.Traits.PassTo, marked(p, failure))
 	case policy == scenario.Drop:
 		g.logFailure(failure, p).Msg("dropped a failed message")
 	case policy == scenario.Reject:

@@ -8,6 +8,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/gearbox-project/gearbox/internal/pace"
+	"github.com/gearbox-project/gearbox/internal/plan"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
@@ -18,7 +19,7 @@ const minInbox = 8
 type gear struct {
 	sup  *Supervisor
 	name string
-	plan *gearPlan
+	plan *plan.Gear
 	log  zerolog.Logger
 	// noisyLog is for what can happen to every message, and drops what would be a flood.
 	noisyLog zerolog.Logger
@@ -67,8 +68,8 @@ type gear struct {
 	inRate, outRate rateMeter
 }
 
-func (s *Supervisor) newGear(plan *gearPlan) *gear {
-	g := &gear{sup: s, name: plan.Name, plan: plan, wake: sync.NewCond(&s.ledger), sourceOpen: true}
+func (s *Supervisor) newGear(p *plan.Gear) *gear {
+	g := &gear{sup: s, name: p.Name, plan: p, wake: sync.NewCond(&s.ledger), sourceOpen: true}
 	g.log = s.options.Log.With().Str("gear", g.name).Logger()
 	g.noisyLog = g.log.Sample(&zerolog.BurstSampler{Burst: 20, Period: time.Second})
 	g.inbox = inbox{name: "gear " + g.name, capacity: minInbox, arrived: g.wake}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gearbox-project/gearbox/internal/bus"
+	"github.com/gearbox-project/gearbox/internal/plan"
 )
 
 const (
@@ -47,7 +48,7 @@ type lane struct {
 // fetcher brings one guaranteed wire's messages to its gear.
 type fetcher struct {
 	*inlet
-	fetchedWire
+	plan.FetchedWire
 	reader *bus.Reader
 	// These are nil until it has started.
 	stopReading, stopAcking context.CancelFunc
@@ -100,14 +101,14 @@ func (s *Supervisor) openLane() error {
 
 // claimWires finds out before any input is taken whether an outside server
 // refuses the scenario. If the server does not answer now, watch finds out later.
-func (s *Supervisor) claimWires(w wiring) error {
+func (s *Supervisor) claimWires(w plan.Wiring) error {
 	if s.lane == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(s.life, claimPatience)
 	defer cancel()
-	s.lane.bus.SetRacks(w.racks)
-	s.lane.bus.SetAudiences(w.audiences)
+	s.lane.bus.SetRacks(w.Racks)
+	s.lane.bus.SetAudiences(w.Audiences)
 	s.lane.bus.Claim(ctx)
 	return s.lane.bus.Refused()
 }
@@ -122,9 +123,9 @@ func (l *lane) close() {
 	l.bus.Close()
 }
 
-func (l *lane) rewire(w wiring, gears map[string]*gear) {
+func (l *lane) rewire(w plan.Wiring, gears map[string]*gear) {
 	inUse := maps.Clone(l.storers)
-	for from, subject := range w.stored {
+	for from, subject := range w.Stored {
 		g := gears[from.Gear]
 		if l.storers[subject] == nil {
 			l.storers[subject] = l.newStorer(subject)
@@ -136,31 +137,31 @@ func (l *lane) rewire(w wiring, gears map[string]*gear) {
 	for _, f := range l.fetchers {
 		f.leaving = true
 	}
-	for _, wire := range w.fetched {
+	for _, wire := range w.Fetched {
 		g := gears[wire.To.Gear]
-		i := slices.IndexFunc(l.fetchers, func(f *fetcher) bool { return f.consumer == wire.consumer && f.gear == g && !f.stopped })
+		i := slices.IndexFunc(l.fetchers, func(f *fetcher) bool { return f.Consumer == wire.Consumer && f.gear == g && !f.stopped })
 		if i < 0 {
 			i = len(l.fetchers)
-			reader := l.bus.NewReader(wire.subject, wire.consumer, w.audiences[wire.subject].ForeignSource)
+			reader := l.bus.NewReader(wire.Subject, wire.Consumer, w.Audiences[wire.Subject].ForeignSource)
 			l.fetchers = append(l.fetchers, &fetcher{inlet: l.sup.newInlet(g), reader: reader})
-			l.fetchers[i].excluded = wire.local && (inUse[wire.subject] != nil || l.dropped[wire.subject])
+			l.fetchers[i].excluded = wire.Local && (inUse[wire.Subject] != nil || l.dropped[wire.Subject])
 		}
-		l.fetchers[i].fetchedWire, l.fetchers[i].leaving = wire, false
+		l.fetchers[i].FetchedWire, l.fetchers[i].leaving = wire, false
 	}
 	for _, f := range l.fetchers {
 		if !f.leaving && f.behind.parcels.Len() > 0 {
 			f.makeWay()
-		} else if f.leaving && !f.local {
+		} else if f.leaving && !f.Local {
 			f.stop() // It has no end to be read to.
 		}
 	}
-	for _, subject := range w.stored {
+	for _, subject := range w.Stored {
 		l.storers[subject].planHandover()
 	}
-	l.audiences = w.audiences
-	l.bus.SetRacks(w.racks)
+	l.audiences = w.Audiences
+	l.bus.SetRacks(w.Racks)
 	l.publishAudiences()
-	l.cycleFeeders = w.cycleFeeders
+	l.cycleFeeders = w.CycleFeeders
 	l.rewired.Broadcast()
 	if l.sup.started {
 		l.startFetchers()
@@ -290,7 +291,7 @@ func (l *lane) reviewCycles() {
 func (l *lane) mayHaveEnded() (wires []*fetcher) {
 	atRest := l.isAtRest()
 	for _, f := range l.fetchers {
-		if f.local && !f.finished && !f.stopped && f.held+f.handovers == 0 && (atRest || l.isCutOff(f)) {
+		if f.Local && !f.finished && !f.stopped && f.held+f.handovers == 0 && (atRest || l.isCutOff(f)) {
 			wires = append(wires, f)
 		}
 	}
@@ -298,7 +299,7 @@ func (l *lane) mayHaveEnded() (wires []*fetcher) {
 }
 
 func (l *lane) isCutOff(f *fetcher) bool {
-	storer := l.storers[f.subject]
+	storer := l.storers[f.Subject]
 	// A gear that a reload has removed keeps its routes until it is empty.
 	fed := len(storer.outlet.feeders) > 0 && !storer.from.finished
 	return f.excluded || (!fed && storer.outlet.isIdle())
@@ -312,7 +313,7 @@ func (l *lane) isAtRest() bool {
 		return false
 	}
 	for _, f := range l.fetchers {
-		if !f.local && !f.finished {
+		if !f.Local && !f.finished {
 			return false
 		}
 	}
@@ -323,7 +324,7 @@ func (l *lane) end(candidates []*fetcher, empty map[*fetcher]bool, moves uint64)
 	allEmpty := !slices.ContainsFunc(candidates, func(f *fetcher) bool { return !empty[f] })
 	atRest := allEmpty && moves == l.moves && l.isAtRest()
 	for _, f := range candidates {
-		if empty[f] && f.held+f.handovers == 0 && (atRest || f.excluded || (l.isCutOff(f) && l.storers[f.subject].lastMove <= moves)) {
+		if empty[f] && f.held+f.handovers == 0 && (atRest || f.excluded || (l.isCutOff(f) && l.storers[f.Subject].lastMove <= moves)) {
 			f.emptied = true
 			f.close()
 		}
@@ -348,7 +349,7 @@ func (l *lane) end(candidates []*fetcher, empty map[*fetcher]bool, moves uint64)
 func (l *lane) dropUnused() {
 	maps.DeleteFunc(l.heldBack, func(g *gear, _ bool) bool { return g.leaving && g.finished })
 	for subject, st := range l.storers {
-		if len(st.outlet.feeders) > 0 || !st.outlet.isIdle() || slices.ContainsFunc(l.fetchers, func(f *fetcher) bool { return f.subject == subject }) {
+		if len(st.outlet.feeders) > 0 || !st.outlet.isIdle() || slices.ContainsFunc(l.fetchers, func(f *fetcher) bool { return f.Subject == subject }) {
 			continue
 		}
 		l.sup.removeOutlet(st.outlet)
@@ -370,7 +371,7 @@ func (l *lane) troubleOf(g *gear) string {
 	for _, f := range l.fetchers {
 		if _, err := f.reader.State(); f.gear == g && !f.stopped {
 			if uses = true; err != nil {
-				trouble = cmp.Or(trouble, "cannot read "+f.subject+": "+oneLine(err))
+				trouble = cmp.Or(trouble, "cannot read "+f.Subject+": "+oneLine(err))
 			}
 		}
 	}
@@ -396,7 +397,7 @@ type WireStatus struct {
 func (l *lane) status() (wires []WireStatus) {
 	for _, f := range l.fetchers {
 		backlog, _ := f.reader.State()
-		wires = append(wires, WireStatus{From: f.From.String(), To: f.To.String(), Rack: l.sup.options.Rack, Subject: f.subject, Backlog: backlog})
+		wires = append(wires, WireStatus{From: f.From.String(), To: f.To.String(), Rack: l.sup.options.Rack, Subject: f.Subject, Backlog: backlog})
 	}
 	slices.SortFunc(wires, func(a, b WireStatus) int { return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.To, b.To)) })
 	return wires

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gearbox-project/gearbox/internal/pace"
+	"github.com/gearbox-project/gearbox/internal/plan"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 )
 
@@ -22,36 +23,36 @@ type handover struct {
 func (*handover) settled(*receipt) {}
 
 // checkClaim refuses a scenario that may not follow ours on an outside server. The lock must not be held.
-func (l *lane) checkClaim(next plan) error {
-	if l.bus.IsEmbedded() || len(next.audiences) == 0 {
+func (l *lane) checkClaim(next *plan.Plan) error {
+	if l.bus.IsEmbedded() || len(next.Audiences) == 0 {
 		return nil
 	}
-	if next.name != l.scenario {
+	if next.Name != l.scenario {
 		return fmt.Errorf("a reload cannot rename scenario %q, by which name the NATS server knows its wires\n"+
 			"hint: keep meta.name, or let the wires run empty and start a new run", l.scenario)
 	}
 	ctx, cancel := context.WithTimeout(l.sup.life, claimPatience)
 	defer cancel()
-	return l.bus.WouldRefuse(ctx, next.audiences)
+	return l.bus.WouldRefuse(ctx, next.Audiences)
 }
 
 // checkHandover refuses a change that needs a handover on an outside server. Other
 // supervisors may share the wire there, and we would pass over their messages.
-func (l *lane) checkHandover(next wiring) error {
+func (l *lane) checkHandover(next plan.Wiring) error {
 	if l.bus.IsEmbedded() {
 		return nil
 	}
 	changed := map[string]scenario.Wire{}
 	for _, f := range l.fetchers {
-		if f.local {
-			changed[f.consumer] = f.Wire
+		if f.Local {
+			changed[f.Consumer] = f.Wire
 		}
 	}
-	for _, wire := range next.fetched {
-		if _, stays := changed[wire.consumer]; stays {
-			delete(changed, wire.consumer)
-		} else if wire.local && l.storers[wire.subject] != nil {
-			changed[wire.consumer] = wire.Wire
+	for _, wire := range next.Fetched {
+		if _, stays := changed[wire.Consumer]; stays {
+			delete(changed, wire.Consumer)
+		} else if wire.Local && l.storers[wire.Subject] != nil {
+			changed[wire.Consumer] = wire.Wire
 		}
 	}
 	for _, wire := range changed {
@@ -66,7 +67,7 @@ func (st *storer) planHandover() {
 	h, s := &handover{}, st.lane.sup
 	for _, f := range st.lane.fetchers {
 		switch {
-		case f.subject != st.subject || !f.local || f.leaving == f.excluded:
+		case f.Subject != st.subject || !f.Local || f.leaving == f.excluded:
 			continue
 		case f.leaving:
 			h.leaving = append(h.leaving, f)
@@ -133,10 +134,10 @@ func (st *storer) handOver(h *handover) error {
 func (l *lane) publishAudiences() {
 	audiences := maps.Clone(l.audiences)
 	for _, f := range l.fetchers {
-		if f.leaving && f.local {
-			audience := audiences[f.subject]
-			audience.Consumers = append(slices.Clip(audience.Consumers), f.consumer)
-			audiences[f.subject] = audience
+		if f.leaving && f.Local {
+			audience := audiences[f.Subject]
+			audience.Consumers = append(slices.Clip(audience.Consumers), f.Consumer)
+			audiences[f.Subject] = audience
 		}
 	}
 	l.bus.SetAudiences(audiences)
@@ -167,7 +168,7 @@ func (l *lane) isRewiring() bool {
 // left the guaranteed lane, that is behind those which are still stored.
 func (l *lane) inboxFor(wire scenario.Wire, to *gear) *inbox {
 	for _, f := range l.fetchers {
-		if f.leaving && f.local && f.gear == to && f.To.Port == wire.To.Port && f.From.Gear == wire.From.Gear && f.From.Port == wire.From.Port {
+		if f.leaving && f.Local && f.gear == to && f.To.Port == wire.To.Port && f.From.Gear == wire.From.Gear && f.From.Port == wire.From.Port {
 			f.behind.name, f.behind.capacity, f.behind.arrived = to.inbox.name, minInbox, to.wake
 			return &f.behind
 		}

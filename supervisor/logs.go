@@ -1,31 +1,18 @@
 package supervisor
 
 import (
-	"cmp"
 	"encoding/json"
 	"strings"
 
 	"github.com/rs/zerolog"
-)
 
-func (p *gearPlan) logLevel(options Options) zerolog.Level {
-	name := cmp.Or(p.LogLevel, p.traits.LogLevel)
-	if name == "off" || name == "none" {
-		return zerolog.Disabled
-	}
-	if level, err := zerolog.ParseLevel(name); err == nil && name != "" {
-		return level
-	}
-	if !options.Log.Error().Enabled() {
-		return zerolog.ErrorLevel // Nobody reads it, but a death keeps its last lines.
-	}
-	return options.Log.GetLevel()
-}
+	"github.com/gearbox-project/gearbox/internal/plan"
+)
 
 // relayLog returns the function that logs a worker's stderr. A line that is a
 // JSON object with a level and a message keeps those, and its other fields.
-func (g *gear) relayLog(plan *gearPlan) func(line string) {
-	log := g.log.Level(plan.logLevel(g.sup.options))
+func (g *gear) relayLog(p *plan.Gear) func(line string) {
+	log := g.log.Level(p.Level)
 	return func(line string) {
 		var fields map[string]any
 		if strings.HasPrefix(line, "{") {

@@ -8,30 +8,18 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/gearbox-project/gearbox/internal/memlimit"
+	"github.com/gearbox-project/gearbox/internal/plan"
 	"github.com/gearbox-project/gearbox/internal/proc"
-	"github.com/gearbox-project/gearbox/internal/scenario"
 )
 
-const (
-	memoryPeriod = 100 * time.Millisecond
+const memoryPeriod = 100 * time.Millisecond
 
-	cannotLimitMemory = "a memory limit cannot be enforced here: that needs Linux's /proc"
-)
-
-// checkOverallMemoryLimit and checkMemoryLimit refuse a limit that would have no effect.
+// checkOverallMemoryLimit refuses a limit that would have no effect.
 func checkOverallMemoryLimit(limit int64) error {
 	if limit == 0 || proc.CanMeasureMemory() {
 		return nil
 	}
-	return errors.New(cannotLimitMemory + "\nhint: leave out --memory, or run on Linux")
-}
-
-func checkMemoryLimit(gear *scenario.Gear) Problems {
-	if gear.Supervise.Memory == 0 || proc.CanMeasureMemory() {
-		return nil
-	}
-	return Problems{gear.Problem("supervise.memory", cannotLimitMemory,
-		fmt.Sprintf("remove it, lift it for one run with -s gears.%s.supervise.memory=none, or run on Linux", gear.Name))}
+	return errors.New(plan.CannotLimitMemory + "\nhint: leave out --memory, or run on Linux")
 }
 
 // limitMemory kills the workers that pass a memory limit. Measuring a large one

@@ -33,7 +33,7 @@ func Pipe(config GearConfig, options Options, pipe PipeOptions) (*Supervisor, er
 	g, framing := s.gears[0], cmp.Or(pipe.Codec, codec.Lines)
 	s.piped, g.plan.Supervise.Order = true, scenario.OrderKeep
 	port := proto.PortIn
-	if traits := g.plan.traits; traits.Stdin == engine.StdinLines {
+	if traits := g.plan.Traits; traits.Stdin == engine.StdinLines {
 		port = proto.PortStdin
 	} else if traits.OwnInput {
 		_ = s.Close()
@@ -44,7 +44,7 @@ func Pipe(config GearConfig, options Options, pipe PipeOptions) (*Supervisor, er
 	s.stdin = &stdin{inlet: s.newInlet(g), port: port, codec: framing, lockstep: pipe.Lockstep, report: pipe.Failed}
 	s.stdout = s.newStdout(framing)
 	s.connectStdout(g)
-	for _, port := range withoutErrorPort(g.plan.Outputs) {
+	for _, port := range g.plan.OutputsWithoutError() {
 		g.connect(port, route{inbox: &s.stdout.inbox, port: proto.PortStdout})
 	}
 	if pipe.Lockstep {

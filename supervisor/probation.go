@@ -16,7 +16,7 @@ const (
 // hasComeUp reports whether the worker has got through its set-up. It may let go of the lock meanwhile.
 func (w *worker) hasComeUp() bool {
 	if w.ready != nil && !w.proven && !w.dead {
-		w.proven = !w.plan.isCommand() || w.answered || w.nextEmit > 0 || w.passesProbation()
+		w.proven = !w.plan.Kind.IsCommand || w.answered || w.nextEmit > 0 || w.passesProbation()
 	}
 	if w.dead {
 		return w.hasEndedWell() // A source may be done before we have even let it speak.

@@ -20,9 +20,7 @@ const (
 	// A gear that batches or windows answers late by design, so time cannot size its window.
 	holdingWindow = 128 << 10
 	holdingBytes  = proto.EmitBytes
-	// A window goes out in this many frames, so that the worker has the next in hand while we read its answers.
-	framesPerWindow = 4
-	maxFrameCount   = 2048
+	maxFrameCount = 2048
 )
 
 // A task is a parcel that a gear has begun on and not yet released.
@@ -81,7 +79,7 @@ func (g *gear) nextDelivery(w *worker, now time.Time) *proto.Deliver {
 		return nil
 	}
 	window := w.window.Size()
-	frame := min(max(1, window/w.plan.framesPerWindow), maxFrameCount)
+	frame := min(max(1, window/w.plan.FramesPerWindow), maxFrameCount)
 	room := min(window-w.count, frame)
 	if room < min(frame, len(g.replay)+g.inbox.parcels.Len()) && room < frame/2 {
 		return nil // An answer is on its way, and will make room for a frame worth sending.

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/gearbox-project/gearbox/internal/engine"
-	"github.com/gearbox-project/gearbox/internal/scenario"
+	"github.com/gearbox-project/gearbox/internal/plan"
 )
 
 // Changes names the gears that a reload touched.
@@ -22,11 +20,13 @@ type Changes struct {
 // A swap gives one gear, new or old, a new plan, or none if it is to leave.
 type swap struct {
 	gear *gear
-	plan *gearPlan
+	plan *plan.Gear
 	// added is set for a gear that the old scenario lacks.
 	added bool
 	// inTheWay is set if its old workers must be gone before some new one starts.
 	inTheWay bool
+	// startsLate is set if its new workers wait for that.
+	startsLate bool
 	// standby is its new slots, and vacated is set once its old ones have been given up.
 	standby []*slot
 	vacated bool
@@ -38,7 +38,7 @@ type swap struct {
 func (s *Supervisor) Reload(next *Scenario) (Changes, error) {
 	s.reloading.Lock()
 	defer s.reloading.Unlock()
-	p, err := makePlan(next, s.options)
+	p, err := plan.Make(next, s.options.forPlan())
 	if err == nil {
 		err = s.sockets.check(p)
 	}
@@ -56,11 +56,11 @@ func (s *Supervisor) Reload(next *Scenario) (Changes, error) {
 	}
 	if s.callerSeesFailures {
 		return Changes{}, errors.New("a pipe cannot reload")
-	} else if s.lane == nil && len(p.audiences) > 0 {
+	} else if s.lane == nil && len(p.Audiences) > 0 {
 		return Changes{}, errNoBus
 	}
 	if s.lane != nil {
-		if err := s.lane.checkHandover(p.wiring); err != nil {
+		if err := s.lane.checkHandover(p.Wiring); err != nil {
 			return Changes{}, err
 		}
 	}
@@ -83,66 +83,22 @@ func (s *Supervisor) Reload(next *Scenario) (Changes, error) {
 	return changes, nil
 }
 
-func (s *Supervisor) compare(p plan) (swaps []*swap, err error) {
-	old := map[string]*gear{}
+func (s *Supervisor) compare(next *plan.Plan) (swaps []*swap, err error) {
+	var old []*plan.Gear
 	for _, g := range s.gears {
-		old[g.name] = g
+		old = append(old, g.plan)
 	}
-	for _, gp := range p.gears {
-		g, before := old[gp.Name], engine.NoStdin
-		if delete(old, gp.Name); g != nil {
-			before = g.plan.traits.Stdin
-		}
-		if g != nil && g.plan.Equal(gp.Gear) {
-			continue
-		}
-		if before != gp.traits.Stdin || before == engine.StdinRaw {
-			return nil, Problems{gp.Problem("config.bento.input", "a reload cannot change how stdin is read", "start a new run")}
-		}
-		if g != nil && gp.isProgramSource() && !g.plan.isProgramSource() {
-			return nil, Problems{gp.Problem("type", "a reload cannot make this gear a program with no input: the messages that wait for it would be stuck",
-				"give the new gear another name; the old one then finishes its work and leaves")}
-		}
-		if g == nil {
-			swaps = append(swaps, &swap{gear: s.newGear(gp), plan: gp, added: true, vacated: true})
+	changes, err := plan.Diff(old, next)
+	for _, change := range changes {
+		sw := &swap{plan: change.New, added: change.Old == nil, startsLate: change.StartsLate, inTheWay: change.InTheWay}
+		if sw.added {
+			sw.gear, sw.vacated = s.newGear(change.New), true
 		} else {
-			swaps = append(swaps, &swap{gear: g, plan: gp})
+			sw.gear = s.gears[slices.Index(old, change.Old)]
 		}
+		swaps = append(swaps, sw)
 	}
-	for _, g := range s.gears {
-		if old[g.name] != nil && g.plan.traits.Stdin != engine.NoStdin {
-			return nil, fmt.Errorf("gear %q reads stdin, so a reload cannot remove it\nhint: start a new run", g.name)
-		} else if old[g.name] != nil {
-			swaps = append(swaps, &swap{gear: g})
-		}
-	}
-	return swaps, nil
-}
-
-// isExclusive reports whether two workers of the gear would get in each other's way.
-func (p *gearPlan) isExclusive() bool {
-	return p.traits.OwnInput || len(p.traits.Endpoints) > 0 || len(p.traits.Addresses) > 0
-}
-
-// isProgramSource reports whether the gear is a source that takes no deliveries at all.
-func (p *gearPlan) isProgramSource() bool { return p.Type != scenario.Bento && p.traits.OwnInput }
-
-// sharesPort reports whether two gears listen on one port, whatever they call the host.
-func (p *gearPlan) sharesPort(other *gearPlan) bool {
-	port := func(address string) string { return address[strings.LastIndex(address, ":")+1:] }
-	return slices.ContainsFunc(p.traits.Addresses, func(ours string) bool {
-		return slices.ContainsFunc(other.traits.Addresses, func(theirs string) bool { return port(ours) == port(theirs) })
-	})
-}
-
-// mustWait reports whether the swap's new workers cannot start until old ones have gone, and marks those.
-func (sw *swap) mustWait(swaps []*swap) (waits bool) {
-	for _, other := range swaps {
-		if !other.added && ((other == sw && sw.gear.plan.isExclusive()) || sw.plan.sharesPort(other.gear.plan)) {
-			other.inTheWay, waits = true, true
-		}
-	}
-	return waits
+	return swaps, err
 }
 
 // bringUpStandby starts the new workers beside the old, wherever that can be done, and gives them no traffic.
@@ -154,7 +110,7 @@ func (s *Supervisor) bringUpStandby(swaps []*swap) error {
 		}
 		switch {
 		case sw.plan == nil || sw.gear.stopped:
-		case sw.mustWait(swaps):
+		case sw.startsLate:
 			late = append(late, sw)
 		default:
 			early = append(early, sw)
@@ -260,7 +216,7 @@ func (sw *swap) promote() {
 	}
 }
 
-func (s *Supervisor) commit(p plan, swaps []*swap) (changes Changes, leaving []*gear) {
+func (s *Supervisor) commit(p *plan.Plan, swaps []*swap) (changes Changes, leaving []*gear) {
 	for _, sw := range swaps {
 		g := sw.gear
 		switch g.swapping = false; {
@@ -278,16 +234,16 @@ func (s *Supervisor) commit(p plan, swaps []*swap) (changes Changes, leaving []*
 			changes.Replaced = append(changes.Replaced, g.name)
 		}
 	}
-	s.name = p.name
+	s.name = p.Name
 	order := map[string]int{}
-	for i, gp := range p.gears {
-		order[gp.Name] = i - len(p.gears)
+	for i, gp := range p.Gears {
+		order[gp.Name] = i - len(p.Gears)
 	}
 	slices.SortStableFunc(s.gears, func(a, b *gear) int { return order[a.name] - order[b.name] })
-	s.rewire(p.wiring)
+	s.rewire(p.Wiring)
 	s.generation.Add(1)
 	s.overall.Broadcast()
-	for _, warning := range p.warnings {
+	for _, warning := range p.Warnings {
 		s.options.Log.Warn().Msg(warning.Error())
 	}
 	return changes, leaving

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -25,14 +24,10 @@ type savedValue struct {
 // savedKey is a valid key whatever the gear is called.
 func savedKey(gear string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(gear))) }
 
-func (p *gearPlan) saves() bool {
-	return slices.ContainsFunc(p.traits.Endpoints, func(e Endpoint) bool { return e.Guarded })
-}
-
 // loadSaved gives a new worker what the last one saved. The lock must not be held.
 func (w *worker) loadSaved(configure *proto.Configure) error {
 	g, sup := w.gear, w.gear.sup
-	if !w.plan.saves() || sup.store == nil {
+	if !w.plan.Saves() || sup.store == nil {
 		return nil
 	}
 	if !g.saved.loaded && sup.store.Exists() {
@@ -58,7 +53,7 @@ func (w *worker) loadSaved(configure *proto.Configure) error {
 // onSave lets go of the lock while it writes. The worker's frames wait, so its successor cannot overtake the write.
 func (w *worker) onSave(save *proto.Save) error {
 	g, sup := w.gear, w.gear.sup
-	if !w.plan.saves() || w.ready == nil {
+	if !w.plan.Saves() || w.ready == nil {
 		return errors.New("it has nothing to save")
 	}
 	sup.Unlock()

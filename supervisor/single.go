@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/internal/plan"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/proto"
 )
@@ -49,11 +50,11 @@ func newSingle(config GearConfig, options Options) (*Supervisor, error) {
 	if !gear.PortsDeclared && len(gear.Inputs)+len(gear.Outputs) == 0 {
 		gear.Inputs, gear.Outputs = []string{proto.PortIn}, []string{proto.PortOut}
 	}
-	gp, problems := planGear(&gear, options)
-	if errs := problems.Errors(); len(errs) > 0 {
-		return nil, errs
+	gp, err := plan.ForGear(&gear, options.forPlan())
+	if err != nil {
+		return nil, err
 	}
-	s, err := newSupervisor(plan{name: gear.Name, gears: []*gearPlan{gp}}, options)
+	s, err := newSupervisor(&plan.Plan{Name: gear.Name, Gears: []*plan.Gear{gp}}, options)
 	if err == nil {
 		s.callerSeesFailures = true
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/link"
 	"github.com/gearbox-project/gearbox/internal/link/command"
 	"github.com/gearbox-project/gearbox/internal/pace"
-	"github.com/gearbox-project/gearbox/internal/scenario"
+	"github.com/gearbox-project/gearbox/internal/plan"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
@@ -18,7 +18,7 @@ import (
 // ever fills it, so no race of commands and restarts can give it two.
 type slot struct {
 	gear     *gear
-	plan     *gearPlan
+	plan     *plan.Gear
 	restarts pace.Restarts
 	// startAt is the end of its back-off.
 	startAt time.Time
@@ -30,16 +30,16 @@ type slot struct {
 	failure string
 }
 
-func (g *gear) addSlots(plan *gearPlan, standby bool) []*slot {
-	slots := make([]*slot, plan.Supervise.Replicas)
+func (g *gear) addSlots(p *plan.Gear, standby bool) []*slot {
+	slots := make([]*slot, p.Supervise.Replicas)
 	for i := range slots {
-		slots[i] = g.addSlot(plan, standby)
+		slots[i] = g.addSlot(p, standby)
 	}
 	return slots
 }
 
-func (g *gear) addSlot(plan *gearPlan, standby bool) *slot {
-	s := &slot{gear: g, plan: plan, standby: standby, removed: g.sup.halted}
+func (g *gear) addSlot(p *plan.Gear, standby bool) *slot {
+	s := &slot{gear: g, plan: p, standby: standby, removed: g.sup.halted}
 	if !s.removed {
 		g.slots = append(g.slots, s)
 		g.sup.goroutines.Go(s.keepFilled)
@@ -78,7 +78,7 @@ func (s *slot) keepFilled() {
 func (s *slot) runWorker() {
 	g, sup := s.gear, s.gear.sup
 	w := &worker{gear: g, slot: s, plan: s.plan, startedAt: time.Now()}
-	configure := s.plan.configure
+	configure := s.plan.Configure
 	configure.Kept, configure.SourceEnded, configure.Restarted = maps.Clone(g.kept), !g.sourceOpen && !s.standby, g.everReady
 	configure.NoMetrics, configure.Traced = sup.options.NoMetrics, sup.tracer != nil
 	if s.everFilled {
@@ -153,7 +153,7 @@ func (w *worker) breach(err error) *cause {
 	case errors.As(err, new(link.Unfit)):
 		return &cause{unfit: true, text: err.Error()}
 	}
-	if w.hello == nil && w.plan.Type == scenario.Worker {
+	if w.hello == nil && w.plan.Kind.MustSayHello {
 		return &cause{unfit: true, text: fmt.Sprintf("%s does not speak Gearbox's frames: %v\n"+
 			"hint: a plain command needs type exec; `gearbox conform` tests a worker", w.plan.Command.Name, err)}
 	}

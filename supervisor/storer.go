@@ -101,7 +101,7 @@ func (st *storer) moved() {
 	st.lastMove = st.lane.moves
 	for _, f := range st.lane.fetchers {
 		// A dead letter's replay, or a buffer's last flush, can bring a wire that had ended back to life.
-		if f.subject == st.subject && f.finished && !f.stopped {
+		if f.Subject == st.subject && f.finished && !f.stopped {
 			f.finished = false
 			f.gear.review()
 		}

@@ -22,6 +22,7 @@ import (
 	"github.com/gearbox-project/gearbox/codec"
 	"github.com/gearbox-project/gearbox/internal/embedded"
 	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/plan"
 	"github.com/gearbox-project/gearbox/internal/proc"
 	"github.com/gearbox-project/gearbox/internal/state"
 	"github.com/gearbox-project/gearbox/proto"
@@ -81,11 +82,11 @@ func New(scenario *Scenario, options Options) (*Supervisor, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := makePlan(scenario, options)
+	p, err := plan.Make(scenario, options.forPlan())
 	if err != nil {
 		return nil, err
 	}
-	if len(p.audiences) > 0 && options.StateDir == "" && options.NATS.URL == "" {
+	if len(p.Audiences) > 0 && options.StateDir == "" && options.NATS.URL == "" {
 		return nil, errNoBus
 	}
 	s, err := newSupervisor(p, options)
@@ -95,25 +96,25 @@ func New(scenario *Scenario, options Options) (*Supervisor, error) {
 	if err := s.openLane(); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
-	if err := s.claimWires(p.wiring); err != nil {
+	if err := s.claimWires(p.Wiring); err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	s.Lock()
 	defer s.Unlock()
 	s.stdout = s.newStdout(codec.Lines)
 	for _, g := range s.gears {
-		if g.plan.traits.Stdin == engine.StdinLines {
+		if g.plan.Traits.Stdin == engine.StdinLines {
 			s.stdin = &stdin{inlet: s.newInlet(g), port: proto.PortStdin, codec: codec.Lines}
 		}
 	}
-	if s.rewire(p.wiring); s.lane != nil {
+	if s.rewire(p.Wiring); s.lane != nil {
 		s.lane.warnOfStranded()
 	}
 	return s, nil
 }
 
-func newSupervisor(p plan, options Options) (*Supervisor, error) {
-	s := &Supervisor{options: options, name: p.name}
+func newSupervisor(p *plan.Plan, options Options) (*Supervisor, error) {
+	s := &Supervisor{options: options, name: p.Name}
 	s.overall = sync.NewCond(&s.ledger)
 	s.sockets.files = map[string]*os.File{}
 	if options.StateDir != "" {
@@ -128,10 +129,10 @@ func newSupervisor(p plan, options Options) (*Supervisor, error) {
 	}
 	s.keeper = proc.NewKeeper()
 	s.life, s.endLife = context.WithCancel(context.Background())
-	for _, warning := range p.warnings {
+	for _, warning := range p.Warnings {
 		options.Log.Warn().Msg(warning.Error())
 	}
-	for _, gp := range p.gears {
+	for _, gp := range p.Gears {
 		s.gears = append(s.gears, s.newGear(gp))
 	}
 	if err := s.openStores(); err != nil {

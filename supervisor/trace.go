@@ -6,7 +6,6 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/internal/telemetry"
 	"github.com/gearbox-project/gearbox/proto"
 )
@@ -67,7 +66,7 @@ func (g *gear) endSpan(t *task, failure *Failure) {
 // traceEmit marks the moment that a message left its source. A bento worker that
 // ran the message through its processors has made that span itself.
 func (w *worker) traceEmit(item *proto.Item, p *parcel) {
-	if w.plan.Type == scenario.Bento && p.Meta[proto.MetaTraceParent] != "" {
+	if w.plan.Kind.TracesEmits && p.Meta[proto.MetaTraceParent] != "" {
 		return
 	}
 	kind := Kind("")

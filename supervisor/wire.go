@@ -4,6 +4,7 @@ import (
 	"hash/fnv"
 	"slices"
 
+	"github.com/gearbox-project/gearbox/internal/plan"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
@@ -86,7 +87,7 @@ func (in *inbox) removeFeeder(f *feeder) {
 }
 
 // rewire makes the routes those of w. A gear that is leaving keeps its own, to empty itself by.
-func (s *Supervisor) rewire(w wiring) {
+func (s *Supervisor) rewire(w plan.Wiring) {
 	byName := make(map[string]*gear, len(s.gears))
 	for _, g := range s.gears {
 		if byName[g.name] = g; !g.leaving {
@@ -97,7 +98,7 @@ func (s *Supervisor) rewire(w wiring) {
 	if s.lane != nil {
 		s.lane.rewire(w, byName)
 	}
-	for _, wire := range w.hot {
+	for _, wire := range w.Hot {
 		from, to := byName[wire.From.Gear], byName[wire.To.Gear]
 		inbox := &to.inbox
 		if s.lane != nil {
@@ -112,7 +113,7 @@ func (s *Supervisor) rewire(w wiring) {
 }
 
 func (s *Supervisor) connectStdout(g *gear) {
-	if g.plan.traits.Stdout {
+	if g.plan.Traits.Stdout {
 		g.connect(proto.PortStdout, route{inbox: &s.stdout.inbox, port: proto.PortStdout})
 		g.connect(proto.PortStdoutRaw, route{inbox: &s.stdout.inbox, port: proto.PortStdoutRaw})
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/link"
 	"github.com/gearbox-project/gearbox/internal/link/command"
 	"github.com/gearbox-project/gearbox/internal/pace"
+	"github.com/gearbox-project/gearbox/internal/plan"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
@@ -20,7 +21,7 @@ import (
 type worker struct {
 	gear      *gear
 	slot      *slot
-	plan      *gearPlan
+	plan      *plan.Gear
 	link      *link.Worker
 	startedAt time.Time
 	meters    workerMeters
@@ -91,7 +92,7 @@ func (w *worker) fits(frameBytes int) bool {
 	if w.holds() {
 		limit = holdingBytes
 	}
-	return frameBytes < w.plan.frameBytes && w.bytes+frameBytes < limit
+	return frameBytes < w.plan.FrameBytes && w.bytes+frameBytes < limit
 }
 
 func (w *worker) hand(tasks []*task, now time.Time) *proto.Deliver {
@@ -240,7 +241,7 @@ func (w *worker) onReady(ready *proto.Ready) error {
 }
 
 func (w *worker) resetWindow() {
-	least, most := w.plan.framesPerWindow/2*max(1, min(w.ready.Concurrency, pace.MaxWindow)), pace.MaxWindow
+	least, most := w.plan.FramesPerWindow/2*max(1, min(w.ready.Concurrency, pace.MaxWindow)), pace.MaxWindow
 	if w.holds() {
 		least, most = holdingWindow, holdingWindow
 	}

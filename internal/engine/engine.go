@@ -46,6 +46,12 @@ type Traits struct {
 	Stdout   bool
 	// OwnInput is set if the gear reads from anywhere but its ports.
 	OwnInput bool
+	// ReadsOnlyFiles is set if it has inputs of its own, and all of them are files that are read once.
+	ReadsOnlyFiles bool
+	// Resumes is set if the only one is the top-level file or csv source, which keeps a cursor.
+	Resumes bool
+	// OutputFiles are the fixed paths that its file outputs append to. They are absolute.
+	OutputFiles []string
 	// PassTo is the one port that all of the gear's output goes to, if there is one.
 	PassTo string
 	// Endpoints are the paths that the gear serves on the supervisor's HTTP address.

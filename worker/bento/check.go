@@ -41,6 +41,7 @@ func check(spec *scenario.Gear) (engine.Traits, scenario.Problems) {
 		return engine.Traits{}, c.problems
 	}
 	plan := config.New(config.Clone(c.root), config.Gear{Name: spec.Name, Inputs: spec.Inputs, Outputs: spec.Outputs, Delegates: spec.Supervise.Engine != "", Dir: spec.Supervise.Dir})
+	plan.DescribeFiles()
 	g := newGear(plan, spec.Supervise.OnError, c.bloblang, newEngineLog(io.Discard, "disabled"))
 	var binary string
 	if plan.Delegates {

@@ -1,4 +1,4 @@
-package supervisor
+package plan
 
 import (
 	"cmp"
@@ -10,26 +10,26 @@ import (
 	"github.com/gearbox-project/gearbox/internal/scenario"
 )
 
-// wiring is one rack's share of a scenario's wires.
-type wiring struct {
-	hot []scenario.Wire
-	// stored maps each output port that has a guaranteed wire to its subject.
-	stored map[scenario.Endpoint]string
-	// fetched are the guaranteed wires that end here.
-	fetched   []fetchedWire
-	audiences map[string]bus.Audience
-	// cycleFeeders maps each gear that feeds a cycle from outside to that cycle's subjects.
-	cycleFeeders map[string][]string
-	// racks are those that this supervisor reads for.
-	racks []string
+// Wiring is one rack's share of a scenario's wires.
+type Wiring struct {
+	Hot []scenario.Wire
+	// Stored maps each output port that has a guaranteed wire to its subject.
+	Stored map[scenario.Endpoint]string
+	// Fetched are the guaranteed wires that end here.
+	Fetched   []FetchedWire
+	Audiences map[string]bus.Audience
+	// CycleFeeders maps each gear that feeds a cycle from outside to that cycle's subjects.
+	CycleFeeders map[string][]string
+	// Racks are those that this supervisor reads for.
+	Racks []string
 }
 
-// fetchedWire is a guaranteed wire as its receiver sees it.
-type fetchedWire struct {
+// FetchedWire is a guaranteed wire as its receiver sees it.
+type FetchedWire struct {
 	scenario.Wire
-	subject, consumer string
-	// local is set if it also starts here, so that we can tell when it has ended.
-	local bool
+	Subject, Consumer string
+	// Local is set if it also starts here, so that we can tell when it has ended.
+	Local bool
 }
 
 // defaultRack stands in a subject where neither --rack nor the scenario names a rack.
@@ -37,13 +37,13 @@ const defaultRack = "local"
 
 // placement says where gears run.
 type placement struct {
-	*Scenario
+	*scenario.Scenario
 	// rack is this supervisor's, or "" if it runs every gear.
 	rack   string
 	byName map[string]*scenario.Gear
 }
 
-func place(s *Scenario, rack string) placement {
+func place(s *scenario.Scenario, rack string) placement {
 	p := placement{Scenario: s, rack: rack, byName: map[string]*scenario.Gear{}}
 	for _, gear := range s.Gears {
 		p.byName[gear.Name] = gear
@@ -94,13 +94,13 @@ func (p placement) legs(wire scenario.Wire) (legs []leg) {
 	return legs
 }
 
-func (p placement) wire(options Options) (w wiring, problems Problems) {
-	w.stored, w.audiences = map[scenario.Endpoint]string{}, map[string]bus.Audience{}
-	w.cycleFeeders, w.racks = map[string][]string{}, []string{cmp.Or(p.rack, defaultRack)}
+func (p placement) wire(options Options) (w Wiring, problems scenario.Problems) {
+	w.Stored, w.Audiences = map[scenario.Endpoint]string{}, map[string]bus.Audience{}
+	w.CycleFeeders, w.Racks = map[string][]string{}, []string{cmp.Or(p.rack, defaultRack)}
 	everyAudience, flows := map[string]bus.Audience{}, newFlows(p.Wires)
 	for _, wire := range p.Wires {
 		refuse := func(text, hint string) {
-			problems = append(problems, Problem{File: p.File, Line: wire.Line, Gear: wire.From.Gear, Text: text, Hint: hint})
+			problems = append(problems, scenario.Problem{File: p.File, Line: wire.Line, Gear: wire.From.Gear, Text: text, Hint: hint})
 		}
 		for _, leg := range p.legs(wire) {
 			local, ours := leg.starts && leg.ends, leg.starts || leg.ends
@@ -108,13 +108,13 @@ func (p placement) wire(options Options) (w wiring, problems Problems) {
 			switch {
 			case !crosses && wire.Lane != scenario.Guaranteed:
 				if local {
-					w.hot = append(w.hot, wire)
+					w.Hot = append(w.Hot, wire)
 				}
 				continue
 			case !ours:
 			case wire.Lane == scenario.Hot:
 				refuse(fmt.Sprintf("a hot wire cannot lead from rack %q to rack %q", leg.from, leg.to), "use lane: guaranteed")
-			case crosses && options.NATS.URL == "":
+			case crosses && !options.HasOutsideBus:
 				refuse(fmt.Sprintf("the wire leads from rack %q to rack %q, and there is no bus between them", leg.from, leg.to),
 					"give every rack the same --nats URL, or leave out --rack to run all gears here")
 			}
@@ -130,27 +130,28 @@ func (p placement) wire(options Options) (w wiring, problems Problems) {
 			if flows.leads(wire.To.Gear, wire.From.Gear) {
 				audience.Cyclic = true
 				for _, feeder := range flows.feedersOfCycle(wire.From.Gear) {
-					w.cycleFeeders[feeder] = append(w.cycleFeeders[feeder], subject)
+					w.CycleFeeders[feeder] = append(w.CycleFeeders[feeder], subject)
 				}
 			}
-			if everyAudience[subject] = audience; ours {
-				w.audiences[subject] = audience
+			everyAudience[subject] = audience
+			if ours {
+				w.Audiences[subject] = audience
 			}
 			if leg.starts {
-				w.stored[scenario.Endpoint{Gear: wire.From.Gear, Port: wire.From.Port}] = subject
+				w.Stored[scenario.Endpoint{Gear: wire.From.Gear, Port: wire.From.Port}] = subject
 			}
 			if leg.ends {
-				w.fetched = append(w.fetched, fetchedWire{Wire: wire, subject: subject, consumer: consumer, local: local})
-				if !slices.Contains(w.racks, leg.to) {
-					w.racks = append(w.racks, leg.to)
+				w.Fetched = append(w.Fetched, FetchedWire{Wire: wire, Subject: subject, Consumer: consumer, Local: local})
+				if !slices.Contains(w.Racks, leg.to) {
+					w.Racks = append(w.Racks, leg.to)
 				}
 			}
 		}
 	}
-	for subject := range w.audiences {
-		w.audiences[subject] = everyAudience[subject]
+	for subject := range w.Audiences {
+		w.Audiences[subject] = everyAudience[subject]
 	}
-	return w, append(slices.Compact(problems), checkCycle(p.File, w.hot)...)
+	return w, append(slices.Compact(problems), checkCycle(p.File, w.Hot)...)
 }
 
 // flows tells where a gear's messages can get to.
@@ -192,7 +193,7 @@ func (f flows) feedersOfCycle(member string) (feeders []string) {
 	return feeders
 }
 
-func checkCycle(file string, hot []scenario.Wire) Problems {
+func checkCycle(file string, hot []scenario.Wire) scenario.Problems {
 	cycle := scenario.HotCycle(hot, func(scenario.Wire) bool { return true })
 	if cycle == nil {
 		return nil
@@ -202,18 +203,18 @@ func checkCycle(file string, hot []scenario.Wire) Problems {
 		names = append(names, wire.To.Gear)
 	}
 	last := cycle[len(cycle)-1]
-	return Problems{{File: file, Line: last.Line, Gear: last.From.Gear,
+	return scenario.Problems{{File: file, Line: last.Line, Gear: last.From.Gear,
 		Text: "hot wires form a cycle, which would deadlock: " + strings.Join(names, " → "),
 		Hint: "give one of them lane: guaranteed"}}
 }
 
-func (p placement) checkRack() Problems {
+func (p placement) checkRack() scenario.Problems {
 	if p.rack != "" && !scenario.IsName(p.rack) {
-		return Problems{{File: p.File, Text: fmt.Sprintf("%q is not a rack's name", p.rack), Hint: "use lower-case letters, digits, _ and -"}}
+		return scenario.Problems{{File: p.File, Text: fmt.Sprintf("%q is not a rack's name", p.rack), Hint: "use lower-case letters, digits, _ and -"}}
 	}
 	if slices.ContainsFunc(p.Gears, p.isHere) {
 		return nil
 	}
-	return Problems{{File: p.File, Text: fmt.Sprintf("no gear is deployed to rack %q", p.rack),
+	return scenario.Problems{{File: p.File, Text: fmt.Sprintf("no gear is deployed to rack %q", p.rack),
 		Hint: "the scenario's racks are " + cmp.Or(strings.Join(p.Racks, ", "), "none")}}
 }

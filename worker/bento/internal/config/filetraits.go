@@ -1,0 +1,37 @@
+package config
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/paths"
+)
+
+// DescribeFiles fills in the traits that say which files the gear reads and appends to. Call it before Stream.
+func (p *Plan) DescribeFiles() {
+	files, others := 0, 0
+	for _, c := range p.all.inputs {
+		_, isWrapper := c.children(inputChildren)
+		switch {
+		case (c.kind == "file" || c.kind == "csv") && !p.readsStdin(c):
+			files++
+		case c.kind == "dynamic", c.kind == "read_until" && flag(c.fields, "restart_input"):
+			others++
+		case !isWrapper && c.kind != "resource" && c.kind != p.InputPlugin():
+			others++
+		}
+	}
+	p.ReadsOnlyFiles = files > 0 && others == 0
+	p.Resumes = p.File && p.ReadsOnlyFiles && files == 1
+	for _, c := range p.all.outputs {
+		path := Text(c.fields, "path")
+		if c.kind != "file" || path == "" || strings.Contains(path, "${!") || Text(c.fields, "codec") == "all-bytes" {
+			continue
+		}
+		path, err := filepath.Abs(p.inDir(path))
+		if err == nil && !paths.IsStdout(path) && !slices.Contains(p.OutputFiles, path) {
+			p.OutputFiles = append(p.OutputFiles, path)
+		}
+	}
+}
