@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"math"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 const (
@@ -41,8 +43,8 @@ func (r *Reader) parseNetstring() {
 	case length > int64(r.limit) && (!ended || digits > maxDigits || r.buf[digits] == ':'):
 		r.fail(r.tooLarge(length, r.buf[:digits]))
 	case digits > maxDigits || ended && (digits == 0 || r.buf[digits] != ':'):
-		r.fail(fmt.Errorf("found %q where a netstring's length belongs\n"+
-			"hint: a netstring looks like \"5:hello,\", with nothing between one and the next", excerpt(r.buf)))
+		r.fail(hint.Wrap(fmt.Errorf("found %q where a netstring's length belongs", excerpt(r.buf)),
+			`a netstring looks like "5:hello,", with nothing between one and the next`))
 	case ended:
 		start := digits + 1
 		end := start + int(length)
@@ -51,8 +53,8 @@ func (r *Reader) parseNetstring() {
 			return
 		}
 		if r.buf[end] != ',' {
-			r.fail(fmt.Errorf("found %q where the comma after a netstring of %d bytes belongs\n"+
-				"hint: the length counts bytes, not characters", excerpt(r.buf[end:]), length))
+			r.fail(hint.Wrap(fmt.Errorf("found %q where the comma after a netstring of %d bytes belongs", excerpt(r.buf[end:]), length),
+				"the length counts bytes, not characters"))
 			return
 		}
 		r.found(start, end, r.want)

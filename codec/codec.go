@@ -6,6 +6,8 @@ import (
 	"encoding/binary"
 	"fmt"
 	"strconv"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // Codec is a framing. Its value is the name that a scenario uses.
@@ -26,7 +28,7 @@ func Parse(name string) (Codec, error) {
 	case Lines, LengthPrefixed, Netstring:
 		return c, nil
 	default:
-		return "", fmt.Errorf("unknown codec %q\nhint: use %s, %s or %s", name, Lines, LengthPrefixed, Netstring)
+		return "", hint.Wrap(fmt.Errorf("unknown codec %q", name), fmt.Sprintf("use %s, %s or %s", Lines, LengthPrefixed, Netstring))
 	}
 }
 

@@ -3,6 +3,8 @@ package codec
 import (
 	"bytes"
 	"fmt"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // excerptSize is the most bytes of the stream that an error holds.
@@ -25,12 +27,15 @@ func (e *TooLargeError) Error() string {
 	switch {
 	case e.Codec == Lines:
 		return fmt.Sprintf("line is longer than the limit of %d bytes", e.Limit)
-	case e.Codec == LengthPrefixed && looksLikeText(e.Leading):
-		return fmt.Sprintf("found %q where a 4-byte length belongs (read as one, it is over the limit of %d bytes)\n"+
-			"hint: write only frames to this stream, and text to stderr; or use the %s codec", e.Leading, e.Limit, Lines)
+	case e.foundText():
+		return fmt.Sprintf("found %q where a 4-byte length belongs (read as one, it is over the limit of %d bytes)", e.Leading, e.Limit)
 	default:
 		return fmt.Sprintf("frame length %q announces at least %d bytes, over the limit of %d", e.Leading, e.Size, e.Limit)
 	}
+}
+
+func (e *TooLargeError) foundText() bool {
+	return e.Codec == LengthPrefixed && looksLikeText(e.Leading)
 }
 
 // looksLikeText tells text from a length: one that starts with a tab or any
@@ -44,5 +49,9 @@ func excerpt(b []byte) []byte {
 }
 
 func (r *Reader) tooLarge(size int64, leading []byte) error {
-	return &TooLargeError{Size: size, Limit: r.limit, Codec: r.codec, Leading: excerpt(leading)}
+	err := &TooLargeError{Size: size, Limit: r.limit, Codec: r.codec, Leading: excerpt(leading)}
+	if err.foundText() {
+		return hint.Wrap(err, fmt.Sprintf("write only frames to this stream, and text to stderr; or use the %s codec", Lines))
+	}
+	return err
 }

@@ -1,7 +1,6 @@
 package worker
 
 import (
-	"errors"
 	"net"
 	"os"
 	"sync"
@@ -9,6 +8,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/plug"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
@@ -22,8 +22,8 @@ var open = sync.OnceValues(func() (*session.Session, error) {
 	case os.Getenv(plug.Handshake.MagicCookieKey) != "":
 		return openPlugin()
 	}
-	return nil, errors.New("this program is a gear for Gearbox, and does nothing by itself\n" +
-		"hint: try it with gearbox pipe --type worker -- " + os.Args[0])
+	return nil, hint.New("this program is a gear for Gearbox, and does nothing by itself",
+		"try it with gearbox pipe --type worker -- "+os.Args[0])
 })
 
 func openPlugin() (*session.Session, error) {

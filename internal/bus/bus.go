@@ -16,6 +16,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/gearbox-project/gearbox/internal/embedded"
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // requestTimeout bounds one request to an outside server. All of them are tried again.
@@ -38,7 +39,7 @@ func (s Server) Dial(extra ...nats.Option) (*nats.Conn, error) {
 		options = append(options, nats.RootCAs(s.CAFile))
 	}
 	if (s.CertFile == "") != (s.KeyFile == "") {
-		return nil, errors.New("a client certificate for NATS needs its key, and a key its certificate\nhint: give both --nats-cert and --nats-key")
+		return nil, hint.New("a client certificate for NATS needs its key, and a key its certificate", "give both --nats-cert and --nats-key")
 	} else if s.CertFile != "" {
 		options = append(options, nats.ClientCert(s.CertFile, s.KeyFile))
 	}
@@ -53,7 +54,7 @@ func (s Server) Dial(extra ...nats.Option) (*nats.Conn, error) {
 		err = fmt.Errorf("bad URL: %w", bad.Err) // The whole error would quote the password in it.
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot connect to NATS: %w\nhint: check --nats and the --nats-* files", err)
+		return nil, hint.Wrap(fmt.Errorf("cannot connect to NATS: %w", err), "check --nats and the --nats-* files")
 	}
 	return conn, nil
 }
@@ -195,10 +196,10 @@ func (b *Bus) doOutside(ctx context.Context, work func(context.Context, jetstrea
 	return nameLimit(err)
 }
 
-func (b *Bus) warnOnce(text string) {
-	_, warned := b.warned.LoadOrStore(text, true)
+func (b *Bus) warnOnce(warning error) {
+	_, warned := b.warned.LoadOrStore(warning.Error(), true)
 	if !warned {
-		b.log.Warn().Msg(text)
+		hint.Log(b.log.Warn(), warning)
 	}
 }
 

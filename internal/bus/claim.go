@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // Subjects and consumers are named after gears, so two scenarios on one outside server can come upon the
@@ -24,18 +26,18 @@ const (
 )
 
 // RefusedError means that this scenario must not use the server. Waiting does not help.
-type RefusedError struct{ reason, cure string }
+type RefusedError struct{ error }
 
-func (e *RefusedError) Error() string { return e.reason + "\nhint: " + e.cure }
+func (e *RefusedError) Unwrap() error { return e.error }
 
 // takenBy refuses a subject to our scenario. What the other has done there is told by verb.
 func (b *Bus) takenBy(other label, verb, subject, remedy string) *RefusedError {
-	return &RefusedError{
-		reason: fmt.Sprintf("scenario %s %s on %s of this NATS server, and scenario %s would take its messages",
+	return &RefusedError{hint.New(
+		fmt.Sprintf("scenario %s %s on %s of this NATS server, and scenario %s would take its messages",
 			other.quoted(), verb, subject, b.scenario.quoted()),
-		cure: fmt.Sprintf("give this one another --rack, other gear names or a NATS account of its own, or %s; "+
+		fmt.Sprintf("give this one another --rack, other gear names or a NATS account of its own, or %s; "+
 			"if they are one scenario, set meta.name to %s", remedy, other.quoted()),
-	}
+	)}
 }
 
 func (b *Bus) runBy(other label, subject string) *RefusedError {

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 const consumerPrefix = "gearbox_"
@@ -113,8 +115,9 @@ func (b *Bus) sweep(ctx context.Context, stream jetstream.Stream, subjects map[s
 		}
 		waiting, err := waitingFor(ctx, stream, consumer)
 		if err == nil && len(waiting) > 0 {
-			b.warnOnce(fmt.Sprintf("messages on %s wait for a wire that has left the scenario, and no space behind them is freed\n"+
-				"hint: put the wire back to read them; or, if you have renamed their reader, which gets them too, give them up with: nats consumer rm %s %s", consumer.Config.FilterSubject, messageStream, consumer.Name))
+			b.warnOnce(hint.Wrap(
+				fmt.Errorf("messages on %s wait for a wire that has left the scenario, and no space behind them is freed", consumer.Config.FilterSubject),
+				fmt.Sprintf("put the wire back to read them; or, if you have renamed their reader, which gets them too, give them up with: nats consumer rm %s %s", messageStream, consumer.Name)))
 		}
 		// After a failure, the next round tries again.
 		return err == nil && len(waiting) == 0 && stream.DeleteConsumer(ctx, consumer.Name) == nil

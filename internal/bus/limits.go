@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gearbox-project/gearbox/internal/embedded"
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // release is a server's major and minor version.
@@ -36,10 +37,10 @@ func checkVersion(conn *nats.Conn) error {
 	if !leastRelease.isAfter(version) {
 		return nil
 	}
-	return &RefusedError{
-		reason: fmt.Sprintf("the NATS server is version %q, and guaranteed wires need %s or later", version, leastRelease),
-		cure:   "upgrade the server, or leave out --nats to use the embedded one",
-	}
+	return &RefusedError{hint.New(
+		fmt.Sprintf("the NATS server is version %q, and guaranteed wires need %s or later", version, leastRelease),
+		"upgrade the server, or leave out --nats to use the embedded one",
+	)}
 }
 
 // lacksStorage reports whether a stream was refused for its size.
@@ -75,5 +76,5 @@ func nameLimit(err error) error {
 	default:
 		return err
 	}
-	return fmt.Errorf("%w\nhint: %s", err, cure)
+	return hint.Wrap(err, cure)
 }

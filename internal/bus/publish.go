@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gearbox-project/gearbox/internal/embedded"
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 const (
@@ -75,7 +76,7 @@ func (b *Bus) Publish(ctx context.Context, subject string, messages []Outgoing) 
 				messages[i].noteUnconfirmed(quorum, now)
 			}
 		} else if embedded.IsStreamFull(err) {
-			return fmt.Errorf("%w: %w\nhint: raise that limit of the stream, whose size --stream-size sets when Gearbox makes it", ErrFull, err)
+			return hint.Wrap(fmt.Errorf("%w: %w", ErrFull, err), "raise that limit of the stream, whose size --stream-size sets when Gearbox makes it")
 		}
 		return err
 	})

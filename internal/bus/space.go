@@ -12,6 +12,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // All wires share one stream. If the first of a chain could fill it, the next
@@ -121,10 +123,10 @@ func (b *Bus) admit(ctx context.Context, js jetstream.JetStream, size int64, sub
 
 func (u usage) fullError() error {
 	if u.slowest == "" {
-		return fmt.Errorf("%w\nhint: start the racks that read it, or make it with a larger --stream-size", ErrFull)
+		return hint.Wrap(ErrFull, "start the racks that read it, or make it with a larger --stream-size")
 	}
-	return fmt.Errorf("%w; the slowest is %s\nhint: start the racks that read it, delete the consumer of a wire that is gone, or make it with a larger --stream-size",
-		ErrFull, u.slowest)
+	return hint.Wrap(fmt.Errorf("%w; the slowest is %s", ErrFull, u.slowest),
+		"start the racks that read it, delete the consumer of a wire that is gone, or make it with a larger --stream-size")
 }
 
 // slowestOf returns the name of the consumer with the oldest unsettled message, or "".

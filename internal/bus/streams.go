@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/gearbox-project/gearbox/internal/embedded"
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // fluxrig's streams.
@@ -83,8 +84,8 @@ func (b *Bus) createStream(ctx context.Context, js jetstream.JetStream, name str
 				b.log.Warn().Msgf("the cluster took stream %s with only %d of %d replicas", name, config.Replicas, clusterReplicas)
 			}
 			if config.MaxBytes < b.streamLimit {
-				b.log.Warn().Msgf("the NATS server has no room for a --stream-size of %d bytes, so stream %s holds %d\nhint: lower --stream-size, or raise %s and edit the stream",
-					b.streamLimit, name, config.MaxBytes, storageLimits)
+				b.log.Warn().Str(hint.Field, fmt.Sprintf("lower --stream-size, or raise %s and edit the stream", storageLimits)).
+					Msgf("the NATS server has no room for a --stream-size of %d bytes, so stream %s holds %d", b.streamLimit, name, config.MaxBytes)
 			}
 			return stream, nil
 		case lacksStorage(err) && config.MaxBytes > LeastStreamLimit:

@@ -17,6 +17,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/control"
 	"github.com/gearbox-project/gearbox/internal/deadletter"
 	"github.com/gearbox-project/gearbox/internal/embedded"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/state"
 )
 
@@ -100,17 +101,17 @@ func (f *dlqFlags) checkValues(cmd *cobra.Command, ids []string) error {
 	given := cmd.Flags().Changed
 	switch {
 	case slices.ContainsFunc(ids, isBlank):
-		return usagef("an id is empty\nhint: gearbox dlq list shows the letters' ids")
+		return hint.Wrap(usagef("an id is empty"), "gearbox dlq list shows the letters' ids")
 	case f.rate < 0:
 		return usagef("--rate cannot be negative")
 	case given("since") && f.since <= 0:
-		return usagef("--since must be more than 0\nhint: leave it out for letters of any age")
+		return hint.Wrap(usagef("--since must be more than 0"), "leave it out for letters of any age")
 	case given("limit") && f.filter.Limit <= 0:
-		return usagef("--limit must be more than 0\nhint: leave it out for any number of letters")
+		return hint.Wrap(usagef("--limit must be more than 0"), "leave it out for any number of letters")
 	}
 	for _, name := range []string{"gear", "reason", "state"} {
 		if given(name) && isBlank(cmd.Flag(name).Value.String()) {
-			return usagef("--%s is empty\nhint: give it a value, or leave it out", name)
+			return hint.Wrap(usagef("--%s is empty", name), "give it a value, or leave it out")
 		}
 	}
 	return nil
@@ -123,9 +124,9 @@ func (f *dlqFlags) checkPurge(cmd *cobra.Command, ids []string) error {
 	chooses := len(ids) > 0 || slices.ContainsFunc(filterFlags, cmd.Flags().Changed)
 	switch {
 	case chooses && f.all:
-		return usagef("--all cannot go with ids or a filter\nhint: leave it out to purge only the chosen letters")
+		return hint.Wrap(usagef("--all cannot go with ids or a filter"), "leave it out to purge only the chosen letters")
 	case !chooses && !f.all && !f.dryRun && !canAsk():
-		return usagef("no letters are chosen, and there is no terminal to ask on\nhint: give ids or a filter, or --all to purge every letter")
+		return hint.Wrap(usagef("no letters are chosen, and there is no terminal to ask on"), "give ids or a filter, or --all to purge every letter")
 	}
 	return nil
 }
@@ -164,7 +165,7 @@ func (f *dlqFlags) withLetters(ctx context.Context, path string, do func(context
 			return do(ctx, client)
 		}
 		if !state.Exists(path) {
-			return fmt.Errorf("%w at %s\nhint: give --state the directory that gearbox run used", errNoState, path)
+			return hint.Wrap(fmt.Errorf("%w at %s", errNoState, path), "give --state the directory that gearbox run used")
 		}
 		// Open waits a little for the lock, which paces this loop.
 		if dir, err := state.Open(path); err == nil {
@@ -207,7 +208,7 @@ func checkIDs(ctx context.Context, store letterStore, named []string) error {
 	slices.Sort(found)
 	for _, id := range named {
 		if _, ok := slices.BinarySearch(found, id); !ok && err == nil {
-			return fmt.Errorf("there is no dead letter %q\nhint: gearbox dlq list shows their ids", id)
+			return hint.Wrap(fmt.Errorf("there is no dead letter %q", id), "gearbox dlq list shows their ids")
 		}
 	}
 	return err

@@ -14,6 +14,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/control"
 	"github.com/gearbox-project/gearbox/internal/deadletter"
 	"github.com/gearbox-project/gearbox/internal/embedded"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/state"
 )
 
@@ -66,7 +67,7 @@ func findLetters(flag string) (string, error) {
 		return "", err
 	}
 	if len(dirs) == 0 {
-		return "", fmt.Errorf("%w was found\nhint: name it with --state", errNoState)
+		return "", hint.Wrap(fmt.Errorf("%w was found", errNoState), "name it with --state")
 	}
 	withStore := slices.DeleteFunc(slices.Clone(dirs), func(dir string) bool {
 		return !deadletter.NewStore(embedded.New(dir, embedded.Options{}), "").Exists()
@@ -85,7 +86,7 @@ func theOnly(dirs []string, ambiguity string) (string, error) {
 	for _, dir := range dirs {
 		choices.WriteString("\n  --state " + shellWord(dir))
 	}
-	return "", fmt.Errorf("%s\nhint: choose one with%s", ambiguity, &choices)
+	return "", hint.New(ambiguity, "choose one with"+choices.String())
 }
 
 var plainWord = regexp.MustCompile(`^[\w./@:+-]+$`)

@@ -124,9 +124,10 @@ func consoleWriter(out *os.File) zerolog.ConsoleWriter {
 		FormatFieldName: func(name any) string { return printable.Line(fmt.Sprint(name)) + "=" },
 		FieldsExclude:   []string{hint.Field},
 		FormatExtra: func(event map[string]any, line *bytes.Buffer) error {
-			cure, _ := event[hint.Field].(string)
-			_, err := line.WriteString(hint.Join("", printable.Text(cure)))
-			return err
+			if cure, has := event[hint.Field]; has {
+				line.WriteString(hint.Join("", printable.Text(fmt.Sprint(cure))))
+			}
+			return nil
 		},
 	}
 }

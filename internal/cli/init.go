@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/printable"
 	"github.com/gearbox-project/gearbox/internal/skeleton"
 )
@@ -38,7 +39,7 @@ func writeSkeleton(s skeleton.Skeleton, dir string) error {
 	names := slices.Sorted(maps.Keys(s.Files))
 	for _, name := range names {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-			return fmt.Errorf("%s exists already, so nothing was written\nhint: name a new folder, as in gearbox init demo", filepath.Join(dir, name))
+			return hint.Wrap(fmt.Errorf("%s exists already, so nothing was written", filepath.Join(dir, name)), "name a new folder, as in gearbox init demo")
 		}
 	}
 	if err := os.MkdirAll(dir, 0o777); err != nil {

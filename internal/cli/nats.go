@@ -12,6 +12,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/internal/bus"
 	"github.com/gearbox-project/gearbox/internal/control"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/supervisor"
 )
 
@@ -40,7 +41,7 @@ func readSecret(path string) (string, error) {
 	text, err := os.ReadFile(path)
 	secret := strings.TrimSpace(strings.TrimPrefix(string(text), "\uFEFF"))
 	if err == nil && secret == "" {
-		err = fmt.Errorf("%s is empty\nhint: fill it, as with head -c 32 /dev/urandom | base64", path)
+		err = hint.Wrap(fmt.Errorf("%s is empty", path), "fill it, as with head -c 32 /dev/urandom | base64")
 	}
 	return secret, err
 }

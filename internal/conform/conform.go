@@ -7,6 +7,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/proc"
 )
 
@@ -58,16 +59,11 @@ func Run(options Options) iter.Seq[Outcome] {
 
 func (c check) make(p *peer) error {
 	err := c.run(p)
-	if err != nil && !errors.As(err, new(hinted)) {
-		return hinted{err, c.hint}
+	if err != nil && !hasCure(err) {
+		return hint.Wrap(err, c.hint)
 	}
 	return err
 }
 
-// hinted is a mistake whose cure is known.
-type hinted struct {
-	error
-	hint string
-}
-
-func (h hinted) Error() string { return h.error.Error() + "\nhint: " + h.hint }
+// hasCure reports whether a mistake has a cure of its own, which is better than its check's.
+func hasCure(mistake error) bool { return errors.As(mistake, new(*hint.Error)) }

@@ -2,13 +2,13 @@ package conform
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
@@ -64,21 +64,21 @@ func (l *ledger) judge(frame proto.Frame) error {
 	switch f := frame.(type) {
 	case *proto.Fault:
 		if f.Fatal {
-			text, hint, _ := strings.Cut(string(f.Text), "\nhint: ")
-			return hinted{fmt.Errorf("it says that it cannot work: %s", text), cmp.Or(hint, "if it wants settings, give them with --settings")}
+			text, cure, _ := strings.Cut(string(f.Text), "\nhint: ")
+			return hint.Wrap(fmt.Errorf("it says that it cannot work: %s", text), cmp.Or(cure, "if it wants settings, give them with --settings"))
 		}
 	case *proto.Hello:
 		return l.onHello(f)
 	case *proto.Configure, *proto.Deliver, *proto.Settle, *proto.Drain, *proto.Finish:
-		return hinted{fmt.Errorf("it sent a %s frame, which only a supervisor may", f.Kind()), "a plain command needs type exec, and no conform"}
+		return hint.Wrap(fmt.Errorf("it sent a %s frame, which only a supervisor may", f.Kind()), "a plain command needs type exec, and no conform")
 	}
 	if !l.hello {
-		return hinted{fmt.Errorf("its first frame was %q", frame.Kind()), sayHello}
+		return hint.Wrap(fmt.Errorf("its first frame was %q", frame.Kind()), sayHello)
 	}
 	switch f := frame.(type) {
 	case *proto.Ready:
 		if l.ready != nil {
-			return hinted{errors.New("it sent ready twice"), "send it once, when set-up is done"}
+			return hint.New("it sent ready twice", "send it once, when set-up is done")
 		}
 		l.ready = f
 	case *proto.Result:
@@ -95,22 +95,22 @@ var sayHello = fmt.Sprintf(`start with ["hello", {"protocol": %d}]`, proto.Versi
 
 func (l *ledger) onHello(hello *proto.Hello) error {
 	if hello.Protocol != proto.Version {
-		return hinted{fmt.Errorf("it speaks protocol version %d, and this gearbox speaks %d", hello.Protocol, proto.Version), sayHello}
+		return hint.Wrap(fmt.Errorf("it speaks protocol version %d, and this gearbox speaks %d", hello.Protocol, proto.Version), sayHello)
 	}
 	l.hello = true
 	return nil
 }
 
 func (l *ledger) onResult(result *proto.Result) error {
-	const hint = "the answers of a result are for the ids id, id+1 and so on, as are the messages of a deliver frame; ids need 64 bits"
+	const cure = "the answers of a result are for the ids id, id+1 and so on, as are the messages of a deliver frame; ids need 64 bits"
 	for i := range result.Answers {
 		switch id := result.ID + uint64(i); {
 		case l.open[id]:
 			delete(l.open, id)
 		case id >= l.firstID && id < l.nextID:
-			return hinted{fmt.Errorf("it answered id %d twice", id), hint}
+			return hint.Wrap(fmt.Errorf("it answered id %d twice", id), cure)
 		default:
-			return hinted{fmt.Errorf("it answered id %d, which it was never given", id), hint}
+			return hint.Wrap(fmt.Errorf("it answered id %d, which it was never given", id), cure)
 		}
 	}
 	return nil
@@ -119,11 +119,11 @@ func (l *ledger) onResult(result *proto.Result) error {
 func (l *ledger) onEmit(emit *proto.Emit) error {
 	switch {
 	case l.ready == nil:
-		return hinted{errors.New("it emitted before ready"), "send ready, then wait for a settle frame with credit"}
+		return hint.New("it emitted before ready", "send ready, then wait for a settle frame with credit")
 	case emit.ID != l.emitted:
-		return hinted{fmt.Errorf("it emitted id %d where %d was due", emit.ID, l.emitted), "count the messages that you emit from 0, and give each frame the id of its first"}
+		return hint.Wrap(fmt.Errorf("it emitted id %d where %d was due", emit.ID, l.emitted), "count the messages that you emit from 0, and give each frame the id of its first")
 	case len(emit.Items) > 0 && emit.ID >= l.credit:
-		return hinted{fmt.Errorf("it emitted id %d with a credit of %d", emit.ID, l.credit), "credit starts at 0, and is the first id that may not be emitted; wait for a settle frame to raise it"}
+		return hint.Wrap(fmt.Errorf("it emitted id %d with a credit of %d", emit.ID, l.credit), "credit starts at 0, and is the first id that may not be emitted; wait for a settle frame to raise it")
 	}
 	l.emitted += uint64(len(emit.Items))
 	return nil

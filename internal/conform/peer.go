@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/link"
 	"github.com/gearbox-project/gearbox/internal/proc"
 	"github.com/gearbox-project/gearbox/proto"
@@ -152,8 +152,8 @@ func (p *peer) watch(limit time.Duration, done func() bool) error {
 			if !open && link.IsEnd(p.readErr) {
 				return errGone
 			} else if !open {
-				text, _, _ := strings.Cut(p.readErr.Error(), "\nhint: ")
-				return hinted{errors.New("it sent what is no frame: " + text), framing}
+				text, _ := hint.Split(p.readErr)
+				return hint.New("it sent what is no frame: "+text, framing)
 			}
 			if err := p.judge(frame); err != nil {
 				return err
@@ -212,7 +212,7 @@ func (p *peer) awaitExit() error {
 
 func (p *peer) awaitAnswers(to string) error {
 	err := p.await("the answer to "+to, func() bool { return len(p.open) == 0 })
-	if err != nil && !errors.As(err, new(hinted)) {
+	if err != nil && !hasCure(err) {
 		return fmt.Errorf("%w; %s", err, p.owed())
 	}
 	return err

@@ -8,6 +8,8 @@ import (
 	"io"
 	"os"
 	"slices"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // A file is a line that names its format, and then records.
@@ -36,7 +38,7 @@ func (f *file) size() (size int64) {
 }
 
 func (f *file) damaged(cause error) error {
-	return fmt.Errorf("%s is damaged: %w\nhint: restore it from a backup, or move it away to go on without its letters", f.path, cause)
+	return hint.Wrap(fmt.Errorf("%s is damaged: %w", f.path, cause), "restore it from a backup, or move it away to go on without its letters")
 }
 
 // scan reads the headers and entries of the file's records.
@@ -53,7 +55,7 @@ func (f *file) scan(seal sealer) ([]*record, error) {
 	found := 0
 	_, err = fmt.Fscanf(io.NewSectionReader(source, 0, end), formatLine, &found)
 	if found > format {
-		return nil, fmt.Errorf("%s has format %d, and this gearbox reads up to %d\nhint: upgrade gearbox", f.path, found, format)
+		return nil, hint.Wrap(fmt.Errorf("%s has format %d, and this gearbox reads up to %d", f.path, found, format), "upgrade gearbox")
 	}
 	if err != nil {
 		return nil, f.damaged(err)
@@ -63,7 +65,7 @@ func (f *file) scan(seal sealer) ([]*record, error) {
 		r := &record{file: f, offset: offset}
 		err := r.readEntry(source, end, seal)
 		if errors.Is(err, errKey) {
-			return nil, fmt.Errorf("cannot read the encrypted file %s\nhint: give the key that it was written with, in --state-key-file", f.path)
+			return nil, hint.Wrap(fmt.Errorf("cannot read the encrypted file %s", f.path), "give the key that it was written with, in --state-key-file")
 		}
 		if err != nil {
 			return nil, f.damaged(err)
@@ -113,7 +115,7 @@ func (f *file) read(records []*record, withPayload bool, seal sealer) ([]Letter,
 			err = r.readSection(source, bodySection, seal, &s.body)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("dead letter %s in %s is damaged: %w\nhint: gearbox dlq purge %[1]s deletes it", r.ID, f.path, err)
+			return nil, hint.Wrap(fmt.Errorf("dead letter %s in %s is damaged: %w", r.ID, f.path, err), "gearbox dlq purge "+r.ID+" deletes it")
 		}
 		letters[i] = s.letter(r.Queued)
 	}

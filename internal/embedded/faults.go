@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/rs/zerolog"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/state"
 )
 
@@ -83,9 +84,9 @@ func (s *Server) checkRecovered(in *instance) error {
 			continue
 		}
 		if _, err := os.Stat(filepath.Join(dir, server.JetStreamMetaFileKey)); err == nil {
-			return fmt.Errorf("cannot read the encrypted stream %s\nhint: give the key that it was written with, in --state-key-file", stream.Name())
+			return hint.Wrap(fmt.Errorf("cannot read the encrypted stream %s", stream.Name()), "give the key that it was written with, in --state-key-file")
 		}
-		return fmt.Errorf("cannot read the stream %s\nhint: restore %s from a backup, or move it away to start without it", stream.Name(), dir)
+		return hint.Wrap(fmt.Errorf("cannot read the stream %s", stream.Name()), fmt.Sprintf("restore %s from a backup, or move it away to start without it", dir))
 	}
 	return nil
 }

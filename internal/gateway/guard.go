@@ -12,6 +12,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // forwardingHeaders are what a proxy adds to a request that it makes for somebody else.
@@ -27,12 +29,12 @@ func (g guard) admits(w http.ResponseWriter, r *http.Request) bool {
 			return true
 		}
 		w.Header().Set("WWW-Authenticate", "Bearer")
-		http.Error(w, "the dynamic API needs the supervisor's token\nhint: send Authorization: Bearer TOKEN", http.StatusUnauthorized)
+		http.Error(w, hint.Join("the dynamic API needs the supervisor's token", "send Authorization: Bearer TOKEN"), http.StatusUnauthorized)
 		return false
 	}
 	err := checkLocal(r)
 	if err != nil {
-		http.Error(w, fmt.Sprintf("the dynamic API refuses %v\nhint: to let others in, run with GEARBOX_TOKEN or --token-file", err),
+		http.Error(w, hint.Join("the dynamic API refuses "+err.Error(), "to let others in, run with GEARBOX_TOKEN or --token-file"),
 			http.StatusForbidden)
 	}
 	return err == nil

@@ -4,8 +4,6 @@ package hint
 import (
 	"errors"
 	"strings"
-
-	"github.com/rs/zerolog"
 )
 
 // Field is the name of a cure in a log event.
@@ -51,8 +49,14 @@ func Split(err error) (text, cure string) {
 // OneLine returns what err says, cure and all, as one line of a status.
 func OneLine(err error) string { return strings.ReplaceAll(err.Error(), "\n", "; ") }
 
+// logEvent is met by *zerolog.Event, which is not named so that a worker need not link a logger.
+type logEvent[Self any] interface {
+	Str(key, value string) Self
+	Msg(message string)
+}
+
 // Log sends event with what err says as its message, and err's cure as a field.
-func Log(event *zerolog.Event, err error) {
+func Log[Event logEvent[Event]](event Event, err error) {
 	text, cure := Split(err)
 	if cure != "" {
 		event = event.Str(Field, cure)

@@ -1,10 +1,11 @@
 package python
 
 import (
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // Interpreter returns the first python3 in PATH that can run the SDK. A system's
@@ -15,5 +16,5 @@ func Interpreter() (string, error) {
 			return path, nil
 		}
 	}
-	return "", errors.New("no python3 in PATH can import cbor2\nhint: pip install cbor2, or apt install python3-cbor2")
+	return "", hint.New("no python3 in PATH can import cbor2", "pip install cbor2, or apt install python3-cbor2")
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 )
@@ -94,7 +95,7 @@ func (d *dynamics) register(env *service.Environment) error {
 		prefix, err := conf.FieldString("prefix")
 		i := slices.IndexFunc(d.sets, func(s *memberSet) bool { return s.Base == config.DynamicBase(prefix, config.Input) })
 		if i < 0 {
-			return nil, errors.New("a dynamic input cannot stand here\nhint: make it the gear's input, or put it in a broker")
+			return nil, hint.New("a dynamic input cannot stand here", "make it the gear's input, or put it in a broker")
 		}
 		return inputFunc(d.sets[i].read), err
 	})
@@ -153,7 +154,7 @@ func (d *dynamics) restore(set *memberSet) error {
 		} else if m.broken = err; err != nil {
 			// The worker must come up all the same, or nobody could replace it.
 			m.ended.Store(true)
-			d.gear.log.out.Error().Str(string(set.Sort), id).Msgf("what was posted cannot be started: %v\nhint: post it again, or delete it", err)
+			d.gear.log.out.Error().Str(string(set.Sort), id).Str(hint.Field, "post it again, or delete it").Msgf("what was posted cannot be started: %v", err)
 		}
 		d.launch(set, m, r)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/gorilla/mux"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/printable"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 )
@@ -131,7 +132,7 @@ func (d *dynamics) mayChange(set *memberSet, id string) error {
 	}
 	// An output is still taken in a drain, which may be waiting for one.
 	if d.closed || (set.Sort == config.Input && (d.gear.session.Reading.Err() != nil || d.gear.sourceEnded())) {
-		return refuse(http.StatusServiceUnavailable, "the gear's worker is stopping\nhint: try again")
+		return hint.Wrap(refuse(http.StatusServiceUnavailable, "the gear's worker is stopping"), "try again")
 	}
 	return nil
 }

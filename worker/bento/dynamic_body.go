@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 )
@@ -49,9 +50,7 @@ func describe(problems scenario.Problems, prefix string) string {
 		if text.WriteString(prefix); p.Line > 0 {
 			fmt.Fprintf(&text, "line %d: ", p.Line)
 		}
-		if text.WriteString(p.Text + "\n"); p.Hint != "" {
-			text.WriteString("hint: " + p.Hint + "\n")
-		}
+		text.WriteString(hint.Join(p.Text, p.Hint) + "\n")
 	}
 	return text.String()
 }
@@ -69,14 +68,14 @@ func parsePosted(body []byte) (*yaml.Node, error) {
 		}
 	}
 	if err != nil {
-		hint := "send one JSON or YAML document"
+		cure := "send one JSON or YAML document"
 		if !bytes.ContainsRune(body, '\n') && !bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) {
-			hint = "curl -d takes the line breaks out of a file; send YAML with --data-binary"
+			cure = "curl -d takes the line breaks out of a file; send YAML with --data-binary"
 		}
-		return nil, fmt.Errorf("the body is not JSON or YAML: %s\nhint: %s", strings.TrimPrefix(err.Error(), "yaml: "), hint)
+		return nil, hint.New("the body is not JSON or YAML: "+strings.TrimPrefix(err.Error(), "yaml: "), cure)
 	}
 	if node == nil || node.Kind != yaml.MappingNode || len(node.Content) == 0 {
-		return nil, errors.New(`the body is not the config of a component` + "\n" + `hint: send one such as {"file": {"path": "data.txt"}}`)
+		return nil, hint.New("the body is not the config of a component", `send one such as {"file": {"path": "data.txt"}}`)
 	}
 	return node, checkPlain(node, 0)
 }
@@ -103,7 +102,7 @@ func checkPlain(node *yaml.Node, depth int) error {
 	if depth > maxDepth {
 		return fmt.Errorf("line %d: the config nests more than %d deep", node.Line, maxDepth)
 	} else if node.Kind == yaml.AliasNode {
-		return fmt.Errorf("line %d: a posted config cannot have an alias\nhint: write the value out", node.Line)
+		return hint.Wrap(fmt.Errorf("line %d: a posted config cannot have an alias", node.Line), "write the value out")
 	}
 	seen := map[string]bool{}
 	for i, element := range node.Content {

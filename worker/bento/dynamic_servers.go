@@ -11,6 +11,7 @@ import (
 	"github.com/gorilla/mux"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 )
 
@@ -107,7 +108,7 @@ func (d *dynamics) checkPaths(m, old *member) error {
 	for other := range d.serving {
 		for _, path := range m.plan.Paths {
 			if other != old && path != "" && slices.Contains(other.plan.Paths, path) {
-				return fmt.Errorf("%q serves %s already\nhint: choose another path", other.id, path)
+				return hint.Wrap(fmt.Errorf("%q serves %s already", other.id, path), "choose another path")
 			}
 		}
 	}

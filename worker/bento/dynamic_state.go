@@ -12,6 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 )
 
@@ -50,8 +51,8 @@ func loadState(saved []byte, dynamics []*config.Dynamic) (savedState, error) {
 		return state, nil
 	}
 	if err := json.Unmarshal(saved, &state); state.Format != stateFormat {
-		return state, fmt.Errorf("what was posted to the gear is saved in format %d, and this release reads %d\n"+
-			"hint: run the release that saved it, or use another state directory", state.Format, stateFormat)
+		return state, hint.Wrap(fmt.Errorf("what was posted to the gear is saved in format %d, and this release reads %d", state.Format, stateFormat),
+			"run the release that saved it, or use another state directory")
 	} else if err != nil {
 		return state, fmt.Errorf("what was posted to the gear cannot be read: %w", err)
 	}
@@ -106,8 +107,8 @@ func (d *dynamics) save(set *memberSet, changed map[string]record) error {
 	next.Sets[set.Base] = records
 	text := mustJSON(next)
 	if posts && len(text) > maxState {
-		return refuse(http.StatusInsufficientStorage, "all that is posted to one gear may take %s\nhint: delete the inputs that have stopped",
-			humanize.IBytes(maxState))
+		return hint.Wrap(refuse(http.StatusInsufficientStorage, "all that is posted to one gear may take %s", humanize.IBytes(maxState)),
+			"delete the inputs that have stopped")
 	}
 	<-d.gear.ready
 	if err := d.gear.session.Save(text); err != nil {

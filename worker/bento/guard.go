@@ -8,6 +8,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
@@ -101,7 +102,7 @@ func (g *gear) guard(ctx context.Context, batch service.MessageBatch, mode confi
 		failure := g.stops(msg)
 		if mode == config.GuardUnmatched {
 			failure = cmp.Or(failure, failureOf(msg),
-				&proto.Failure{At: proto.Text(path), Reason: "it matched no case of the switch\nhint: add a last case with no check"})
+				&proto.Failure{At: proto.Text(path), Reason: proto.Text(hint.Join("it matched no case of the switch", "add a last case with no check"))})
 		}
 		if failure == nil {
 			passed = append(passed, msg)

@@ -21,6 +21,7 @@ import (
 	"github.com/gorilla/mux"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 )
 
@@ -145,13 +146,13 @@ func listenOn(server config.Server) (net.Listener, error) {
 	if server.CertFile != "" || server.KeyFile != "" {
 		certificate, err := tls.LoadX509KeyPair(server.CertFile, server.KeyFile)
 		if err != nil {
-			return nil, fmt.Errorf("http_server: %w\nhint: name a certificate in cert_file and its key in key_file, both as PEM", err)
+			return nil, hint.Wrap(fmt.Errorf("http_server: %w", err), "name a certificate in cert_file and its key in key_file, both as PEM")
 		}
 		secure = &tls.Config{Certificates: []tls.Certificate{certificate}, NextProtos: []string{"h2", "http/1.1"}}
 	}
 	listener, err := net.Listen("tcp", server.Address)
 	if err != nil {
-		return nil, fmt.Errorf("http_server: %w\nhint: choose another address, or stop what uses this one", err)
+		return nil, hint.Wrap(fmt.Errorf("http_server: %w", err), "choose another address, or stop what uses this one")
 	} else if secure != nil {
 		listener = tls.NewListener(listener, secure)
 	}

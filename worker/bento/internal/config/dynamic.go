@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // Pipe starts the name of the inproc output that stands in the place of a dynamic one.
@@ -189,13 +190,14 @@ func (g Gear) Posted(sort Sort, member, gearConfig *yaml.Node) (trial *yaml.Node
 		line := "line " + strconv.Itoa(c.node.Line)
 		switch {
 		case g.readsStdin(c):
-			return nil, fmt.Errorf("%s: the supervisor owns stdin, so a posted input cannot read it\nhint: put the stdin input in the scenario", line)
+			return nil, hint.Wrap(fmt.Errorf("%s: the supervisor owns stdin, so a posted input cannot read it", line), "put the stdin input in the scenario")
 		case c.kind == g.InputPlugin():
-			return nil, fmt.Errorf("%s: a posted input cannot read a port\nhint: leave it out: a gear reads its ports anyway", line)
+			return nil, hint.Wrap(fmt.Errorf("%s: a posted input cannot read a port", line), "leave it out: a gear reads its ports anyway")
 		case c.kind == "dynamic":
-			return nil, fmt.Errorf("%s: a dynamic %s cannot be inside another\nhint: post its members one by one", line, sort)
+			return nil, hint.Wrap(fmt.Errorf("%s: a dynamic %s cannot be inside another", line, sort), "post its members one by one")
 		case flag(c.fields, "delete_on_finish") && slices.ContainsFunc(all.inputs, isJoin):
-			return nil, fmt.Errorf("%s: a posted sharded_join can be stopped while it holds rows, so no file is known to be delivered\nhint: remove delete_on_finish", line)
+			return nil, hint.Wrap(fmt.Errorf("%s: a posted sharded_join can be stopped while it holds rows, so no file is known to be delivered", line),
+				"remove delete_on_finish")
 		case strings.HasPrefix(c.kind, "gearbox_"):
 			return nil, fmt.Errorf("%s: there is no component called %q", line, c.kind)
 		}
