@@ -297,7 +297,7 @@ func (w *worker) onResult(result *proto.Result, now time.Time) error {
 		w.progressAt = now
 	}
 	g.meters.processing.Observe(len(result.Answers), now.Sub(w.busyAt))
-	w.window.Observe(len(result.Answers), now.Sub(w.busyAt))
+	w.window.Observe(len(result.Answers), now.Sub(w.busyAt), true)
 	w.answered, w.waitingOn, w.busyAt, g.movedAt = true, "", now, now
 	g.fitInbox()
 	return nil

@@ -17,10 +17,12 @@ const (
 	ConvictionStreak = 5
 )
 
-// Delay returns the wait after the nth failure in a row, counted from 1. It
-// doubles up to MaxDelay, less a random part so that gears do not move in step.
+// Backoff returns the wait after the nth failure in a row, counted from 1. It doubles up to MaxDelay.
+func Backoff(n int) time.Duration { return min(firstDelay<<min(max(n-1, 0), 10), MaxDelay) }
+
+// Delay is Backoff less a random part, so that those who wait do not move in step.
 func Delay(n int) time.Duration {
-	delay := min(firstDelay<<min(max(n-1, 0), 10), MaxDelay)
+	delay := Backoff(n)
 	return delay - rand.N(delay/4)
 }
 

@@ -25,7 +25,7 @@ func TestWindowStaysWithinItsBounds(t *testing.T) {
 		w := NewWindow(least, most)
 		for range 100 {
 			before := w.Size()
-			w.Observe(rapid.IntRange(0, before).Draw(t, "answered"), durations(0, time.Hour).Draw(t, "busy"))
+			w.Observe(rapid.IntRange(0, before).Draw(t, "answered"), durations(0, time.Hour).Draw(t, "busy"), true)
 			if size := w.Size(); size < max(1, min(least, most)) || size > most || size > maxGrowth*before {
 				t.Fatalf("the size went from %d to %d", before, size)
 			}
@@ -44,7 +44,7 @@ func TestWindowFollowsTheWorkersSpeed(t *testing.T) {
 			const settling = 8
 			for round := range 2 * settling {
 				for left, frame := w.Size(), max(1, w.Size()/frames); left > 0; left -= frame {
-					w.Observe(frame, time.Duration(frame)*cost)
+					w.Observe(frame, time.Duration(frame)*cost, true)
 				}
 				if round >= settling && w.Size() != want {
 					t.Fatalf("at %s a message, the size is %d after %d windows, want %d", cost, w.Size(), round, want)
@@ -57,7 +57,7 @@ func TestWindowFollowsTheWorkersSpeed(t *testing.T) {
 func TestWindowGrowsDespiteASlowRoundTrip(t *testing.T) {
 	w := NewWindow(1, MaxWindow)
 	for range 8 {
-		w.Observe(w.Size(), 2*windowTime)
+		w.Observe(w.Size(), 2*windowTime, true)
 	}
 	if w.Size() != smallWindow {
 		t.Fatalf("the size is %d", w.Size())
@@ -67,9 +67,9 @@ func TestWindowGrowsDespiteASlowRoundTrip(t *testing.T) {
 func TestWindowShrinksAtTheFirstSlowAnswer(t *testing.T) {
 	w := NewWindow(2, MaxWindow)
 	for w.Size() < MaxWindow {
-		w.Observe(w.Size(), 0)
+		w.Observe(w.Size(), 0, true)
 	}
-	if w.Observe(1, time.Second); w.Size() != 2 {
+	if w.Observe(1, time.Second, true); w.Size() != 2 {
 		t.Fatalf("the size is %d", w.Size())
 	}
 }

@@ -35,8 +35,11 @@ func NewWindow(least, most int) Window {
 // Size returns the current size.
 func (w *Window) Size() int { return w.size }
 
-// Observe records that the worker took busy to answer n more messages.
-func (w *Window) Observe(n int, busy time.Duration) {
+// Reset goes back to the least size.
+func (w *Window) Reset() { *w = NewWindow(w.least, w.most) }
+
+// Observe records that the worker took busy to answer n more messages. Without mayGrow the window can only shrink.
+func (w *Window) Observe(n int, busy time.Duration, mayGrow bool) {
 	w.answered += n
 	w.busy += busy
 	// Concurrent workers answer in clumps, so judge only a whole window's worth.
@@ -45,6 +48,9 @@ func (w *Window) Observe(n int, busy time.Duration) {
 	}
 	fitIn := func(d time.Duration) int { return int(time.Duration(w.answered) * d / max(w.busy, 1)) }
 	fits := max(fitIn(windowTime), min(fitIn(smallWindowTime), smallWindow))
+	if !mayGrow {
+		fits = min(fits, w.size)
+	}
 	w.size = max(w.least, min(fits, w.size*maxGrowth, w.most))
 	w.answered, w.busy = 0, 0
 }

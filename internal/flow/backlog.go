@@ -1,0 +1,130 @@
+package flow
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/gammazero/deque"
+
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+const (
+	// Answers that wait for an earlier one are parked. Past parkedBytes, a gear
+	// works on that one alone; past maxParkedBytes, it discards those that have grown.
+	parkedBytes    = 4 << 20
+	maxParkedBytes = 4 * parkedBytes
+	// outputOverhead is about what an output costs besides its body.
+	outputOverhead = 64
+)
+
+// A delivery is a parcel that a gear has begun on and not yet released.
+type delivery struct {
+	Parcel
+	// seq is its place in the gear's input.
+	seq      uint64
+	answer   proto.Answer
+	answered bool
+	// ordered is set if it stands in the backlog's inOrder.
+	ordered bool
+	history *history
+}
+
+// history is what has happened to a delivery that did not go through at once.
+type history struct {
+	suspicion
+	// refusedAt is when a worker first asked for it to be retried.
+	refusedAt time.Time
+	// verdict replaces the answer where the gear itself gave up.
+	verdict *Failure
+}
+
+// troubled returns the delivery's history, which it has from now on.
+func (d *delivery) troubled() *history {
+	if d.history == nil {
+		d.history = new(history)
+	}
+	return d.history
+}
+
+func outputsSize(answer *proto.Answer) (size int) {
+	for i := range answer.Outputs {
+		out := &answer.Outputs[i]
+		size += outputOverhead + (&proto.Message{Body: out.Body, Meta: out.Meta}).Size()
+	}
+	return size
+}
+
+// backlog is a gear's deliveries. Each is with a worker, in replay, or parked.
+type backlog struct {
+	nextSeq uint64
+	open    int
+	// replay is those that need a worker again, oldest first.
+	replay []*delivery
+	// inOrder is all of them, oldest first, where outputs must keep their order.
+	inOrder deque.Deque[*delivery]
+	// parked is the size of the answered ones in inOrder.
+	parked int
+	// spare ones are used again, which saves most of what a message would allocate.
+	spare []*delivery
+}
+
+func (b *backlog) begin(ordered bool) *delivery {
+	var d *delivery
+	if last := len(b.spare) - 1; last >= 0 {
+		d, b.spare = b.spare[last], b.spare[:last]
+	} else {
+		d = new(delivery)
+	}
+	d.seq, d.ordered = b.nextSeq, ordered
+	b.nextSeq++
+	b.open++
+	if ordered {
+		b.inOrder.PushBack(d)
+	}
+	return d
+}
+
+func (b *backlog) end(d *delivery) {
+	b.open--
+	*d = delivery{}
+	if len(b.spare) < mostCapacity {
+		b.spare = append(b.spare, d)
+	}
+}
+
+// isNext reports whether nothing has to leave before d.
+func (b *backlog) isNext(d *delivery) bool { return !d.ordered || b.inOrder.Front() == d }
+
+// outgrows reports whether there is no room to park d's answer. Its input is held anyway, so a smaller answer always fits.
+func (b *backlog) outgrows(d *delivery, answer *proto.Answer) bool {
+	return b.parked > maxParkedBytes && !b.isNext(d) && outputsSize(answer) > d.size+outputOverhead
+}
+
+func (b *backlog) requeue(deliveries []*delivery) {
+	b.replay = append(b.replay, deliveries...)
+	slices.SortFunc(b.replay, bySeq)
+}
+
+func bySeq(a, b *delivery) int { return cmp.Compare(a.seq, b.seq) }
+
+// dropReplays forgets the first n of replay, which a worker has been given.
+func (b *backlog) dropReplays(n int) {
+	clear(b.replay[:n])
+	b.replay = b.replay[n:]
+}
+
+func (b *backlog) takeAllReplays() []*delivery {
+	all := b.replay
+	b.replay = nil
+	return all
+}
+
+// unreleased returns all deliveries, oldest first, of a gear that has no workers.
+func (b *backlog) unreleased() []*delivery {
+	all := slices.DeleteFunc(slices.Clone(b.replay), func(d *delivery) bool { return d.ordered })
+	all = b.inOrder.AppendToSlice(all)
+	slices.SortFunc(all, bySeq)
+	return all
+}

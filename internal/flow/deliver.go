@@ -1,0 +1,200 @@
+package flow
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/gammazero/deque"
+
+	"github.com/gearbox-project/gearbox/internal/pace"
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+const (
+	// windowBytes bounds what one worker holds; one message always fits.
+	windowBytes = 4 << 20
+	// A worker that batches or windows answers late by design, so time cannot size its window.
+	holdingWindow = 128 << 10
+	holdingBytes  = proto.EmitBytes
+	maxFrameCount = 2048
+)
+
+// holdings are the deliveries that one worker has not answered.
+type holdings struct {
+	// byID has the delivery with id firstID+i at index i, or nil once it is answered.
+	byID         deque.Deque[*delivery]
+	firstID      uint64
+	count, bytes int
+	// probing is set while they are suspects. Nothing joins those.
+	probing  bool
+	answered bool
+	lastSeq  uint64
+
+	sizing Sizing
+	window pace.Window
+	// busySince starts the time that the worker takes. pacedSince starts the time that sizes its window,
+	// which has waits for downstream in it too: a gear reads no further ahead than its slowest follower gets.
+	busySince, pacedSince time.Time
+	wasBlocked            bool
+}
+
+func (h *holdings) nextID() uint64 { return h.firstID + uint64(h.byID.Len()) }
+
+func (h *holdings) isFresh() bool { return h.count == 0 && !h.answered }
+
+func (h *holdings) take(id uint64) (*delivery, error) {
+	index := id - h.firstID
+	if index >= uint64(h.byID.Len()) || h.byID.At(int(index)) == nil {
+		return nil, fmt.Errorf("it answered id %d, which it does not hold", id)
+	}
+	d := h.byID.At(int(index))
+	h.byID.Set(int(index), nil)
+	for h.byID.Len() > 0 && h.byID.Front() == nil {
+		h.byID.PopFront()
+		h.firstID++
+	}
+	h.count--
+	h.bytes -= d.size
+	h.answered, h.lastSeq, h.probing = true, d.seq, h.probing && h.count > 0
+	return d, nil
+}
+
+func (h *holdings) takeAll() (all []*delivery) {
+	for d := range h.byID.Iter() {
+		if d != nil {
+			all = append(all, d)
+		}
+	}
+	h.byID.Clear()
+	h.count, h.bytes = 0, 0
+	return all
+}
+
+func (w *Worker) holds() bool { return w.ready.HoldMS > 0 }
+
+func (w *Worker) resetWindow() {
+	sizing := w.held.sizing
+	least, most := sizing.FramesPerWindow/2*max(1, min(w.ready.Concurrency, pace.MaxWindow)), pace.MaxWindow
+	if w.holds() {
+		least, most = holdingWindow, holdingWindow
+	}
+	if sizing.MaxInFlight > 0 {
+		most = sizing.MaxInFlight
+	}
+	w.held.window = pace.NewWindow(least, most)
+	w.gear.health.hold = w.Hold()
+	w.gear.fitQueue()
+}
+
+// byteRoom is how much more the worker may hold.
+func (w *Worker) byteRoom() int {
+	if w.holds() {
+		return holdingBytes - w.held.bytes
+	}
+	return windowBytes - w.held.bytes
+}
+
+// nextDeliver takes from the backlog or the queue what the worker should get now.
+func (w *Worker) nextDeliver(now time.Time) *proto.Deliver {
+	g, h := w.gear, &w.held
+	if g.Waiting() == 0 || h.probing || now.Before(g.retry.due) {
+		return nil
+	}
+	if g.BlockedOn() != "" {
+		h.wasBlocked = true
+		return nil
+	}
+	window := h.window.Size()
+	frame := min(max(1, window/h.sizing.FramesPerWindow), maxFrameCount)
+	count, bytes := min(window-h.count, frame), min(w.byteRoom(), h.sizing.FrameBytes)
+	if count < min(frame, g.Waiting()) && count < frame/2 {
+		return nil // An answer is on its way, and will make room for a frame worth sending.
+	}
+	if len(g.backlog.replay) > 0 {
+		return w.deliverReplays(count, bytes, now)
+	}
+	return w.deliverFresh(count, bytes, now)
+}
+
+func (w *Worker) deliverReplays(count, bytes int, now time.Time) *proto.Deliver {
+	b := &w.gear.backlog
+	first := b.replay[0]
+	probing := first.isSuspect()
+	if probing {
+		if !w.mayProbe(first) {
+			return nil
+		}
+		count, bytes = min(first.history.group, w.held.window.Size()), w.byteRoom()
+	}
+	if b.parked > parkedBytes {
+		if !b.isNext(first) {
+			return nil
+		}
+		count = min(count, 1)
+	}
+	n := 0
+	for ; n < min(count, len(b.replay)) && bytes > 0 && b.replay[n].isSuspect() == probing; n++ {
+		bytes -= b.replay[n].size
+	}
+	if n == 0 {
+		return nil
+	}
+	deliver := w.beginDeliver(n, now)
+	for i, d := range b.replay[:n] {
+		w.hand(d, &deliver.Items[i])
+	}
+	b.dropReplays(n)
+	w.held.probing = probing
+	w.gear.wake() // What stood behind these may suit another worker.
+	return deliver
+}
+
+func (w *Worker) deliverFresh(count, bytes int, now time.Time) *proto.Deliver {
+	g, b := w.gear, &w.gear.backlog
+	// One slow message must not let its followers' answers pile up.
+	pilesUp := b.parked > parkedBytes || b.inOrder.Len() > 2*g.windows()+pace.MaxWindow
+	if pilesUp || g.retry.open > 0 {
+		return nil
+	}
+	n := 0
+	for ; n < min(count, g.queue.Len()) && bytes > 0; n++ {
+		bytes -= g.queue.parcels.At(n).size
+	}
+	if n == 0 {
+		return nil
+	}
+	deliver := w.beginDeliver(n, now)
+	for i := range deliver.Items {
+		d := b.begin(g.policy.KeepOrder)
+		d.Parcel = g.queue.take()
+		if g.watcher != nil {
+			d.Message = g.watcher.Begun(d.seq, d.Port, d.Message)
+		}
+		w.hand(d, &deliver.Items[i])
+	}
+	g.counts.In += uint64(n)
+	g.queue.wakeFeeders()
+	return deliver
+}
+
+func (w *Worker) beginDeliver(n int, now time.Time) *proto.Deliver {
+	h := &w.held
+	if h.count == 0 {
+		w.progressAt, h.busySince = now, now
+		if !h.wasBlocked || h.pacedSince.IsZero() {
+			h.pacedSince = now
+		}
+	}
+	h.wasBlocked = false
+	return &proto.Deliver{ID: h.nextID(), Items: make([]proto.Item, n)}
+}
+
+func (w *Worker) hand(d *delivery, item *proto.Item) {
+	item.Message, item.Port, item.Again = d.Message, d.Port, d.history != nil || d.Receipt.Again
+	if d.Receipt.Stored != nil {
+		item.Progress = d.Progress()
+	}
+	w.held.byID.PushBack(d)
+	w.held.count++
+	w.held.bytes += d.size
+}

@@ -1,0 +1,90 @@
+package flow
+
+import (
+	"time"
+
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// An Inlet brings messages to a gear from outside the Net. The gear does not finish while one is open.
+type Inlet struct {
+	feeder
+	gear *Gear
+}
+
+// NewInlet returns an open inlet. wake is called when it may have more room.
+func (g *Gear) NewInlet(wake func()) *Inlet {
+	in := &Inlet{gear: g, feeder: feeder{wake: wake}}
+	g.queue.addFeeder(&in.feeder)
+	g.review()
+	return in
+}
+
+// Gear returns the gear that the inlet leads to.
+func (in *Inlet) Gear() *Gear { return in.gear }
+
+// Room is how many more messages the gear wants now.
+func (in *Inlet) Room() int { return in.gear.queue.room() }
+
+// WantsBatch reports whether there is room enough to be worth a read or a request.
+func (in *Inlet) WantsBatch() bool { return in.Room() > in.gear.queue.capacity/2 }
+
+// Put queues a message at an input port, whether or not the gear has room.
+func (in *Inlet) Put(port string, message *proto.Message, r *Receipt, now time.Time) {
+	g := in.gear
+	p := Parcel{Message: *message, Port: port, Receipt: r, size: message.Size()}
+	if p.ID.IsZero() {
+		p.ID = proto.NewUUID(now)
+	}
+	g.net.open(r)
+	if err := p.CheckSize(p.size, g.net.config.MaxMessage); err != nil {
+		g.refuseOversize(&p, err)
+	} else {
+		g.queue.put(&p)
+	}
+	g.net.release(r)
+	if g.finished {
+		g.review()
+	}
+}
+
+// PutOutput sends a message on from an output port, as if the gear had made it.
+func (in *Inlet) PutOutput(port string, message *proto.Message, r *Receipt) {
+	g := in.gear
+	g.net.open(r)
+	g.route(port, &Parcel{Message: *message, Receipt: r, size: message.Size()})
+	g.net.release(r)
+}
+
+// PutFailed hands over input that is no whole message. It is stored or refused, and never delivered.
+func (in *Inlet) PutFailed(port string, body []byte, reason string, r *Receipt, now time.Time) {
+	g := in.gear
+	g.net.open(r)
+	g.counts.Failed++
+	p := Parcel{Message: proto.Message{ID: proto.NewUUID(now), Body: body}, Port: port, Receipt: r, size: len(body)}
+	g.deadLetter(Letter{Parcel: p, Failure: &Failure{Gear: g.name, Kind: KindFailed, Reason: reason}})
+	g.net.release(r)
+}
+
+// Close says that nothing more will be put.
+func (in *Inlet) Close() { in.setClosed(true) }
+
+// Reopen takes that back. A gear that had finished, and all that it feeds, has work again.
+func (in *Inlet) Reopen() { in.setClosed(false) }
+
+// Closed reports whether the inlet is.
+func (in *Inlet) Closed() bool { return in.finished }
+
+// Remove is Close for an inlet that the run outlives.
+func (in *Inlet) Remove() {
+	in.gear.queue.removeFeeder(&in.feeder)
+	in.finished = true
+	in.gear.review()
+}
+
+func (in *Inlet) setClosed(closed bool) {
+	if in.finished != closed {
+		in.finished = closed
+		in.gear.review()
+	}
+}

@@ -1,0 +1,106 @@
+package flow
+
+import (
+	"slices"
+
+	"github.com/gammazero/deque"
+
+	"github.com/gearbox-project/gearbox/internal/pace"
+)
+
+const (
+	// QueueBytes is where a queue is full, whatever its count.
+	QueueBytes = 4 << 20
+	// A queue holds between these many messages. A gear's is sized by its speed.
+	leastCapacity, mostCapacity = 8, 2 * pace.MaxWindow
+	// A queue overflows when outputs that needed no credit, such as the many
+	// results of one input, pile up past these. Its feeders are then no longer read.
+	overflowBytes = 3 * QueueBytes
+	overflowCount = 64 << 10
+)
+
+// A Queue stands in front of anything that takes messages.
+type Queue struct {
+	// name is how status tells a feeder what it waits on, and how stored input finds its way back.
+	name string
+	// gear is nil for an outlet's.
+	gear *Gear
+	// wake is called when the queue is no longer empty.
+	wake     func()
+	feeders  []*feeder
+	parcels  deque.Deque[Parcel]
+	bytes    int
+	capacity int
+}
+
+// A feeder is anything that fills queues.
+type feeder struct {
+	// wake is called when one of those queues has more room.
+	wake func()
+	// finished promises that nothing more will come from it.
+	finished bool
+}
+
+// Len counts the parcels that wait.
+func (q *Queue) Len() int { return q.parcels.Len() }
+
+// HasFeeders reports whether any wire or inlet leads to the queue.
+func (q *Queue) HasFeeders() bool { return len(q.feeders) > 0 }
+
+func (q *Queue) put(p *Parcel) {
+	p.Receipt.claims++
+	q.parcels.PushBack(*p)
+	q.bytes += p.size
+	if q.parcels.Len() == 1 {
+		q.wake()
+	}
+}
+
+// take removes the oldest parcel. Call wakeFeeders after a run of takes.
+func (q *Queue) take() Parcel {
+	p := q.parcels.PopFront()
+	q.bytes -= p.size
+	return p
+}
+
+func (q *Queue) wakeFeeders() {
+	for _, f := range q.feeders {
+		f.wake()
+	}
+}
+
+func (q *Queue) room() int {
+	if q.bytes >= QueueBytes {
+		return 0
+	}
+	return max(0, q.capacity-q.parcels.Len())
+}
+
+func (q *Queue) overflows() bool {
+	return q.bytes > overflowBytes || q.parcels.Len() > overflowCount
+}
+
+func (q *Queue) resize(capacity int) {
+	capacity = min(max(leastCapacity, capacity), mostCapacity)
+	grew := capacity > q.capacity
+	q.capacity = capacity
+	if grew {
+		q.parcels.SetBaseCap(capacity) // A busy queue swings between empty and full, and must not be reallocated each time.
+		q.wakeFeeders()
+	}
+}
+
+// exhausted reports whether the queue is empty for good.
+func (q *Queue) exhausted() bool {
+	return q.parcels.Len() == 0 && !slices.ContainsFunc(q.feeders, func(f *feeder) bool { return !f.finished })
+}
+
+func (q *Queue) addFeeder(f *feeder) {
+	if !slices.Contains(q.feeders, f) {
+		q.feeders = append(q.feeders, f)
+	}
+}
+
+func (q *Queue) removeFeeder(f *feeder) {
+	q.feeders = slices.DeleteFunc(q.feeders, func(other *feeder) bool { return other == f })
+}

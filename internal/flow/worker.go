@@ -1,0 +1,207 @@
+package flow
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// Stage is how far a worker has got, as far as messages go. It only ever rises.
+type Stage int
+
+// The stages of a worker.
+const (
+	// Waiting: it is starting, or on standby, and is sent nothing.
+	Waiting Stage = iota
+	Serving
+	// Retiring: it is given no more, and finishes once it has answered.
+	Retiring
+	// Finishing: it has been told to flush and exit.
+	Finishing
+	Left
+)
+
+// sourceState is how far a worker has got with its own input.
+type sourceState int
+
+const (
+	noSource sourceState = iota
+	reading
+	// stopping: it has been sent a drain.
+	stopping
+	ended
+)
+
+// Sizing says how a worker's deliveries are cut.
+type Sizing struct {
+	// A window goes out in FramesPerWindow frames, so that the worker has the next in hand while we read its answers.
+	FramesPerWindow, FrameBytes int
+	// MaxInFlight, if set, is the largest window.
+	MaxInFlight int
+}
+
+// A Worker is what one process holds, has emitted and may emit.
+type Worker struct {
+	gear   *Gear
+	stage  Stage
+	source sourceState
+	ready  proto.Ready
+	held   holdings
+	emits  emits
+	// progressAt starts the hang timer.
+	progressAt time.Time
+	wait       wait
+}
+
+// AddWorker counts a process that is about to be started. The gear does not finish until it has left.
+func (g *Gear) AddWorker(sizing Sizing) *Worker {
+	w := &Worker{gear: g, held: holdings{sizing: sizing}}
+	g.workers = append(g.workers, w)
+	g.review()
+	return w
+}
+
+// HasWorkers reports whether any has been added and has not left.
+func (g *Gear) HasWorkers() bool { return len(g.workers) > 0 }
+
+// Serve gives traffic to a worker that is ready.
+func (w *Worker) Serve(ready proto.Ready) {
+	g := w.gear
+	w.stage, w.ready = Serving, ready
+	if ready.Source {
+		w.source = reading
+	} else {
+		g.sourceOpen = false
+	}
+	w.resetWindow()
+	g.review()
+}
+
+// Retire lets a serving worker answer what it holds, and then tells it to finish.
+func (w *Worker) Retire() {
+	if w.stage == Serving {
+		w.stage = Retiring
+		w.gear.wake()
+	}
+}
+
+// Stage returns the worker's stage.
+func (w *Worker) Stage() Stage { return w.stage }
+
+// Reading reports whether the worker is a source that has not ended.
+func (w *Worker) Reading() bool { return w.source == reading || w.source == stopping }
+
+// SourceEnded reports whether it is one that has.
+func (w *Worker) SourceEnded() bool { return w.source == ended }
+
+// Hold is how long it keeps messages on purpose, for a batch or a window.
+func (w *Worker) Hold() time.Duration { return time.Duration(w.ready.HoldMS) * time.Millisecond }
+
+// QuietFor is how long it has owed us progress.
+func (w *Worker) QuietFor(now time.Time) time.Duration { return now.Sub(w.progressAt) }
+
+// waitsForDownstream reports whether a late answer is not the worker's fault.
+func (w *Worker) waitsForDownstream() bool {
+	return w.emits.downstream > 0 || w.gear.Overflows() || (w.emits.next >= w.emits.credit && w.gear.BlockedOn() != "")
+}
+
+// NextFrames appends what there is to tell the worker now.
+func (w *Worker) NextFrames(frames []proto.Frame, now time.Time) []proto.Frame {
+	g := w.gear
+	if w.stage == Waiting || w.stage == Left {
+		return frames
+	}
+	if w.stage == Serving {
+		if deliver := w.nextDeliver(now); deliver != nil {
+			frames = append(frames, deliver)
+		}
+	}
+	if w.source == reading && (w.stage == Retiring || g.Draining()) {
+		w.source = stopping
+		frames = append(frames, &proto.Drain{})
+	}
+	finishes := w.stage != Finishing && w.held.count == 0 && !w.Reading() && (w.stage == Retiring || g.Exhausted())
+	if finishes {
+		w.stage, w.progressAt = Finishing, now
+	}
+	if settle := w.nextSettle(); settle != nil {
+		frames = append(frames, settle)
+	}
+	if finishes {
+		frames = append(frames, &proto.Finish{})
+	}
+	return frames
+}
+
+// End takes a worker's word that it has read all there is. It reports whether the source is to be started again.
+func (w *Worker) End() (again bool) {
+	if !w.Reading() {
+		return false
+	}
+	g, wasStopped := w.gear, w.source == stopping
+	w.source = ended
+	switch {
+	case wasStopped && !g.Draining():
+		// It is not used up: the next worker goes on from here.
+	case g.policy.RepeatsSource && !g.Draining():
+		g.emitted.startOver()
+		again = true
+	default:
+		g.sourceOpen = false
+	}
+	g.review()
+	g.net.config.Wake()
+	return again
+}
+
+// HoldLonger widens the window of a worker that has been given a batch policy.
+func (w *Worker) HoldLonger(holdMS int64) {
+	if w.stage != Waiting && holdMS > w.ready.HoldMS {
+		w.ready.HoldMS = holdMS
+		w.resetWindow()
+		w.gear.wake()
+	}
+}
+
+// Leave ends a worker whose process is gone. What it held is replayed, and if
+// there is a Death to account for, blamed.
+func (w *Worker) Leave(death *Death) Blame {
+	g, unanswered := w.gear, w.held.takeAll()
+	w.stage = Left
+	g.workers = slices.DeleteFunc(g.workers, func(other *Worker) bool { return other == w })
+	for _, d := range unanswered {
+		d.troubled()
+	}
+	blame := Nobody
+	if death != nil && len(unanswered) > 0 {
+		blame = w.blame(unanswered, death)
+	}
+	if blame != Convicted {
+		g.backlog.requeue(unanswered)
+	}
+	g.releaseAnswered()
+	return blame
+}
+
+// Load is what a worker has in hand.
+type Load struct {
+	// Held counts its unanswered deliveries, and Downstream its emits that are on their way.
+	Held, Downstream int
+	// These count from its start. The second of each pair leaves out what follows an open one, or is itself open.
+	Delivered, Answered   uint64
+	Emitted, SettledEmits uint64
+	// HasAnswered is set once it has answered anything, and Resumable once it has emitted with a note of its place.
+	HasAnswered, Resumable bool
+	// LastSeq is the place in the gear's input of the last message that it answered.
+	LastSeq uint64
+}
+
+// Load returns the worker's figures.
+func (w *Worker) Load() Load {
+	h, e := &w.held, &w.emits
+	return Load{
+		Held: h.count, Downstream: e.downstream, Delivered: h.nextID(), Answered: h.firstID,
+		Emitted: e.next, SettledEmits: e.next - uint64(e.open), HasAnswered: h.answered, Resumable: e.resumable, LastSeq: h.lastSeq,
+	}
+}
