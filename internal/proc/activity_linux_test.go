@@ -24,6 +24,15 @@ func awaitActivity(t *testing.T, look func() Activity, want Activity) {
 	eventually(t, "it has the activity", func() bool { return look() == want })
 }
 
+func expectUnfinished(t *testing.T, look func() Activity, looks int) {
+	t.Helper()
+	for range looks {
+		if look() == Finished {
+			t.Fatal("it was seen as finished")
+		}
+	}
+}
+
 func python(code string) Spec {
 	return shell(`exec python3 -S -c 'import os, select, socket, sys, threading, time
 quiet, _ = socket.socketpair()
@@ -62,10 +71,8 @@ func TestActivity(t *testing.T) {
 			_, w := watch(t, c.spec, "head", "sleep", "timeout", "yes", "python3")
 			for _, look := range []func() Activity{w.Look, w.Glance} {
 				awaitActivity(t, look, c.want)
-				for range 20 {
-					if c.want != Finished && look() == Finished {
-						t.Fatal("it was seen as finished")
-					}
+				if c.want != Finished {
+					expectUnfinished(t, look, 20)
 				}
 			}
 			eventually(t, "it is stuck only if finished", func() bool { return w.Stuck() == (c.want == Finished) })
@@ -86,11 +93,7 @@ func TestGlanceMissesNothingThatBeginsAfterALook(t *testing.T) {
 			awaitActivity(t, w.Glance, Finished)
 			must(p.Stdin.WriteString("a\n"))
 			readNumber(t, p.Output())
-			for range 200 {
-				if w.Glance() == Finished {
-					t.Fatal("it was seen as finished")
-				}
-			}
+			expectUnfinished(t, w.Glance, 200)
 		})
 	}
 }
@@ -121,11 +124,7 @@ for source, sink in (a, b), (b, a):
     if not os.fork():
         while True: os.write(sink[1], os.read(source[0], 1))
 ready(); input()`), "python3")
-	for range 500 {
-		if w.Glance() == Finished {
-			t.Fatal("it was seen as finished")
-		}
-	}
+	expectUnfinished(t, w.Glance, 500)
 }
 
 // The same, where it begins only after a look has found them finished.
@@ -138,11 +137,7 @@ ready(); input(); os.write(a[1], b"x"); ready(); input()`), "python3")
 	awaitActivity(t, w.Glance, Finished)
 	must(p.Stdin.WriteString("a\n"))
 	readNumber(t, p.Output())
-	for range 2000 {
-		if w.Glance() == Finished {
-			t.Fatal("it was seen as finished")
-		}
-	}
+	expectUnfinished(t, w.Glance, 2000)
 }
 
 func FuzzParseCall(f *testing.F) {

@@ -77,10 +77,9 @@ func (m *members) search(after, last int) bool {
 
 func (m *members) searchTable() bool {
 	known := len(m.ids)
-	for stat := range processes() {
-		if stat.PGRP == m.group {
-			m.add(stat.PID)
-		}
+	table, _ := readTable(m.group)
+	for _, stat := range table[m.group] {
+		m.add(stat.PID)
 	}
 	return len(m.ids) > known
 }

@@ -2,9 +2,9 @@ package proc
 
 import (
 	"io/fs"
-	"iter"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -54,18 +54,7 @@ func families(groups ...int) map[int][]procfs.ProcStat {
 	if len(groups) == 0 {
 		return nil
 	}
-	wanted := make(map[int]bool, len(groups))
-	for _, group := range groups {
-		wanted[group] = true
-	}
-	members, outsiders := map[int][]procfs.ProcStat{}, map[int][]procfs.ProcStat{}
-	for stat := range processes() {
-		if wanted[stat.PGRP] {
-			members[stat.PGRP] = append(members[stat.PGRP], stat)
-		} else {
-			outsiders[stat.PPID] = append(outsiders[stat.PPID], stat)
-		}
-	}
+	members, outsiders := readTable(groups...)
 	for group, family := range members {
 		for i := 0; i < len(family); i++ {
 			family = append(family, outsiders[family[i].PID]...)
@@ -75,16 +64,21 @@ func families(groups ...int) map[int][]procfs.ProcStat {
 	return members
 }
 
-// processes yields every process that is still there when its turn comes.
-func processes() iter.Seq[procfs.ProcStat] {
-	return func(yield func(procfs.ProcStat) bool) {
-		all, _ := procfs.AllProcs()
-		for _, p := range all {
-			if stat, err := p.Stat(); err == nil && !yield(stat) {
-				return
-			}
+// readTable sorts the process table: the given groups' members by group, and all others by parent.
+func readTable(groups ...int) (members, outsiders map[int][]procfs.ProcStat) {
+	members, outsiders = map[int][]procfs.ProcStat{}, map[int][]procfs.ProcStat{}
+	all, _ := procfs.AllProcs()
+	for _, p := range all {
+		stat, err := p.Stat()
+		switch {
+		case err != nil: // It has gone since the listing.
+		case slices.Contains(groups, stat.PGRP):
+			members[stat.PGRP] = append(members[stat.PGRP], stat)
+		default:
+			outsiders[stat.PPID] = append(outsiders[stat.PPID], stat)
 		}
 	}
+	return members, outsiders
 }
 
 // MemoryLimit returns the tightest memory limit on this process's cgroup and
