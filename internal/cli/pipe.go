@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/printable"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/supervisor"
@@ -56,7 +57,7 @@ func pipeCommand(engine *supervisor.Engine) *cobra.Command {
 	cmd.Flags().StringVar(&flags.gearType, "type", "exec", "the command's gear type: exec, subprocess, worker or plugin")
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if cmd.Flags().NArg() > 0 && flags.gear == "" {
-			return fmt.Errorf("%w\nhint: put -- before the command, as in gearbox pipe -- jq -c .id", err)
+			return hint.Wrap(err, "put -- before the command, as in gearbox pipe -- jq -c .id")
 		}
 		return err
 	})
@@ -122,7 +123,7 @@ func (f *pipeFlags) gearOfScenario(path string) (supervisor.GearConfig, error) {
 		for i, gear := range loaded.Gears {
 			names[i] = gear.Name
 		}
-		err = fmt.Errorf("%w\nhint: use %s", err, english.WordSeries(names, "or"))
+		err = hint.Wrap(err, "use "+english.WordSeries(names, "or"))
 	}
 	return config, err
 }

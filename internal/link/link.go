@@ -69,6 +69,8 @@ func (c Child) KillAfter(wait time.Duration) (killed bool) {
 // Unfit is an error that no message is to blame for, and that a fresh process will have again.
 type Unfit struct{ error }
 
+func (u Unfit) Unwrap() error { return u.error }
+
 // Transport launches a process, by calling start once, and returns the Conn to it.
 type Transport func(start func(env ...string) (Child, error)) (Conn, error)
 

@@ -21,6 +21,7 @@ import (
 	"github.com/hashicorp/go-plugin"
 	"github.com/hashicorp/go-plugin/runner"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/plug"
 	"github.com/gearbox-project/gearbox/proto"
 )
@@ -50,7 +51,7 @@ func (p Plugin) Verify() error {
 		return err
 	}
 	if sum := hex.EncodeToString(hash.Sum(nil)); sum != p.SHA256 {
-		return fmt.Errorf("the checksum of %s is %s, not the sha256 given\nhint: if you trust this build, put its checksum in sha256", p.Path, sum)
+		return hint.Wrap(fmt.Errorf("the checksum of %s is %s, not the sha256 given", p.Path, sum), "if you trust this build, put its checksum in sha256")
 	}
 	return nil
 }
@@ -139,15 +140,15 @@ func (c *pluginConn) explain(err error) error {
 	case c.version != "" && c.version != strconv.Itoa(proto.Version):
 		return Unfit{VersionError(c.Path, c.version)}
 	case c.version == "" && c.child.Exit().Clean():
-		return Unfit{fmt.Errorf("%s ended without a plugin's handshake\nhint: a plugin calls worker.Serve; a plain command needs type exec", c.Path)}
+		return Unfit{hint.Wrap(fmt.Errorf("%s ended without a plugin's handshake", c.Path), "a plugin calls worker.Serve; a plain command needs type exec")}
 	}
 	return io.EOF // It died in starting, which its exit status and stderr tell best.
 }
 
 // VersionError says that a program speaks another version of the protocol.
 func VersionError(program string, version any) error {
-	return fmt.Errorf("%s speaks protocol version %v, and this gearbox speaks %d\nhint: build it with the SDK of this release",
-		program, version, proto.Version)
+	return hint.Wrap(fmt.Errorf("%s speaks protocol version %v, and this gearbox speaks %d", program, version, proto.Version),
+		"build it with the SDK of this release")
 }
 
 func (c *pluginConn) Send(frames ...proto.Frame) error {

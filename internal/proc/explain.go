@@ -12,6 +12,8 @@ import (
 	"syscall"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // maxShebang is as much of a script's first line as Linux reads.
@@ -30,23 +32,23 @@ func explain(spec Spec, err error) error {
 	if fileErr := checkExecutable(path); fileErr != nil {
 		return fileErr
 	}
-	reason, hint := diagnose(path, err)
+	reason, cure := diagnose(path, err)
 	if reason == "" {
 		return fmt.Errorf("cannot start %q: %w", spec.Path, err)
 	}
-	return startError(spec, fmt.Errorf("%s (%w)", reason, err), hint)
+	return startError(spec, fmt.Errorf("%s (%w)", reason, err), cure)
 }
 
-func startError(spec Spec, err error, hint string) error {
-	return fmt.Errorf("cannot start %q: %w\nhint: %s", spec.Path, err, hint)
+func startError(spec Spec, err error, cure string) error {
+	return hint.Wrap(fmt.Errorf("cannot start %q: %w", spec.Path, err), cure)
 }
 
 const (
 	crlfReason = "its #! line ends in CRLF"
-	crlfHint   = "save the script with LF line endings, as dos2unix does"
+	crlfCure   = "save the script with LF line endings, as dos2unix does"
 )
 
-func diagnose(path string, err error) (reason, hint string) {
+func diagnose(path string, err error) (reason, cure string) {
 	missing, badFormat := errors.Is(err, syscall.ENOENT), errors.Is(err, syscall.ENOEXEC)
 	line := firstLine(path)
 	words := shebang(line)
@@ -56,7 +58,7 @@ func diagnose(path string, err error) (reason, hint string) {
 	case !missing && !badFormat && !errors.Is(err, syscall.EACCES):
 		return "", ""
 	case len(words) == 1 && strings.HasSuffix(line, "\r"):
-		return crlfReason, crlfHint
+		return crlfReason, crlfCure
 	case len(words) > 0:
 		return fmt.Sprintf("its interpreter %q cannot be run", words[0]), "install it, or correct the #! line"
 	case strings.HasPrefix(line, "\ufeff#!"):
@@ -99,7 +101,7 @@ func checkScript(spec Spec) error {
 func checkEnvShebang(spec Spec) error {
 	line := firstLine(spec.file())
 	if words := shebang(line); len(words) == 2 && filepath.Base(words[0]) == "env" && strings.HasSuffix(line, "\r") {
-		return startError(spec, errors.New(crlfReason), crlfHint)
+		return startError(spec, errors.New(crlfReason), crlfCure)
 	}
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // Self returns a path that starts this same program again. On Linux it keeps
@@ -36,7 +38,7 @@ func Find(name, dir string) (string, error) {
 
 func locate(name, dir string) (string, error) {
 	if name == "" {
-		return "", errors.New("the command's name is empty\nhint: give a program in PATH, or a path such as ./script.sh")
+		return "", hint.New("the command's name is empty", "give a program in PATH, or a path such as ./script.sh")
 	}
 	if !strings.Contains(name, "/") {
 		return findInPath(name, dir)
@@ -65,13 +67,13 @@ func findInPath(name, dir string) (string, error) {
 			}
 		}
 	}
-	hint := "install it, or give its path"
+	cure := "install it, or give its path"
 	if isFile(filepath.Join(dir, name)) {
-		hint = fmt.Sprintf("write %q to run the file of that name", "./"+name)
+		cure = fmt.Sprintf("write %q to run the file of that name", "./"+name)
 	} else if strings.ContainsAny(name, " \t") {
-		hint = "give only the program as the name, and its arguments in args"
+		cure = "give only the program as the name, and its arguments in args"
 	}
-	return "", fmt.Errorf("command %q is not in PATH\nhint: %s", name, hint)
+	return "", hint.Wrap(fmt.Errorf("command %q is not in PATH", name), cure)
 }
 
 func isFile(path string) bool {
@@ -83,13 +85,13 @@ func checkExecutable(path string) error {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("command %q does not exist\nhint: check the path; a relative one starts at the command's working directory", path)
+		return hint.Wrap(fmt.Errorf("command %q does not exist", path), "check the path; a relative one starts at the command's working directory")
 	case err != nil:
-		return fmt.Errorf("cannot reach command %q: %w\nhint: check the folders that lead to it", path, cause(err))
+		return hint.Wrap(fmt.Errorf("cannot reach command %q: %w", path, cause(err)), "check the folders that lead to it")
 	case info.IsDir():
-		return fmt.Errorf("command %q is a directory\nhint: name the program inside it", path)
+		return hint.Wrap(fmt.Errorf("command %q is a directory", path), "name the program inside it")
 	case !info.Mode().IsRegular() || unix.Access(path, unix.X_OK) != nil:
-		return fmt.Errorf("command %q is not executable (mode %s)\nhint: run chmod +x on it, or start it through its interpreter", path, info.Mode())
+		return hint.Wrap(fmt.Errorf("command %q is not executable (mode %s)", path, info.Mode()), "run chmod +x on it, or start it through its interpreter")
 	}
 	return nil
 }

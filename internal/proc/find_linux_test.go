@@ -3,15 +3,18 @@ package proc
 import (
 	"debug/elf"
 	"encoding/binary"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 func expectAdvice(t *testing.T, err error, want string) {
 	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "\nhint: ") {
+	if err == nil || !strings.Contains(err.Error(), want) || !errors.As(err, new(*hint.Error)) {
 		t.Errorf("got %v; want %q and a hint", err, want)
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // RunAsInit does the work of PID 1, if this process is that: it runs this same
@@ -25,7 +27,7 @@ func RunAsInit() (exitCode int, wasInit bool) {
 		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH, syscall.SIGCONT)
 	child, err := startAgain()
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "cannot start a child of PID 1: %v\nhint: run under an init, as docker run --init does\n", err)
+		fmt.Fprintln(os.Stderr, hint.Wrap(fmt.Errorf("cannot start a child of PID 1: %w", err), "run under an init, as docker run --init does"))
 		return 1, true
 	}
 	for {
