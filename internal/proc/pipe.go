@@ -9,6 +9,9 @@ import (
 	"time"
 )
 
+// PipeSize is how many bytes a child's stdin and stdout hold, where the system lets us choose.
+const PipeSize = 256 << 10
+
 // pipeReader ends a pipe at its writer's exit rather than at EOF.
 type pipeReader struct {
 	file *os.File
@@ -82,7 +85,7 @@ func withDescriptor(f *os.File, use func(fd int) error) error {
 }
 
 // openPipes returns both sides of a child's stdin, stdout and stderr.
-func openPipes() (ours, theirs [3]*os.File, err error) {
+func openPipes(outputSize int) (ours, theirs [3]*os.File, err error) {
 	for i := range ours {
 		if ours[i], theirs[i], err = os.Pipe(); err != nil {
 			closeAll(ours[:i]...)
@@ -91,8 +94,8 @@ func openPipes() (ours, theirs [3]*os.File, err error) {
 		}
 	}
 	ours[0], theirs[0] = theirs[0], ours[0]
-	enlargePipe(ours[0])
-	enlargePipe(ours[1])
+	resizePipe(ours[0], PipeSize)
+	resizePipe(ours[1], outputSize)
 	return ours, theirs, nil
 }
 

@@ -8,8 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const pipeSize = 256 << 10
-
 func childAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }
@@ -31,10 +29,10 @@ func shareAddressSpace(a, b int) bool {
 	return errno == 0 && order == 0
 }
 
-// enlargePipe may fail: the kernel limits each user's pipe memory.
-func enlargePipe(f *os.File) {
+// resizePipe may fail: the kernel limits each user's pipe memory.
+func resizePipe(f *os.File, size int) {
 	_ = withDescriptor(f, func(fd int) error {
-		_, err := unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, pipeSize)
+		_, err := unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, size)
 		return err
 	})
 }

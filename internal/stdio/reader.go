@@ -29,7 +29,7 @@ type Reader struct {
 	input   *input
 	framing codec.Codec
 	frames  *codec.Reader
-	sizer   sizer
+	sizer   Sizer
 	room    int
 	records [][]byte
 	final   error // what every further Next returns
@@ -63,7 +63,7 @@ func (r *Reader) Next(room int) (records [][]byte, err error) {
 			r.records = append(r.records, record)
 		}
 	}
-	r.sizer.saw(len(r.records), r.frames.Offset()-from)
+	r.sizer.Saw(len(r.records), r.frames.Offset()-from)
 	if err != nil {
 		r.endOn(err)
 	}
@@ -93,12 +93,11 @@ func (r *Reader) endOn(err error) {
 
 // read is the source of r.frames, which calls it only when it holds no whole record.
 func (r *Reader) read(p []byte) (int, error) {
-	begun, missing := r.frames.Buffered(), r.frames.Missing()
-	size := max(r.sizer.size(r.room, len(begun)), missing)
-	n, err := r.input.read(p[:min(len(p), size)])
+	n, err := r.input.read(p[:min(len(p), r.sizer.SizeFor(r.frames, r.room))])
 	if !errors.Is(err, errStopped) {
 		return n, err
 	}
+	begun, missing := r.frames.Buffered(), r.frames.Missing()
 	if missing == 0 {
 		return 0, io.EOF
 	}

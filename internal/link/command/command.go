@@ -8,6 +8,7 @@
 package command
 
 import (
+	"cmp"
 	"os/exec"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/codec"
 	"github.com/gearbox-project/gearbox/internal/proc"
+	"github.com/gearbox-project/gearbox/proto"
 )
 
 // Command describes a plain command. One serves all the processes of a gear.
@@ -22,6 +24,8 @@ type Command struct {
 	RequestCodec, ReplyCodec codec.Codec
 	// MaxReply is the gear's max_buffer.
 	MaxReply int
+	// MaxMessage bounds the replies to a message of several lines, joined. Default: proto.LargestMaxMessage.
+	MaxMessage int
 	// Port is where replies go. Without one the command is a sink, and its replies only confirm.
 	Port string
 	// Source: it is sent nothing, and all that it prints is emitted.
@@ -50,11 +54,18 @@ type history struct {
 	unconfirmed atomic.Int64
 	// ignored holds the blank requests that it took a wait and a new process to find unanswered.
 	ignored sync.Map
+	bursts  burstLimit
 }
 
-// Unbuffered returns spec changed so that C and Python programs flush each reply without being asked.
+func (c *Command) maxMessage() int { return cmp.Or(c.MaxMessage, proto.LargestMaxMessage) }
+
+// Unbuffered returns spec changed so that C and Python programs flush each reply without being asked,
+// and so that a source cannot print far ahead of its credit.
 func (c *Command) Unbuffered(spec proc.Spec) proc.Spec {
 	spec.Env = append([]string{"PYTHONUNBUFFERED=1"}, spec.Env...)
+	if c.Source {
+		spec.OutputSize = narrowestPipe
+	}
 	stdbuf, err := exec.LookPath("stdbuf")
 	if err != nil {
 		return spec

@@ -31,6 +31,7 @@ type burst struct {
 type exchange struct {
 	*pairing
 	burst
+	wire []byte
 	// The places in the command's stdin where the write and its last request start.
 	start, lastRequest int64
 	sentAt             time.Time
@@ -39,29 +40,29 @@ type exchange struct {
 	// heardAt is when the count of replies was last seen to change, and heard is that count.
 	heardAt time.Time
 	heard   int
+	// wasLoading is set while the supervisor has last been told that the command is loading.
+	wasLoading bool
 	// lulled is set if the command has since looked as if it had no reply to give.
 	lulled bool
 	// wasStuck is set if it had finished at the last look. overtime: its timeout is now ours to enforce.
 	wasStuck, overtime bool
 }
 
-// exchange writes requests and appends exactly as many replies to p.got.
-func (p *pairing) exchange(requests [][]byte, shape burst) error {
+// exchange writes requests and adds exactly as many replies to p.got.
+func (p *pairing) exchange(r requests, shape burst) error {
 	if p.Lockstep {
 		p.process.catchUp()
 	}
 	p.process.complaint().take()
 	now := time.Now()
-	x := exchange{pairing: p, burst: shape, start: p.sent, sentAt: now, heardAt: now, heard: len(p.got)}
-	p.wire = p.wire[:0]
-	for _, request := range requests {
-		x.lastRequest = x.start + int64(len(p.wire))
-		p.wire = p.RequestCodec.Append(p.wire, request)
+	x := exchange{
+		pairing: p, burst: shape, wire: r.wire, start: p.sent, lastRequest: p.sent + int64(r.last),
+		sentAt: now, heardAt: now, heard: p.got.count,
 	}
-	p.sent += int64(len(p.wire))
-	p.process.send(p.wire)
+	p.sent += int64(len(r.wire))
+	p.process.send(r.wire)
 
-	err := x.awaitReplies(len(p.got) + len(requests))
+	err := x.awaitReplies(p.got.count + r.count)
 	if err == nil {
 		err = x.awaitRead()
 	}
@@ -80,11 +81,14 @@ func (x *exchange) awaitReplies(want int) error {
 		tick = 50 * time.Microsecond
 	}
 	x.process.setDeadline(x.sentAt.Add(tick))
-	for len(x.got) < want {
+	for x.got.count < want {
 		reply, err := x.replies.Next()
 		switch {
 		case err == nil:
 			x.take(reply)
+			if err := x.checkSize(); err != nil {
+				return err
+			}
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			if err := x.judgeSilence(); err != nil {
 				return err
@@ -103,8 +107,8 @@ func (x *exchange) awaitReplies(want int) error {
 }
 
 func (x *exchange) take(reply []byte) {
-	x.got = append(x.got, reply)
-	if !x.hasRead && len(x.got) == 1 {
+	x.got.add(reply)
+	if !x.hasRead && x.got.count == 1 {
 		x.spokeFirst = x.process.untouched()
 	}
 	if x.lulled {
@@ -113,19 +117,35 @@ func (x *exchange) take(reply []byte) {
 	}
 }
 
+// checkSize ends an exchange whose replies take too much memory.
+func (x *exchange) checkSize() error {
+	switch {
+	case !x.alone && x.got.size > maxBurstReplies:
+		x.history.bursts.overflowed(x.got.largest)
+		return ErrReplace // The next process gets the messages in shorter bursts.
+	case x.alone && x.split && x.got.size > x.maxMessage():
+		return x.overLimit()
+	}
+	return nil
+}
+
 func (x *exchange) hasReadAll() bool { return x.process.consumed() >= x.sent }
 
 // loading reports whether the command has yet to read anything, and keeps the hang timer off while it may.
 func (x *exchange) loading() (bool, error) {
 	x.hasRead = x.hasRead || x.process.consumed() > 0
 	if x.hasRead {
+		if x.wasLoading {
+			x.wasLoading = false
+			x.post(&proto.Alive{}) // From here on, silence has no excuse.
+		}
 		return false, nil
 	}
 	if time.Since(x.sentAt) > x.StartTimeout {
 		return true, fmt.Errorf("it did not read its stdin within start_timeout (%s)", x.StartTimeout)
 	}
-	x.heardAt = time.Now()
-	x.post(&proto.Alive{})
+	x.heardAt, x.wasLoading = time.Now(), true
+	x.post(&proto.Alive{OnPurpose: true})
 	return true, nil
 }
 

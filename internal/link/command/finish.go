@@ -92,7 +92,8 @@ func (p *pairing) awaitFinish(look func() proc.Activity) error {
 			continue
 		case waited > longestTick && (!toldAlive || p.patience(activity) != forever):
 			toldAlive = true
-			p.post(&proto.Alive{}) // Its replies were progress, and a wait that will end is no hang.
+			// Its replies were progress, and a wait that will end is no hang.
+			p.post(&proto.Alive{OnPurpose: p.patience(activity) != forever})
 		}
 		if activity == proc.Listening {
 			look = p.process.probe().Look // A glance would not see its threads end.
@@ -104,7 +105,7 @@ func (p *pairing) awaitFinish(look func() proc.Activity) error {
 // count leaves the command alone for a while, and finds whether it had another reply to give.
 func (p *pairing) count(pause time.Duration) error {
 	for end := time.Now().Add(min(pause, p.Timeout)); time.Now().Before(end) && !p.hasOutput(); {
-		p.post(&proto.Alive{})
+		p.post(&proto.Alive{OnPurpose: true})
 		time.Sleep(min(time.Until(end), silence, p.Timeout/4))
 	}
 	if err := p.awaitFinish(p.process.probe().Look); err != nil {

@@ -11,8 +11,8 @@ import (
 	"github.com/gearbox-project/gearbox/proto"
 )
 
-// singlesAfterAGap is how many messages go one at a time after a line was left unanswered. It is a whole burst, at least.
-const singlesAfterAGap = 2048
+// singlesAfterAGap is how many messages go one at a time after a line was left unanswered.
+const singlesAfterAGap = longestBurst
 
 // pairing puts the replies of one process on the messages that they answer.
 type pairing struct {
@@ -22,8 +22,8 @@ type pairing struct {
 	post    func(proto.Frame)
 
 	// Memory that is used again for each burst.
-	requests, got [][]byte
-	wire          []byte
+	requests requests
+	got      gathering
 
 	// sent is how many bytes it has been sent, and hasRead is set once it has read any.
 	sent    int64
@@ -94,11 +94,11 @@ func (p *pairing) hasOutput() bool {
 
 // answer works through a batch, one burst after another, and posts the results.
 func (p *pairing) answer(batch *proto.Deliver) (err error) {
-	result := &proto.Result{ID: batch.ID}
+	result, size := &proto.Result{ID: batch.ID}, 0
 	flush := func() {
 		if n := len(result.Answers); n > 0 {
 			p.post(result)
-			result = &proto.Result{ID: result.ID + uint64(n)}
+			result, size = &proto.Result{ID: result.ID + uint64(n)}, 0
 		}
 	}
 	defer flush()
@@ -110,8 +110,8 @@ func (p *pairing) answer(batch *proto.Deliver) (err error) {
 		} else {
 			result.Answers = append(result.Answers, answers...)
 		}
-		items = items[len(answers):]
-		if len(items) > 0 && time.Since(flushedAt) > time.Millisecond {
+		items, size = items[len(answers):], size+p.got.size
+		if len(items) > 0 && (size >= proto.BatchBytes || time.Since(flushedAt) > time.Millisecond) {
 			flush()
 			flushedAt = time.Now()
 		}
@@ -125,6 +125,7 @@ func (p *pairing) burstLength(items []proto.Item) int {
 	if p.Lockstep || p.history.singles.Add(-1) >= 0 {
 		return 1
 	}
+	items = items[:p.history.bursts.allow(len(items))]
 	for i := range items {
 		if p.blanks != answersBlanks && p.isBlank(items[i].Body) {
 			return max(i, 1)
@@ -139,23 +140,20 @@ func (p *pairing) isBlank(body []byte) bool {
 
 // answerBurst returns an answer for each item, or none. An error, with or without them, ends the process.
 func (p *pairing) answerBurst(items []proto.Item) ([]proto.Answer, error) {
-	p.requests, p.got = p.requests[:0], p.got[:0]
-	defer func() { clear(p.requests); clear(p.got) }()
+	p.requests.reset()
+	p.got.reset(p.Port)
+	defer p.got.forget()
 	for i := range items {
-		p.requests = p.appendRequests(p.requests, items[i].Body)
+		p.got.expect(p.requests.add(p.RequestCodec, items[i].Body))
 	}
-	shape := burst{alone: len(items) == 1, split: len(p.requests) > len(items)}
+	shape := burst{alone: len(items) == 1, split: p.requests.count > len(items)}
 	shape.blank = shape.alone && p.isBlank(items[0].Body)
 	if shape.blank && p.isIgnored(items[0].Body) {
 		return p.fail(items, blankIgnored)
 	}
-	step := len(p.requests)
-	if p.Lockstep {
-		step = 1
-	}
 	err := p.checkEarlierReplies()
-	for from := 0; from < len(p.requests) && err == nil; from += step {
-		err = p.exchange(p.requests[from:from+step], shape)
+	if err == nil {
+		err = p.exchangeAll(shape)
 	}
 	// Which reply was bad is known only of a burst of one; the supervisor's replay gets there.
 	if failed, ok := errors.AsType[failure](err); ok && shape.alone {
@@ -167,7 +165,21 @@ func (p *pairing) answerBurst(items []proto.Item) ([]proto.Answer, error) {
 		p.blanks = answersBlanks
 	}
 	p.audit.release(items, false, time.Now())
-	return p.assemble(items), nil
+	p.history.bursts.released(len(items), p.got.size)
+	return p.got.answers(), nil
+}
+
+// exchangeAll sends the burst's requests: together, or in lockstep line by line.
+func (p *pairing) exchangeAll(shape burst) error {
+	if !p.Lockstep || !shape.split {
+		return p.exchange(p.requests, shape)
+	}
+	for line := range bytes.Lines(p.requests.wire) {
+		if err := p.exchange(requests{wire: line, count: 1}, shape); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *pairing) fail(items []proto.Item, f failure) ([]proto.Answer, error) {
@@ -197,35 +209,4 @@ func (p *pairing) checkEarlierReplies() error {
 func (p *pairing) isIgnored(blank []byte) bool {
 	_, ignored := p.history.ignored.Load(string(codec.Lines.Append(nil, bytes.TrimSuffix(blank, newline))))
 	return ignored
-}
-
-// appendRequests splits a message of several lines into one request for each, as Bento does.
-func (p *pairing) appendRequests(requests [][]byte, body []byte) [][]byte {
-	if p.RequestCodec != codec.Lines || bytes.IndexByte(body, '\n') < 0 {
-		return append(requests, body)
-	}
-	return append(requests, bytes.Split(bytes.TrimSuffix(body, newline), newline)...)
-}
-
-var newline = []byte("\n")
-
-// assemble gives each message its replies, joined again where it was split.
-func (p *pairing) assemble(items []proto.Item) []proto.Answer {
-	answers := make([]proto.Answer, len(items))
-	if p.Port == "" {
-		return answers
-	}
-	outputs, replies := make([]proto.Output, len(items)), p.got
-	for i := range items {
-		body, n := replies[0], 1
-		if request := items[i].Body; p.RequestCodec == codec.Lines && bytes.IndexByte(request, '\n') >= 0 {
-			n += bytes.Count(bytes.TrimSuffix(request, newline), newline)
-			if body = bytes.Join(replies[:n], newline); bytes.HasSuffix(request, newline) {
-				body = append(body, '\n')
-			}
-		}
-		outputs[i], replies = proto.Output{Port: p.Port, Body: body}, replies[n:]
-		answers[i].Outputs = outputs[i : i+1]
-	}
-	return answers
 }

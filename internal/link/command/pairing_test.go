@@ -4,6 +4,7 @@ import (
 	"errors"
 	"flag"
 	"io"
+	"slices"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -189,6 +190,22 @@ func TestSlowFirstReplyIsAHangAndNotABuffer(t *testing.T) {
 		model := simulated{deeds: map[string]deed{"0": {work: time.Hour}}, working: proc.Listening}
 		if err := begin(newCommand(false), model).deliver(0, 1); !errors.Is(err, ErrHung) {
 			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestLoadingIsAWaitOnPurposeAndWorkIsNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		loadedAt := time.Now().Add(40 * time.Second)
+		l := begin(newCommand(false), simulated{deeds: map[string]deed{"0": {work: time.Second}}, resting: proc.Finished, loadedAt: loadedAt})
+		var told []bool
+		l.post = func(frame proto.Frame) {
+			if alive, ok := frame.(*proto.Alive); ok && time.Since(loadedAt) < time.Second {
+				told = append(told, alive.OnPurpose)
+			}
+		}
+		if err := l.deliver(0, 1); err != nil || !slices.Equal(slices.Compact(told), []bool{true, false}) {
+			t.Errorf("got %v, and the waits %v", err, told)
 		}
 	})
 }

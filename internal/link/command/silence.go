@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/proc"
 	"github.com/gearbox-project/gearbox/proto"
 )
@@ -30,9 +31,9 @@ func (x *exchange) judgeSilence() error {
 	if loading, err := x.loading(); loading {
 		return err
 	}
-	if len(x.got) > x.heard {
-		x.heard, x.heardAt, x.wasStuck = len(x.got), time.Now(), false
-		x.post(&proto.Alive{})
+	if x.got.count > x.heard {
+		x.heard, x.heardAt, x.wasStuck = x.got.count, time.Now(), false
+		x.post(&proto.Alive{OnPurpose: true}) // It is we who hold its replies back.
 		return nil
 	}
 	quiet, activity := time.Since(x.heardAt), proc.Working
@@ -134,12 +135,12 @@ func (x *exchange) unanswered() error {
 	}
 	half := x.replies.Buffered()
 	if len(half) > 0 && x.ReplyCodec != codec.Lines {
-		return x.unreadable(fmt.Errorf("the command waits for more input in the middle of a frame that starts %q\n"+
-			"hint: write as many bytes as the length announces, then flush", half[:min(len(half), excerpt)]))
+		return x.unreadable(hint.Wrap(fmt.Errorf("the command waits for more input in the middle of a frame that starts %q", half[:min(len(half), excerpt)]),
+			"write as many bytes as the length announces, then flush"))
 	}
-	if x.split && (len(x.got) > 0 || x.history.replied.Load()) {
+	if x.split && (x.got.count > 0 || x.history.replied.Load()) {
 		return noReply("the command did not answer each line of a message of several lines",
-			"hint: put the message on one line, or set codec_send and codec_recv to netstring")
+			"put the message on one line, or set codec_send and codec_recv to netstring")
 	}
 	x.process.catchUp()
 	words := x.process.complaint().take()

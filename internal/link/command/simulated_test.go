@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gearbox-project/gearbox/internal/proc"
+	"github.com/gearbox-project/gearbox/proto"
 )
 
 // A deed is what a simulated command does with one request.
@@ -15,6 +16,8 @@ type deed struct {
 	work time.Duration
 	// stray is a line before the work. silent leaves out the reply after it, and crashes exits in its place.
 	stray, silent, crashes bool
+	// padding lengthens the reply by so many bytes.
+	padding int
 }
 
 // simulated is a command that works through its requests in turn, on the clock of a synctest bubble.
@@ -23,10 +26,13 @@ type simulated struct {
 	// working and resting are how it looks.
 	working, resting proc.Activity
 	buffers          bool
+	// loadedAt is when it starts to read.
+	loadedAt time.Time
 
 	// output is in the order of its times.
 	output           []printed
 	read             int64
+	sends            int
 	busyUntil        time.Time
 	deadline, exitAt time.Time
 	exit             proc.Exit
@@ -38,17 +44,21 @@ type printed struct {
 	text string
 }
 
+// paddedEnd is the longest padding, and the LF after it.
+var paddedEnd = strings.Repeat(".", proto.DefaultMaxMessage) + "\n"
+
 func replyTo(request string) string { return "reply to " + request }
 
 func (s *simulated) send(wire []byte) {
 	s.read += int64(len(wire))
+	s.sends++
 	for line := range bytes.Lines(wire) {
 		request := strings.TrimSuffix(string(line), "\n")
 		deed := s.deeds[request]
 		if !s.exitAt.IsZero() {
 			return
 		}
-		s.busyUntil = later(s.busyUntil, time.Now())
+		s.busyUntil = later(later(s.busyUntil, s.loadedAt), time.Now())
 		if deed.stray {
 			s.output = append(s.output, printed{s.busyUntil, "stray\n"})
 		}
@@ -56,7 +66,7 @@ func (s *simulated) send(wire []byte) {
 		if deed.crashes {
 			s.exitAt, s.exit = s.busyUntil, proc.Exit{Code: 1}
 		} else if !deed.silent {
-			s.output = append(s.output, printed{s.busyUntil, replyTo(request) + "\n"})
+			s.output = append(s.output, printed{s.busyUntil, replyTo(request)}, printed{s.busyUntil, paddedEnd[len(paddedEnd)-1-deed.padding:]})
 		}
 	}
 }
@@ -105,6 +115,13 @@ func (s *simulated) exited() (proc.Exit, bool) {
 	return s.exit, !s.exitAt.IsZero() && !time.Now().Before(s.exitAt)
 }
 
+func (s *simulated) consumed() int64 {
+	if time.Now().Before(s.loadedAt) {
+		return 0
+	}
+	return s.read
+}
+
 func (s *simulated) Look() proc.Activity {
 	if _, gone := s.exited(); gone {
 		return proc.Working
@@ -115,7 +132,6 @@ func (s *simulated) Look() proc.Activity {
 }
 
 func (s *simulated) setDeadline(t time.Time) { s.deadline = t }
-func (s *simulated) consumed() int64         { return s.read }
 func (s *simulated) complaint() *complaint   { return s.words }
 func (s *simulated) probe() probe            { return s }
 func (s *simulated) Glance() proc.Activity   { return s.Look() }

@@ -6,60 +6,107 @@ import (
 	"io"
 
 	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/link"
+	"github.com/gearbox-project/gearbox/internal/proc"
+	"github.com/gearbox-project/gearbox/internal/stdio"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
-// emitAll turns all that a source command prints into emits.
+// narrowestPipe is what a source's stdout holds until its credit calls for more.
+const narrowestPipe = 4 << 10
+
+// sourceOutput is a source's stdout. What the command has printed cannot be
+// had again, so both the reads and the pipe are kept to about its credit.
+type sourceOutput struct {
+	child   *child
+	records *codec.Reader
+	sizer   stdio.Sizer
+	// room is how many more records are wanted.
+	room     int
+	pipeSize int
+}
+
+func (a *adapter) newSourceOutput() *sourceOutput {
+	o := &sourceOutput{child: a.child, pipeSize: narrowestPipe}
+	o.records = codec.NewReader(o, a.ReplyCodec, a.MaxReply)
+	o.records.SkipBOM()
+	return o
+}
+
+// Read is the source of o.records.
+func (o *sourceOutput) Read(p []byte) (int, error) {
+	size := min(len(p), o.sizer.SizeFor(o.records, o.room))
+	if size > o.pipeSize/2 && o.pipeSize < proc.PipeSize {
+		o.pipeSize *= 2
+		o.child.ResizeOutput(o.pipeSize)
+	}
+	return o.child.Read(p[:size])
+}
+
+// take blocks for one record or an error, and returns up to room records as the items of a frame.
+func (o *sourceOutput) take(port string, room int) (items []proto.Item, err error) {
+	o.room = room
+	from := o.records.Offset()
+	for err == nil && len(items) < room && o.records.Offset()-from < proto.BatchBytes && (len(items) == 0 || o.records.Ready()) {
+		var body []byte
+		body, err = o.records.Next()
+		if err == nil {
+			items = append(items, proto.Item{Port: port, Message: proto.Message{Body: body}})
+		}
+	}
+	o.sizer.Saw(len(items), o.records.Offset()-from)
+	return items, err
+}
+
+// emitAll turns all that a source command prints into emits. A drain
+// ends the command, and its output is read to the end all the same.
 func (a *adapter) emitAll() error {
 	a.child.closeInput()
-	replies := codec.NewReader(a.child, a.ReplyCodec, a.MaxReply)
-	if a.ReplyCodec == codec.Lines {
-		replies.SkipBOM()
-	}
+	output := a.newSourceOutput()
 	for next, skipped := uint64(0), uint64(0); ; {
-		emit, credit := &proto.Emit{ID: next}, a.awaitCredit(next)
-		var err error
-		for size := 0; err == nil && next < credit && size < proto.BatchBytes && (len(emit.Items) == 0 || replies.Ready()); {
-			var body []byte
-			if body, err = replies.Next(); err == nil {
-				emit.Items = append(emit.Items, proto.Item{Port: a.Port, Message: proto.Message{Body: body}})
-				next, size = next+1, size+len(body)
-			}
-		}
-		if len(emit.Items) > 0 {
-			a.post(emit)
+		items, err := output.take(a.Port, a.awaitRoom(next))
+		if len(items) > 0 {
+			a.post(&proto.Emit{ID: next, Items: items})
+			next += uint64(len(items))
 		}
 		switch {
 		case a.ReplyCodec == codec.Lines && errors.As(err, new(*codec.TooLargeError)):
 			skipped++
 			a.post(&proto.Fault{Text: proto.Text(fmt.Sprintf("line %d of its output was skipped: %s", next+skipped, a.unreadable(err).reason))})
-		case err != nil && a.stopping.Load():
-			a.post(&proto.End{}) // However it went, it went because we asked.
-			return io.EOF
-		case isOver(err):
-			return err
 		case err != nil:
-			a.post(&proto.Fault{Text: proto.Text(fmt.Sprintf("its output cannot be read past message %d: it is not framed as %s, "+
-				"or a frame is over max_buffer\nhint: check codec_recv, and print all text on stderr", next, a.ReplyCodec))})
-			if link.IsEnd(err) {
-				return err // It exited well, inside a frame.
-			}
-			return a.unreadable(err)
+			return a.endSource(err, next)
 		}
 	}
 }
 
-// awaitCredit returns the first id that may not be emitted, once that is past next.
-func (a *adapter) awaitCredit(next uint64) uint64 {
+// endSource tells how a source's output ended after so many messages, and returns the Conn's last error.
+func (a *adapter) endSource(err error, emitted uint64) error {
+	stopping := a.stopping.Load()
+	if cutShort := stopping && link.IsEnd(err); !isOver(err) && !cutShort {
+		unread := fmt.Errorf("its output cannot be read past message %d: it is not framed as %s, or a frame is over max_buffer", emitted, a.ReplyCodec)
+		a.post(&proto.Fault{Text: proto.Text(hint.Wrap(unread, "check codec_recv, and print all text on stderr").Error())})
+	}
+	switch {
+	case stopping:
+		a.post(&proto.End{}) // However it went, it went because we asked.
+		return io.EOF
+	case link.IsEnd(err):
+		return err
+	}
+	return a.unreadable(err)
+}
+
+// awaitRoom returns how many emits from the id next on have credit, once any has.
+func (a *adapter) awaitRoom(next uint64) int {
 	for {
 		if credit := a.credit.Load(); credit > next {
-			return credit
+			return int(min(credit-next, proto.MaxItems))
 		}
 		select {
 		case <-a.credited:
 		case <-a.child.Done():
-			return next + 1024 // The dead get no credit, and its last lines are no more than a pipe holds.
+			return 1024 // The dead get no credit, and its last lines are no more than a pipe holds.
 		}
 	}
 }
