@@ -11,25 +11,23 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 const (
-	format     = 2
-	formatFile = "gearbox.format"
-	lockFile   = "gearbox.lock"
+	lockFile = "gearbox.lock"
 
 	// lockPatience outlasts Running, which holds a free lock for an instant.
 	lockPatience = 250 * time.Millisecond
 	lockRetry    = 10 * time.Millisecond
 
-	otherDirHint = "\nhint: choose another directory with --state"
+	otherDir = "choose another directory with --state"
 )
 
 // ErrLocked means that another process has the directory open.
@@ -51,7 +49,7 @@ type Dir struct {
 // puts there is private itself.
 func Open(path string) (*Dir, error) {
 	if path == "" {
-		return nil, errors.New("the state directory's name is empty" + otherDirHint)
+		return nil, hint.New("the state directory's name is empty", otherDir)
 	}
 	abs, err := filepath.Abs(path)
 	if err != nil {
@@ -92,10 +90,7 @@ func (d *Dir) create() (err error) {
 	if err = os.MkdirAll(d.path, 0o700); err == nil {
 		d.handle, err = os.Open(d.path)
 	}
-	if err != nil {
-		return fmt.Errorf("%w"+otherDirHint, err)
-	}
-	return nil
+	return hint.Wrap(err, otherDir)
 }
 
 func (d *Dir) makePrivate() error {
@@ -104,7 +99,7 @@ func (d *Dir) makePrivate() error {
 		return err
 	}
 	if !ownedByUs(info) {
-		return errors.New("belongs to another user\nhint: run as its owner, or choose another directory with --state")
+		return hint.New("belongs to another user", "run as its owner, or "+otherDir)
 	}
 	if info.Mode().Perm()&0o077 == 0 {
 		return nil
@@ -142,43 +137,9 @@ func (d *Dir) takeLock() error {
 		return notWritable(err)
 	}
 	if !locked {
-		return fmt.Errorf("%w\nhint: stop that one first, or choose another directory with --state", ErrLocked)
+		return hint.Wrap(ErrLocked, "stop that one first, or "+otherDir)
 	}
 	return nil
-}
-
-func (d *Dir) checkFormat() error {
-	path := filepath.Join(d.path, formatFile)
-	data, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	// A crash or a full disk between creating and writing leaves the file empty.
-	if len(data) == 0 {
-		return notWritable(os.WriteFile(path, fmt.Appendln(nil, format), 0o600))
-	}
-	found, err := strconv.Atoi(strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")))
-	if err != nil || found < 1 {
-		return errors.New(formatFile + " does not hold a format number" + otherDirHint)
-	}
-	if found > format {
-		return fmt.Errorf("has format %d, and this gearbox reads up to %d\nhint: upgrade gearbox, or choose another directory with --state", found, format)
-	}
-	return nil
-}
-
-// RaiseFormat keeps an older gearbox out of the open directory dir. Call it before storing what that would not see.
-// It writes in place, so that it works on a full disk and a crash leaves one number or the other.
-func RaiseFormat(dir string) error {
-	file, err := os.OpenFile(filepath.Join(dir, formatFile), os.O_WRONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return err
-	}
-	n, err := fmt.Fprintln(file, format)
-	if err == nil {
-		err = file.Truncate(int64(n))
-	}
-	return errors.Join(err, file.Close())
 }
 
 // proveWritable writes no data, so that dead letters can still be read and
@@ -196,7 +157,7 @@ func notWritable(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("not writable: %w"+otherDirHint, err)
+	return hint.Wrap(fmt.Errorf("not writable: %w", err), otherDir)
 }
 
 func newLock(dir string, flag int) *flock.Flock {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"syscall"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // IsFull reports whether err tells of a disk or a quota with no room left.
@@ -16,7 +18,7 @@ func ExplainDisk(dir string, err error) error {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	switch {
 	case IsFull(errno):
-		return fmt.Errorf("store %s is full: %w\nhint: free some space on that disk", dir, errno)
+		return hint.Wrap(fmt.Errorf("store %s is full: %w", dir, errno), "free some space on that disk")
 	case errors.Is(errno, fs.ErrPermission), errno == syscall.EROFS, errno == syscall.EFBIG:
 		return NotWritable(dir, errno)
 	}
@@ -25,5 +27,5 @@ func ExplainDisk(dir string, err error) error {
 
 // NotWritable is the error for a store in dir that takes no writes, though not for want of room.
 func NotWritable(dir string, cause error) error {
-	return fmt.Errorf("store %s is not writable: %w\nhint: check the directory's permissions, mount and limits", dir, cause)
+	return hint.Wrap(fmt.Errorf("store %s is not writable: %w", dir, cause), "check the directory's permissions, mount and limits")
 }

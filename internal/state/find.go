@@ -10,7 +10,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
+
+const nameOne = "name one with --state"
 
 const maxBaseName = 40
 
@@ -45,7 +49,7 @@ func Known() ([]string, error) {
 	if root, err := userRoot(); err == nil {
 		entries, err := os.ReadDir(root)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, fmt.Errorf("looking for state directories: %w\nhint: name one with --state", err)
+			return nil, hint.Wrap(fmt.Errorf("looking for state directories: %w", err), nameOne)
 		}
 		for _, entry := range entries {
 			dirs = append(dirs, filepath.Join(root, entry.Name()))
@@ -84,7 +88,7 @@ func userRoot() (string, error) {
 	}
 	home, err := os.UserHomeDir()
 	if err != nil {
-		return "", fmt.Errorf("no place for a state directory: %w\nhint: name one with --state", err)
+		return "", hint.Wrap(fmt.Errorf("no place for a state directory: %w", err), nameOne)
 	}
 	return filepath.Join(home, ".local", "state", "gearbox"), nil
 }

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // ControlSocket is the name of the socket on which a supervisor takes commands.
@@ -84,5 +86,5 @@ func socketAddress(dir *os.File, name string) (string, error) {
 	if alias, ok := shortAlias(dir); ok {
 		return filepath.Join(alias, name), nil
 	}
-	return "", fmt.Errorf("a socket's path may have at most %d bytes"+otherDirHint, maxSocketPath)
+	return "", hint.Wrap(fmt.Errorf("a socket's path may have at most %d bytes", maxSocketPath), otherDir)
 }

@@ -120,7 +120,7 @@ func TestOpenRefusesUnusableDirectories(t *testing.T) {
 func TestFormatVersion(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, formatFile)
-	for content, want := range map[string]string{"3\n": "has format 3", "x": "format number"} {
+	for content, want := range map[string]string{"4\n": "has format 4", "x": "format number"} {
 		check(t, os.WriteFile(path, []byte(content), 0o600))
 		wantRefusal(t, dir, want)
 	}
@@ -132,6 +132,22 @@ func TestFormatVersion(t *testing.T) {
 			t.Errorf("the format file %q became %q", content, data)
 		}
 	}
+}
+
+func TestFormatIsHigherOnlyWhileInputIsStored(t *testing.T) {
+	dir := t.TempDir()
+	want := func(format string) {
+		t.Helper()
+		check(t, open(t, dir).Close())
+		if data, _ := os.ReadFile(filepath.Join(dir, formatFile)); string(data) != format {
+			t.Errorf("the format is %q, want %q", data, format)
+		}
+	}
+	check(t, MarkStoredInput(dir))
+	check(t, RaiseFormat(dir))
+	want("3\n")
+	check(t, UnmarkStoredInput(dir))
+	want("2\n")
 }
 
 func TestSecondOpenerIsRefusedUntilTheFirstIsKilled(t *testing.T) {
