@@ -65,7 +65,7 @@ func TestFileOutputFollowsItsPath(t *testing.T) {
 			must(t, os.RemoveAll(r.path("logs")))
 			write("3\n", "3\n")
 			must(t, os.Rename(r.path(r.write("new", "found ")), r.path("logs/out")))
-			write("4\n", "found 4\n")
+			write("4\n", "found \n4\n")
 			must(t, stdin.Close())
 			run.wait(0)
 			wantText(t, "the rotated file", r.read("rotated"), "1\n")

@@ -7,12 +7,14 @@ import (
 )
 
 func TestBuiltinFileSinkCutsATornLine(t *testing.T) {
-	each(t, map[string]struct{ before, torn string }{
-		"short":           {"old\n", `{"half`},
-		"over a block":    {"", strings.Repeat("x", 200<<10)},
-		"nothing is torn": {"old\n", ""},
-	}, func(t *testing.T, c struct{ before, torn string }) {
-		r := newRig(t, "output: "+toFile).write("out", c.before).host()
+	each(t, map[string]struct{ output, before, torn string }{
+		"short":           {toFile, "old\n", `{"half`},
+		"over a block":    {toFile, "", strings.Repeat("x", 200<<10)},
+		"nothing is torn": {toFile, "old\n", ""},
+		"in a broker":     {"{broker: {outputs: [" + toFile + "]}}", "old\n", "half"},
+		"interpolated":    {`{file: {path: '@DIR@/${! "out" }'}}`, "old\n", "half"},
+	}, func(t *testing.T, c struct{ output, before, torn string }) {
+		r := newRig(t, "output: "+c.output).write("out", c.before).host()
 		r.pass("a")
 		r.write("out", r.read("out")+c.torn).kill()
 		r.pass("b")
@@ -24,11 +26,23 @@ func TestBuiltinFileSinkLeavesWhatItFound(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, "output: "+toFile).write("out", "no newline").host()
 	r.pass("a")
-	r.write("out", "no newlinehalf").kill()
+	r.write("out", r.read("out")+"half").kill()
 	r.pass("b")
-	if got := r.read("out"); !strings.HasPrefix(got, "no newline") || strings.Contains(got, "half") {
-		t.Errorf("the file holds %q", got)
-	}
+	same(t, "the file", linesOf(r.read("out")), "no newline", "a", "b")
+}
+
+func TestFileOutputEndsWhatAnotherWriterLeftOpen(t *testing.T) {
+	each(t, map[string]struct{ output, want string }{
+		"lines":       {toFile, "x\na\ny\nb\n"},
+		"in a broker": {"{broker: {outputs: [" + toFile + "]}}", "x\na\ny\nb\n"},
+		"delimiter":   {"{file: {path: '@DIR@/out', codec: 'delim:;;'}}", "x;;a;;y;;b;;"},
+		"append":      {"{file: {path: '@DIR@/out', codec: append}}", "xayb"},
+	}, func(t *testing.T, c struct{ output, want string }) {
+		r := newRig(t, "output: "+c.output).write("out", "x").host()
+		r.pass("a")
+		r.write("out", r.read("out")+"y").pass("b")
+		same(t, "the file", []string{r.read("out")}, c.want)
+	})
 }
 
 func TestBuiltinFileSinkCutsATornLineAfterARotation(t *testing.T) {

@@ -22,16 +22,17 @@ type finishedFile struct {
 	info os.FileInfo
 }
 
-// deleteFinished is delete_on_finish, for a file whose records have all been acknowledged.
-func (g *gear) deleteFinished(file *openFile) {
+// deleteFinished is delete_on_finish, for a file whose records have all been acknowledged. It reports whether the file is gone now.
+func (g *gear) deleteFinished(file *openFile) (deleted bool) {
 	finished := finishedFile{path: file.path, info: file.asRead}
 	switch {
 	case file.incomplete || file.asRead == nil:
 	case g.plan.Buffer == "memory" || g.plan.Joins():
 		g.deletions.add(finished)
 	default:
-		g.deleteUnchanged(finished)
+		return g.deleteUnchanged(finished)
 	}
+	return false
 }
 
 func (d *deletions) add(file finishedFile) {
@@ -61,11 +62,11 @@ func (g *gear) deleteDeferred(ended error) {
 	}
 }
 
-func (g *gear) deleteUnchanged(file finishedFile) {
+func (g *gear) deleteUnchanged(file finishedFile) (deleted bool) {
 	now, err := os.Stat(file.path)
 	if err == nil && (!os.SameFile(now, file.info) || now.Size() != file.info.Size() || !now.ModTime().Equal(file.info.ModTime())) {
 		g.log.out.Warn().Str("file", file.path).Msg("the file has changed since it was read to its end, so it is not deleted")
-		return
+		return false
 	}
 	if err == nil {
 		err = os.Remove(file.path)
@@ -73,4 +74,5 @@ func (g *gear) deleteUnchanged(file finishedFile) {
 	if err != nil {
 		g.log.out.Error().Err(err).Msg("cannot delete a finished file")
 	}
+	return err == nil
 }

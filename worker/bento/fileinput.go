@@ -86,7 +86,7 @@ func (f *fileInput) ReadBatch(ctx context.Context) (service.MessageBatch, servic
 			f.failing.Wait()
 			return nil, nil, service.ErrEndOfInput
 		default:
-			f.openNext(ctx)
+			f.openNext()
 		}
 	}
 	acks := f.acks
@@ -157,7 +157,7 @@ func (f *fileInput) fail(ctx context.Context, item proto.Item) {
 	}
 }
 
-func (f *fileInput) openNext(ctx context.Context) {
+func (f *fileInput) openNext() {
 	path := f.paths[0]
 	f.paths = f.paths[1:]
 	file, err := f.open(path)
@@ -165,7 +165,7 @@ func (f *fileInput) openNext(ctx context.Context) {
 		f.gear.reportUnread(path, err)
 		return
 	}
-	f.current, f.ended = file, file.begin(ctx, 0, 0)
+	f.current, f.ended = file, file.begin()
 	f.acks = &ackGroup{open: 1, done: func(nack error) {
 		if nack == nil && f.deleteOnFinish {
 			f.gear.deleteFinished(file)

@@ -12,8 +12,11 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/gearbox-project/gearbox/internal/cursor"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/paths"
+	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
 
 // fileOutput is every file output that is not a fileSink. Unlike the engine's it follows its path.
@@ -43,8 +46,15 @@ func (g *gear) registerFileOutput(env *service.Environment) error {
 		} else if codec != "append" && !f.replaces {
 			codecErr = fmt.Errorf("unknown codec %q; use lines, append, all-bytes or delim:TEXT", codec)
 		}
+		if g.session != nil {
+			f.target = paths.Appender{Delimiter: f.suffix, Starts: outputStarts(g.session)}
+		}
 		return f, 1, errors.Join(pathErr, codecErr) // One in flight keeps the order.
 	})
+}
+
+func outputStarts(s *session.Session) *paths.Starts {
+	return paths.NewStarts(s.Config.Kept, func(change cursor.Kept) { keepNow(s, change) })
 }
 
 func (*fileOutput) Connect(context.Context) error { return nil }
@@ -69,7 +79,7 @@ func (f *fileOutput) Write(ctx context.Context, msg *service.Message) error {
 	case f.replaces:
 		return f.replace(body)
 	}
-	return f.append(body)
+	return f.target.Append(body)
 }
 
 func (f *fileOutput) turnTo(path string) error {
@@ -83,7 +93,7 @@ func (f *fileOutput) turnTo(path string) error {
 
 func (f *fileOutput) print(ctx context.Context, msg *service.Message, body []byte) error {
 	if !f.gear.plan.Stdout {
-		return errors.New("the path has come to name standard output, which the gear was not started with\nhint: use a stdout output")
+		return hint.New("the path has come to name standard output, which the gear was not started with", "use a stdout output")
 	}
 	msg = msg.Copy()
 	msg.SetBytes(body)
@@ -97,17 +107,6 @@ func (f *fileOutput) replace(body []byte) error {
 	}
 	_, err = file.Write(body)
 	return errors.Join(err, file.Close())
-}
-
-func (f *fileOutput) append(body []byte) error {
-	file, err := f.target.File()
-	if err != nil {
-		return err
-	}
-	if _, err := file.Write(body); err != nil {
-		return errors.Join(err, f.target.Close())
-	}
-	return nil
 }
 
 func (f *fileOutput) Close(context.Context) error {

@@ -21,7 +21,9 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/internal/cursor"
 	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/csvrows"
@@ -52,6 +54,7 @@ type fileReader struct {
 	omitEmpty bool
 	// byExtension is set for the auto codec.
 	byExtension bool
+	stride      cursor.Stride
 }
 
 func (g *gear) newFileReader(conf *service.ParsedConfig, fields *yaml.Node, resources *service.Resources) (*fileReader, error) {
@@ -77,9 +80,9 @@ func (f *fileReader) findFiles(conf *service.ParsedConfig, resources *service.Re
 		return err
 	}
 	if len(f.paths) == 0 {
-		// An earlier worker may have deleted them all.
-		if s := f.gear.session; required && s != nil && !s.Config.Restarted {
-			return fmt.Errorf("no file matches %q\nhint: correct the paths; if there may be no file, use a file input with the csv scanner", f.patterns)
+		// An earlier worker or run may have deleted them all.
+		if s := f.gear.session; required && s != nil && !s.Config.Restarted && !cursor.HasBegun(s.Config.Kept) {
+			return hint.Wrap(fmt.Errorf("no file matches %q", f.patterns), "correct the paths; if there may be no file, use a file input with the csv scanner")
 		}
 		resources.Logger().Warnf("no file matches %q", f.patterns)
 	}
@@ -109,6 +112,14 @@ type openFile struct {
 	// asRead is the file as it was when a read first met its end, and until then as it was opened.
 	asRead os.FileInfo
 	metEnd bool
+
+	// position is the offset of the next read, and read all of the file that this worker or an earlier one has read.
+	position int64
+	read     cursor.Prefix
+	// last is the items of a scanner's latest record.
+	last []proto.Item
+	// rereading is set while a scanner goes over what was handed over before, whose faults have been reported.
+	rereading bool
 }
 
 func (f *fileReader) open(path string) (*openFile, error) {
@@ -134,7 +145,7 @@ func (f *fileReader) open(path string) (*openFile, error) {
 
 func (f *fileReader) openStdin(path string) (*openFile, error) {
 	if f.gear.plan.Stdin != engine.StdinRaw || !slices.Contains(f.patterns, path) {
-		return nil, errors.New("it is a name for stdin, which the input was not started with\nhint: put /dev/stdin itself in paths")
+		return nil, hint.New("it is a name for stdin, which the input was not started with", "put /dev/stdin itself in paths")
 	}
 	return &openFile{fileReader: f, path: path, file: os.Stdin, meta: map[string]string{"path": path}}, nil
 }
@@ -143,12 +154,16 @@ func (o *openFile) isRegular() bool { return o.info != nil && o.info.Mode().IsRe
 
 // Read notes what the file was at its end, which a scanner may meet long before it has handed on its last record.
 func (o *openFile) Read(p []byte) (int, error) {
+	if o.metEnd && o.isRegular() {
+		return 0, io.EOF // What has been added since may be the rest of a record that has gone already.
+	}
 	n, err := o.file.Read(p)
+	o.read.Extend(o.position, p[:n])
+	o.position += int64(n)
 	if errors.Is(err, io.EOF) && o.info != nil && !o.metEnd {
 		o.metEnd = true
 		now, statErr := o.file.Stat()
-		read, _ := o.file.Seek(0, io.SeekCurrent) // A named pipe has no offset.
-		if statErr == nil && (!o.isRegular() || now.Size() == read) {
+		if statErr == nil && (!o.isRegular() || now.Size() == o.position) {
 			o.asRead = now
 		}
 	}
@@ -160,16 +175,12 @@ func (o *openFile) closeOn(ctx context.Context) (stop func() bool) {
 	return context.AfterFunc(ctx, func() { _ = o.file.Close() })
 }
 
-// begin starts reading after count lines or records, which for lines end at offset.
-func (o *openFile) begin(ctx context.Context, offset, count int64) error {
+// begin starts reading at the top of the file.
+func (o *openFile) begin() error {
 	if o.scanner == nil {
-		o.lines, o.base, o.count = codec.NewReader(o, codec.Lines, o.gear.maxMessage()), offset, count
-		if offset == 0 {
-			o.lines.SkipBOM()
-			return nil
-		}
-		_, err := o.file.Seek(offset, io.SeekStart)
-		return err
+		o.lines = codec.NewReader(o, codec.Lines, o.gear.maxMessage())
+		o.lines.SkipBOM()
+		return nil
 	}
 	var source io.Reader = o
 	if o.text {
@@ -177,9 +188,6 @@ func (o *openFile) begin(ctx context.Context, offset, count int64) error {
 	}
 	var err error
 	o.records, err = o.scan(io.NopCloser(source))
-	for err == nil && o.count < count {
-		_, err = o.next(ctx, 1)
-	}
 	return err
 }
 
@@ -191,13 +199,6 @@ func (o *openFile) scan(source io.ReadCloser) (enginecodec.DeprecatedFallbackStr
 		return o.gear.autoCSVScanner().Create(source, ack, details)
 	}
 	return o.scanner.Create(source, ack, details)
-}
-
-func (o *openFile) offset() int64 {
-	if o.lines == nil {
-		return 0
-	}
-	return o.base + o.lines.Offset()
 }
 
 // next returns up to limit lines, as many as can be had without waiting, or whole batches of a
@@ -212,12 +213,13 @@ func (o *openFile) next(ctx context.Context, limit int) (items []proto.Item, err
 		var tooLarge *codec.TooLargeError
 		if errors.As(err, &tooLarge) {
 			o.count++
-			o.passOver(fmt.Errorf("line %d was skipped: it is longer than the limit of %d bytes\nhint: raise --max-message", o.count, tooLarge.Limit))
+			o.passOver(hint.Wrap(fmt.Errorf("line %d was skipped: it is longer than the limit of %d bytes", o.count, tooLarge.Limit), "raise --max-message"))
 			continue
 		} else if err != nil {
 			return items, err
 		}
-		if o.count++; len(line) > 0 || !o.omitEmpty {
+		o.count++
+		if len(line) > 0 || !o.omitEmpty {
 			items, size = append(items, proto.Item{Message: proto.Message{Body: line, Meta: o.meta}}), size+len(line)
 		}
 	}
@@ -230,11 +232,13 @@ func (o *openFile) nextRecords(ctx context.Context, items []proto.Item, limit in
 		if err != nil {
 			return items, err
 		}
+		first := len(items)
 		for _, msg := range batch {
 			if item, fits := o.itemOf(msg); fits {
 				items, size = append(items, item), size+item.Size()
 			}
 		}
+		o.last = items[first:]
 	}
 	return items, nil
 }
@@ -291,7 +295,9 @@ func aboutFile(path string, err error) string { return fmt.Sprintf("file %q: %v"
 // passOver reports that some of the file will not be read.
 func (o *openFile) passOver(err error) {
 	o.incomplete = true
-	o.gear.reportUnread(o.path, err)
+	if !o.rereading {
+		o.gear.reportUnread(o.path, err)
+	}
 }
 
 func (g *gear) reportUnread(path string, err error) {

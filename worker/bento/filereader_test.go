@@ -24,7 +24,7 @@ func TestFileThatGrowsBeforeItsReaderLearnsOfTheEndIsKept(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		err = file.begin(t.Context(), 0, 0)
+		err = file.begin()
 		// Like a short batch of rows, a line with no end comes only after the file's end was met.
 		_, readErr := file.next(t.Context(), 1)
 		if later != "" {

@@ -1,135 +1,138 @@
 package bento
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
+	"io/fs"
+	"maps"
 	"os"
-	"slices"
 	"sync/atomic"
+	"time"
 
+	"github.com/gearbox-project/gearbox/internal/cursor"
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
-
-// What a file source has the supervisor keep for its next worker.
-const (
-	keptInput  = "file_input"
-	keptPaths  = "file_paths"
-	keptCursor = "file_cursor"
-)
-
-// cursor is how far the supervisor has accepted a file source's records.
-type cursor struct {
-	// Index is the file's place in the list of paths.
-	Index         int
-	Offset, Count int64
-	Incomplete    bool
-	Print         fingerprint
-}
-
-// fingerprint tells whether a file is still the one that was being read.
-type fingerprint struct {
-	Size, Modified int64
-	// Sum covers the first and the last block of Size bytes.
-	Sum uint32
-}
-
-func (o *openFile) fingerprint(size int64) fingerprint {
-	const block = 4096
-	sum := crc32.NewIEEE()
-	for _, from := range []int64{0, max(0, size-block)} {
-		_, _ = io.Copy(sum, io.NewSectionReader(o.file, from, min(block, size))) // A short read changes the sum, as it should.
-	}
-	return fingerprint{Size: size, Modified: o.info.ModTime().UnixNano(), Sum: sum.Sum32()}
-}
-
-// continues reports whether the file is as it was at the cursor, or has only grown.
-func (o *openFile) continues(at cursor) bool {
-	size, now := o.info.Size(), o.fingerprint(at.Print.Size)
-	return size >= max(at.Offset, at.Print.Size) && now.Sum == at.Print.Sum &&
-		(size > at.Print.Size || now.Modified == at.Print.Modified)
-}
 
 // emitFiles is the file or csv input at the top of a config. Its records go to the
 // supervisor at once, with a cursor, and come back for processing; so a crash
 // neither loses nor repeats one, and a record that causes it can be blamed.
 func (g *gear) emitFiles() {
-	s, f := g.session, g.files
-	var at cursor
-	if input := g.fileInputIdentity(); bytes.Equal(input, s.Config.Kept[keptInput]) {
-		// An earlier worker wrote these, and before it wrote keptInput.
-		_, _ = json.Unmarshal(s.Config.Kept[keptPaths], &f.paths), json.Unmarshal(s.Config.Kept[keptCursor], &at)
-	} else {
-		s.Keep(keptCursor, mustJSON(at))
-		s.Keep(keptPaths, mustJSON(slices.Concat(f.paths, []string{})))
-		s.Keep(keptInput, input)
+	s := g.session
+	dir, _ := os.Getwd()
+	reading, change := cursor.Begin(s.Config.Kept, cursor.Input{Identity: g.fileInputIdentity(), Dir: dir, Paths: g.files.paths})
+	if change != nil {
+		keepNow(s, change)
 	}
-	for ; at.Index < len(f.paths) && s.Reading.Err() == nil; at = (cursor{Index: at.Index + 1}) {
-		if g.emitFile(s.Reading, at) {
-			s.Keep(keptCursor, mustJSON(cursor{Index: at.Index + 1}))
+	if !reading.Resumed && cursor.HasRead(s.Config.Kept) {
+		g.log.out.Info().Msg("the input's paths, scanner or directory have changed; starting its files afresh")
+	}
+	if !g.files.deleteOnFinish { // Otherwise the last run may have finished them after its last checkpoint.
+		for _, path := range reading.Lost {
+			g.log.out.Warn().Str("file", path).Msg("the file is gone, and had not been read to its end")
 		}
+	}
+	for index := reading.First; index < len(reading.Paths) && s.Reading.Err() == nil; index++ {
+		g.emitFile(s.Reading, reading, index)
 	}
 	s.Post(&proto.End{})
 }
 
-// fileInputIdentity is all of the config that a cursor depends on. A reload that changes it starts afresh.
+// keepLater has the supervisor keep a change, after all that has been emitted so far.
+func keepLater(s *session.Session, change cursor.Kept) {
+	_ = s.Emit(context.Background(), nil, change, nil) // With no items it does not wait.
+}
+
+// keepNow returns once the change will reach the supervisor even if this process is killed.
+func keepNow(s *session.Session, change cursor.Kept) {
+	keepLater(s, change)
+	s.Flush()
+}
+
+// fileInputIdentity is all of the config that a cursor depends on. A change to it starts the files afresh.
 func (g *gear) fileInputIdentity() []byte {
 	var fields struct{ Paths, Scanner, Codec any }
 	_ = g.plan.FileFields.Decode(&fields) // The engine has read them already.
-	dir, _ := os.Getwd()
-	return fmt.Appendf(nil, "%q %#v", dir, fields)
+	return fmt.Appendf(nil, "%#v %#v %#v", fields.Paths, fields.Scanner, fields.Codec)
 }
 
-// emitFile reports whether it is done with the file.
-func (g *gear) emitFile(ctx context.Context, at cursor) bool {
-	s, path := g.session, g.files.paths[at.Index]
+// emitFile moves the cursor on to the next file, unless ctx ends first.
+func (g *gear) emitFile(ctx context.Context, reading *cursor.Reading, index int) {
+	s, path, next := g.session, reading.Paths[index], reading.MoveTo(index+1)
+	at, known := reading.Place(path)
 	file, err := g.files.open(path)
 	if err != nil {
-		g.reportUnread(path, err)
-		return true
+		finishedEarlier := at.Done || (reading.Resumed && g.files.deleteOnFinish)
+		if !finishedEarlier || !errors.Is(err, fs.ErrNotExist) {
+			g.reportUnread(path, err)
+		}
+		keepNow(s, next)
+		return
 	}
 	defer file.closeOn(ctx)()
-	regular := file.isRegular()
-	if at.Count > 0 && (!regular || !file.continues(at)) {
-		g.log.out.Warn().Str("file", path).Msg("the file has changed since the last worker read it; starting it over")
-		at = cursor{Index: at.Index}
-	}
-	if file.incomplete = at.Incomplete; regular {
-		at.Print = file.fingerprint(file.info.Size())
-	}
 
-	port := proto.PortSelf
+	var refused atomic.Bool
+	at, first, err := file.resume(ctx, at, known)
+	resumed := at.Count > 0
+	if err == nil {
+		err = g.emitRecords(ctx, file, &at, first, &refused)
+	}
+	file.end(ctx, err)
+	ended := errors.Is(err, io.EOF)
+	if !ended && ctx.Err() != nil {
+		return
+	}
+	at.Done = ended
+	deletes := ended && g.files.deleteOnFinish
+	if deletes {
+		_ = s.AwaitSettled(context.Background()) // Only its context can make it fail.
+		file.incomplete = file.incomplete || refused.Load() || (resumed && s.RefusedEarlier())
+		at.Incomplete = file.incomplete
+	}
+	maps.Copy(next, cursor.Advance(path, at))
+	keepNow(s, next)
+	if deletes && g.deleteFinished(file) {
+		keepNow(s, cursor.Forget(path))
+	}
+}
+
+// emitRecords emits first and then the rest of the file, and keeps at up to date. It returns what ended the reading.
+func (g *gear) emitRecords(ctx context.Context, file *openFile, at *cursor.Place, first []proto.Item, refused *atomic.Bool) error {
+	s, port := g.session, proto.PortSelf
 	if g.plan.DirectPort != "" && len(g.ownChain.processors) == 0 {
 		port = g.plan.DirectPort // There is nothing to come back for.
 	}
-	var refused atomic.Bool
-	resumed := at.Count > 0
-	for err = file.begin(ctx, at.Offset, at.Count); err == nil; {
-		var credit int
-		var items []proto.Item
-		if credit, err = s.Credit(ctx); err == nil {
-			items, err = file.next(ctx, credit)
+	for {
+		credit, err := s.Credit(ctx)
+		if err != nil {
+			return file.endOr(err, at)
 		}
+		items, stride := first, g.files.stride.Records(time.Now())
+		if len(first) == 0 {
+			items, err = file.next(ctx, min(credit, stride))
+		}
+		first = nil
 		g.address(items, port)
-		at.Offset, at.Count, at.Incomplete = file.offset(), file.count, file.incomplete || refused.Load()
-		_ = s.Emit(context.Background(), items, map[string][]byte{keptCursor: mustJSON(at)}, func(some bool) {
+		file.advance(at)
+		at.Incomplete = at.Incomplete || refused.Load()
+		count := len(items)
+		_ = s.Emit(context.Background(), items, cursor.Advance(file.path, *at), func(some bool) {
 			refused.CompareAndSwap(false, some)
+			g.files.stride.Settled(count, time.Now())
 		})
-		err = errors.Join(err, ctx.Err())
+		if stride < credit {
+			s.Flush() // Or the next emit would join this one's frame.
+		}
+		if err != nil {
+			return err
+		}
+		if ctx.Err() != nil {
+			return file.endOr(ctx.Err(), at)
+		}
 	}
-	file.end(ctx, err)
-	if ctx.Err() != nil {
-		return false
-	}
-	if g.files.deleteOnFinish && s.AwaitSettled(context.Background()) == nil && !refused.Load() && (!resumed || !s.RefusedEarlier()) {
-		s.Keep(keptCursor, mustJSON(cursor{Index: at.Index + 1}))
-		g.deleteFinished(file)
-	}
-	return true
 }
 
 // address sends a file's records to port, and counts those that will not come back to be counted.

@@ -1,6 +1,10 @@
 package csvrows
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
+)
 
 // Error is something wrong with the text. It quotes none of it.
 type Error struct {
@@ -10,8 +14,11 @@ type Error struct {
 	Skipped bool
 }
 
-func (e *Error) Error() string {
-	return fmt.Sprintf("line %d: %s\nhint: %s", e.Line, e.Problem, e.Cure)
+func (e *Error) Error() string { return e.Unwrap().Error() }
+
+// Unwrap gives the error in the form that has its cure as a field.
+func (e *Error) Unwrap() error {
+	return hint.New(fmt.Sprintf("line %d: %s", e.Line, e.Problem), e.Cure)
 }
 
 func openQuote(line int) *Error {

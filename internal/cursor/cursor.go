@@ -1,0 +1,226 @@
+// Package cursor says how far a file source has read, and where file outputs began to write, in the values that a
+// worker has the supervisor keep. Those are stored between runs, so their keys and fields are part of the state's format.
+package cursor
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/fxamacker/cbor/v2"
+)
+
+// Kept is a gear's kept values, or a change to them. An empty value stands for none.
+type Kept = map[string][]byte
+
+// Each file has a key of its own, so that an emit carries one place however many files there are.
+const (
+	inputKey    = "file_input"
+	listKey     = "file_list"
+	positionKey = "file_position"
+	placePrefix = "file_place "
+)
+
+// list is the files of one run, in the order in which it reads them. The next run makes its own.
+type list struct {
+	Dir   []byte   `cbor:"1,keyasint"`
+	Paths [][]byte `cbor:"2,keyasint"`
+}
+
+// position is the file that is being read. Past the last one, Index is Of and there is no path.
+type position struct {
+	Index int    `cbor:"1,keyasint"`
+	Of    int    `cbor:"2,keyasint"`
+	Path  []byte `cbor:"3,keyasint,omitempty"`
+}
+
+// Input is a file source as a worker finds it.
+type Input struct {
+	// Identity is all of the config that a place depends on.
+	Identity []byte
+	// Dir is where relative paths start.
+	Dir string
+	// Paths is what the source's patterns match now.
+	Paths []string
+}
+
+// Reading is one worker's way through the files.
+type Reading struct {
+	// Paths is the files of this run, and First the index of the one to go on with.
+	Paths []string
+	First int
+	// Resumed is set if an earlier worker or run had begun on the same input.
+	Resumed bool
+	// Lost names the files that an earlier run left half read, and that are gone.
+	Lost []string
+
+	kept Kept
+}
+
+// Begin works out where to go on. The worker must keep the change, in one step, before it emits.
+func Begin(kept Kept, in Input) (r *Reading, change Kept) {
+	files, listed := decode[list](kept[listKey])
+	at, _ := decode[position](kept[positionKey])
+	r = &Reading{Resumed: bytes.Equal(in.Identity, kept[inputKey]) && (!listed || string(files.Dir) == in.Dir)}
+	if r.Resumed {
+		r.kept = kept
+	}
+	if r.Resumed && listed {
+		for _, path := range files.Paths {
+			r.Paths = append(r.Paths, string(path))
+		}
+		r.First = at.Index
+		return r, nil
+	}
+
+	r.Paths = slices.Clone(in.Paths)
+	if r.Resumed {
+		r.Paths = withoutOutputs(r.Paths, kept)
+		moveToFront(r.Paths, string(at.Path))
+	}
+	change = r.forgetOthers(kept)
+	files = list{Dir: []byte(in.Dir)}
+	for _, path := range r.Paths {
+		files.Paths = append(files.Paths, []byte(path))
+	}
+	change[inputKey], change[listKey] = in.Identity, encode(files)
+	maps.Copy(change, r.MoveTo(0))
+	return r, change
+}
+
+func moveToFront(paths []string, path string) {
+	if i := slices.Index(paths, path); i > 0 {
+		copy(paths[1:], paths[:i])
+		paths[0] = path
+	}
+}
+
+// forgetOthers returns the change that drops the places of files which are not to be read.
+func (r *Reading) forgetOthers(kept Kept) Kept {
+	change := Kept{}
+	if r.Resumed && len(r.Paths) == 0 {
+		return change // The files may be on a disk that is not mounted yet.
+	}
+	wanted := make(map[string]bool, len(r.Paths))
+	for _, path := range r.Paths {
+		wanted[path] = r.Resumed
+	}
+	for key, value := range kept {
+		path, isPlace := pathOf(key, placePrefix)
+		if !isPlace || len(value) == 0 || wanted[path] {
+			continue
+		}
+		change[key] = []byte{}
+		if place, known := r.Place(path); known && !place.Done {
+			r.Lost = append(r.Lost, path)
+		}
+	}
+	slices.Sort(r.Lost)
+	return change
+}
+
+// Place returns how far earlier workers and runs had read a file.
+func (r *Reading) Place(path string) (place Place, known bool) {
+	return decode[Place](r.kept[keyOf(placePrefix, path)])
+}
+
+// MoveTo returns the change that makes Paths[index] the file that is being read, or with len(Paths), none.
+func (r *Reading) MoveTo(index int) Kept {
+	at := position{Index: index, Of: len(r.Paths)}
+	if index < len(r.Paths) {
+		at.Path = []byte(r.Paths[index])
+	}
+	return Kept{positionKey: encode(at)}
+}
+
+// Advance returns the change that gives a file a new place.
+func Advance(path string, to Place) Kept { return Kept{keyOf(placePrefix, path): encode(to)} }
+
+// Forget returns the change that drops a file's place.
+func Forget(path string) Kept { return Kept{keyOf(placePrefix, path): {}} }
+
+// HasBegun reports whether any worker of a file source has left a value.
+func HasBegun(kept Kept) bool { return len(kept[inputKey]) > 0 }
+
+// HasRead reports whether a source that went on from kept would pass anything over.
+func HasRead(kept Kept) bool {
+	for key, value := range kept {
+		if strings.HasPrefix(key, placePrefix) && len(value) > 0 {
+			return true
+		}
+	}
+	at, _ := decode[position](kept[positionKey])
+	return at.Index > 0
+}
+
+// AtEnd reports whether the source has been through all the files of this run.
+func AtEnd(kept Kept) bool {
+	at, _ := decode[position](kept[positionKey])
+	return len(kept[listKey]) > 0 && at.Index == at.Of
+}
+
+// Describe says where the source stands, as in `after record 12 of "b.csv" (file 2 of 3)`.
+func Describe(kept Kept) string {
+	at, known := decode[position](kept[positionKey])
+	switch {
+	case !known:
+		return "at the start of its files"
+	case at.Index == at.Of:
+		return "at the end of its files"
+	}
+	words := fmt.Sprintf("at the start of %q", at.Path)
+	if place, _ := decode[Place](kept[keyOf(placePrefix, string(at.Path))]); place.Count > 0 {
+		words = fmt.Sprintf("after record %d of %q", place.Count, at.Path)
+	}
+	if at.Of > 1 {
+		words += fmt.Sprintf(" (file %d of %d)", at.Index+1, at.Of)
+	}
+	return words
+}
+
+// Lasting returns the values of a file source that mean something to the next run.
+func Lasting(kept Kept) Kept {
+	return filter(kept, func(key string) bool {
+		return key == inputKey || key == positionKey || strings.HasPrefix(key, placePrefix)
+	})
+}
+
+func filter(kept Kept, wanted func(key string) bool) Kept {
+	some := Kept{}
+	for key, value := range kept {
+		if len(value) > 0 && wanted(key) {
+			some[key] = value
+		}
+	}
+	return some
+}
+
+// keyOf quotes the path, because a key must be UTF-8 and a file's name need not be.
+func keyOf(prefix, path string) string { return prefix + strconv.Quote(path) }
+
+func pathOf(key, prefix string) (path string, ok bool) {
+	quoted, ok := strings.CutPrefix(key, prefix)
+	if !ok {
+		return "", false
+	}
+	path, err := strconv.Unquote(quoted)
+	return path, err == nil
+}
+
+func encode(value any) []byte {
+	data, err := cbor.Marshal(value)
+	if err != nil {
+		panic(err) // All the types are this package's own.
+	}
+	return data
+}
+
+var decoding, _ = cbor.DecOptions{MaxArrayElements: 1<<31 - 1}.DecMode()
+
+func decode[T any](data []byte) (value T, ok bool) {
+	ok = decoding.Unmarshal(data, &value) == nil
+	return value, ok
+}
