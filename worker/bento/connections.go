@@ -34,15 +34,15 @@ func newConnections(g *gear) *connections {
 
 // listener returns what is to be called when the given counter rises, or nil if it is no connection's.
 // An input creates its counters just before it first connects.
-func (c *connections) listener(counter, path string) func() {
+func (c *connections) listener(counter, path string) func(by int64) {
 	switch counter {
 	case "input_connection_up":
 		c.mark(path, true, 1)
-		return func() { c.mark(path, false, 0) }
+		return func(int64) { c.mark(path, false, 0) }
 	case "input_connection_failed", "input_connection_lost":
-		return func() { c.mark(path, true, 0) }
+		return func(int64) { c.mark(path, true, 0) }
 	case "output_connection_up", "output_connection_failed", "output_connection_lost":
-		return c.wake
+		return func(int64) { c.wake() }
 	}
 	return nil
 }

@@ -47,6 +47,7 @@ type gear struct {
 	routes      *routes
 	connections *connections
 	dynamics    *dynamics
+	holdups     *holdups
 	// bridge is nil unless the gear names an engine binary.
 	bridge *bridge
 	// ports holds the deliveries for each port that a plugin in the config reads.
@@ -83,6 +84,8 @@ func newGear(plan *config.Plan, onError scenario.OnError, blobl *bloblang.Enviro
 	}
 	g.pipeline, g.ready = newPipeline(g), make(chan struct{})
 	g.connections, g.bridge, g.dynamics = newConnections(g), newBridge(g), newDynamics(g)
+	g.holdups = newHoldups(g)
+	log.output = &g.holdups.Output
 	return g
 }
 
@@ -191,6 +194,7 @@ func (g *gear) run() error {
 		Concurrency: g.plan.Concurrency, HoldMS: (g.plan.Hold + 999_999).Milliseconds(),
 	})
 	close(g.ready)
+	g.holdups.start()
 	g.pipeline.start()
 	if g.files != nil && !s.Config.SourceEnded {
 		g.reading.Go(g.emitFiles)
@@ -235,6 +239,7 @@ func (g *gear) deliver(batch *proto.Deliver) {
 		g.inline.deliver(batch)
 		return
 	}
+	g.holdups.deliveries.Add(int64(len(batch.Items)))
 	for i := range batch.Items {
 		j := g.deliveredJob(batch.ID+uint64(i), &batch.Items[i])
 		if port := g.ports[batch.Items[i].Port]; port != nil && !j.recalled {

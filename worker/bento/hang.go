@@ -12,10 +12,12 @@ import (
 // keptHung is set once a worker of the gear has hung on its own input.
 const keptHung = "own_input_hung"
 
-// finishesInTime waits for a reading, but not once it has been in the processors for longer than the timeout.
+// finishesInTime waits for a reading, but not once it has been in the processors for longer than the timeout,
+// waits on a rate limit aside.
 func (g *gear) finishesInTime(r *reading) bool {
 	limit := time.Duration(g.session.Config.TimeoutMS)*time.Millisecond + g.plan.Hold
-	for left := limit - r.pass.inProcessors(); left > 0; left = limit - r.pass.inProcessors() {
+	timeLeft := func() time.Duration { return limit - g.holdups.Unexcused(r.pass.inProcessors(), time.Now()) }
+	for left := timeLeft(); left > 0; left = timeLeft() {
 		select {
 		case <-r.finished:
 			return true

@@ -77,7 +77,7 @@ func (in *inline) answerWith(batch *proto.Deliver, memory *session.Scratch, proc
 	replies := in.gear.session.Replies(batch)
 	if in.sink != nil && len(batch.Items) > 0 {
 		in.sink.begin(batch.Items[0].ID)
-		replies.Before = in.sink.write
+		replies.Before = in.writeToSink
 	}
 	counts, sent := in.gear.standIns.newTally(), 0
 	for i := range batch.Items {
@@ -96,6 +96,15 @@ func (in *inline) answerWith(batch *proto.Deliver, memory *session.Scratch, proc
 	in.gear.standIns.sent.Incr(int64(sent))
 	replies.Flush()
 	memory.Reset()
+}
+
+// writeToSink makes a write that blocks, as to a pipe that nobody reads, a wait and not a hang. A refusal is in the answers.
+func (in *inline) writeToSink(answers []proto.Answer) {
+	output := &in.gear.holdups.Output
+	output.Begin()
+	output.Offer(len(answers), false)
+	in.sink.write(answers)
+	output.End(nil)
 }
 
 func spellOut(outputs []proto.Output, input *proto.Item) {

@@ -223,6 +223,7 @@ func (j *job) answer(nack error) {
 		return
 	}
 	g := j.gear
+	g.holdups.deliveries.Add(-1)
 	j.mu.Lock()
 	j.conclude(nack)
 	t := j.tickets[0]

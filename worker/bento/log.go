@@ -9,12 +9,13 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/rs/zerolog"
 
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/holdup"
 )
 
 // engineLog takes the engine's log and writes it as zerolog's JSON lines, which
@@ -26,13 +27,13 @@ type engineLog struct {
 	fields []slog.Attr
 	// custom is set for the logger of a log processor, whose lines and fields the user wrote.
 	custom bool
-	// outputTrouble is the last failure to write or connect, until someone takes it.
-	outputTrouble *atomic.Pointer[string]
+	// output is told of failures to write or connect.
+	output *holdup.Output
 }
 
 func newEngineLog(w io.Writer, level string) *engineLog {
 	parsed, _ := zerolog.ParseLevel(level) // The supervisor has checked it.
-	return &engineLog{out: zerolog.New(w).Level(parsed), outputTrouble: new(atomic.Pointer[string])}
+	return &engineLog{out: zerolog.New(w).Level(parsed)}
 }
 
 func levelOf(level slog.Level) zerolog.Level {
@@ -48,7 +49,7 @@ func levelOf(level slog.Level) zerolog.Level {
 }
 
 func (l *engineLog) Enabled(_ context.Context, level slog.Level) bool {
-	return level >= slog.LevelError || levelOf(level) >= l.out.GetLevel()
+	return level >= slog.LevelWarn || levelOf(level) >= l.out.GetLevel()
 }
 
 func (l *engineLog) WithGroup(string) slog.Handler { return l }
@@ -81,16 +82,14 @@ func (l *engineLog) Handle(_ context.Context, record slog.Record) error {
 		level, text = zerolog.DebugLevel, "a processor reported an error"+safeCause(text)
 	case level == zerolog.InfoLevel && nowActive.MatchString(text):
 		level = zerolog.DebugLevel
-	case level == zerolog.InfoLevel, strings.HasPrefix(text, "no file matches"):
-	case strings.HasPrefix(text, "Failed to connect to"):
-		l.noteTrouble(text)
+	case level == zerolog.InfoLevel, strings.HasPrefix(text, "no file matches"), strings.HasPrefix(text, "Failed to connect to"):
 	default:
 		if at := valueStart.FindStringIndex(text); at != nil {
 			text = text[:at[0]] + safeCause(text[at[0]:])
 		}
-		if strings.HasPrefix(text, "Failed to send message") {
-			l.noteTrouble(text)
-		}
+	}
+	if !l.custom && isOutput(l.path) {
+		l.overhear(strings.TrimSpace(record.Message), text)
 	}
 	event := l.out.WithLevel(level)
 	if l.path != "" && !slices.ContainsFunc(l.fields, func(field slog.Attr) bool { return field.Key == "path" }) {
@@ -129,18 +128,20 @@ func (l *engineLog) registerCrash(env *service.Environment) error {
 	})
 }
 
-func (l *engineLog) noteTrouble(text string) {
-	if strings.HasPrefix(l.path, "output") {
-		text = "its output: " + text
-		l.outputTrouble.Store(&text)
+// overhear passes on what a line of an output's says of its writes, which the engine tells in no other way. Safe is the line as it is logged.
+func (l *engineLog) overhear(line, safe string) {
+	_, reason, _ := strings.Cut(line, ": ")
+	refusal := holdup.Refusal{Summary: "its output: " + safe, Text: reason}
+	switch {
+	case strings.HasPrefix(line, "Failed to connect to"):
+		l.output.Unreachable(refusal)
+	case strings.HasPrefix(line, "Failed to send message to"):
+		l.output.Refused(refusal, time.Now())
+	case strings.HasPrefix(line, "Failed to send message"):
+		l.output.Retrying(refusal, time.Now())
+	case strings.HasPrefix(line, "Message dropped due to"):
+		l.output.Dropped()
 	}
-}
-
-func (l *engineLog) takeOutputTrouble() string {
-	if text := l.outputTrouble.Swap(nil); text != nil {
-		return *text
-	}
-	return ""
 }
 
 // knownCauses are words in an error that help an operator and come from no payload.

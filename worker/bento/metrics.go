@@ -21,7 +21,7 @@ const settingMetrics = "metrics"
 // exporter takes the engine's metrics to the supervisor, and to StatsD if the gear asks for that.
 type exporter struct {
 	gear *gear
-	// off leaves only what readiness needs.
+	// off leaves only what readiness and health need.
 	off      bool
 	mapping  *bloblang.Executor
 	statsd   *statsdClient
@@ -51,12 +51,12 @@ type series struct {
 	instrument *session.Instrument
 	statsd     *statsdSeries
 	// rises, if set, is called when a counter does.
-	rises func()
+	rises func(by int64)
 }
 
 func (s *series) Incr(count int64) {
 	if s.rises != nil {
-		s.rises()
+		s.rises(count)
 	}
 	if s.instrument != nil {
 		s.instrument.Count(count)
@@ -65,6 +65,9 @@ func (s *series) Incr(count int64) {
 }
 
 func (s *series) IncrFloat64(count float64) {
+	if s.rises != nil {
+		s.rises(int64(count))
+	}
 	if s.instrument != nil {
 		s.instrument.Add(count, 0)
 		s.statsd.send(proto.Counter, count)
@@ -128,6 +131,9 @@ func (e *exporter) fromEngine(kind proto.SampleType, name string, keys, values [
 	known := e.family(name, at)
 	s := e.newSeries(kind, known, labels)
 	s.rises = e.gear.connections.listener(name, known.path)
+	if s.rises == nil {
+		s.rises = e.gear.holdups.listener(name, known.path, at.Label)
+	}
 	return s
 }
 

@@ -114,6 +114,11 @@ func (g *gear) standalone(msg *service.Message, t *ticket) proto.Message {
 }
 
 func (g *gear) emitStandalone(ctx context.Context, items []proto.Item) error {
+	if len(items) == 0 {
+		return nil
+	}
+	g.holdups.emitting.Add(1)
+	defer g.holdups.emitting.Add(-1)
 	var fates []chan bool
 	for len(items) > 0 {
 		n := 0

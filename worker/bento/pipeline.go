@@ -1,7 +1,6 @@
 package bento
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -48,8 +47,6 @@ type pipeline struct {
 	waiting *queue[*pass]
 	// writes is read by the host input, for the engine's output.
 	writes chan write
-	// writing counts the batches that the engine's output has and has not acknowledged.
-	writing atomic.Int64
 	// moves counts the batches that have got as far as an output.
 	moves atomic.Uint64
 	// stopsFailed is set where a message that has failed in the processors has failed for good.
@@ -78,7 +75,6 @@ func (p *pipeline) start() {
 	plan := p.gear.plan
 	p.stopsFailed, p.refusesInPart = plan.Merges && !plan.OutputTakesFailures(), plan.RefusesInPart()
 	p.lacksTimestamp = p.gear.lacksTimestamp()
-	go p.reportWaiting()
 	threads := plan.Threads
 	if threads == 1 {
 		go func() {
@@ -169,17 +165,20 @@ func (p *pipeline) output(next *pass) {
 			continue // The engine would answer an empty batch with a back-off.
 		}
 		acks.add()
-		p.writing.Add(1)
+		g.holdups.Output.Begin()
 		if p.lacksTimestamp != nil {
 			suspect(batch, p.lacksTimestamp)
 		}
 		noteRefusal := p.watchRefusal(batch)
 		p.writes <- write{batch: batch, ack: func(_ context.Context, nack error) error {
-			p.writing.Add(-1)
+			hidden := g.holdups.Output.End(nack)
 			if nack != nil {
 				noteRefusal(nack)
 			}
 			acks.ack(nack)
+			if hidden != "" {
+				g.session.Post(&proto.Alive{Refusal: proto.Text(hidden)})
+			}
 			return nil
 		}}
 	}
@@ -209,37 +208,5 @@ func (a *ackGroup) ack(nack error) {
 	a.mu.Unlock()
 	if last {
 		a.done(a.nack)
-	}
-}
-
-// reportWaiting tells the supervisor when the gear is held up by its output, which is no hang.
-func (p *pipeline) reportWaiting() {
-	g := p.gear
-	if g.plan.DirectPort != "" || g.plan.DirectFile != "" {
-		return
-	}
-	period := min(500*time.Millisecond, max(time.Millisecond, time.Duration(g.session.Config.TimeoutMS)*time.Millisecond/4))
-	moves, movedAt := uint64(0), time.Now()
-	for now := range time.Tick(period) {
-		// A buffer's last messages are flushed after Finish, for as long as they keep moving.
-		flushing := g.plan.Buffer != "" && g.session.Working.Err() != nil
-		waitingOn := cmp.Or(g.log.takeOutputTrouble(), g.dynamics.waitingOn())
-		if p.writing.Load() == 0 && !flushing {
-			movedAt = now
-			continue
-		}
-		if waitingOn == "" && (!g.routes.outputConnected() || g.bridge.unconnected("output") != nil) {
-			waitingOn = "its output to connect"
-		}
-		if count := p.moves.Load(); count != moves || waitingOn != "" || !flushing {
-			moves, movedAt = count, now
-		}
-		if patience := time.Duration(g.session.Config.TimeoutMS)*time.Millisecond + g.plan.Hold; flushing && now.Sub(movedAt) > patience {
-			g.session.Post(&proto.Fault{Text: "the gear hung while it emptied its buffer; what was left in the buffer is lost"})
-			return
-		}
-		if waitingOn != "" || flushing {
-			g.session.Post(&proto.Alive{WaitingOn: proto.Text(waitingOn)})
-		}
 	}
 }
