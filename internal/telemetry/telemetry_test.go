@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"flag"
+	"maps"
 	"math"
 	"net/http"
 	"net/http/httptest"
@@ -43,9 +44,10 @@ func TestEverySeriesThatIsKeptIsScraped(t *testing.T) {
 		var all []Series
 		for _, gear := range []string{"left", "right"} {
 			totals := NewTotals(gear)
-			totals.Add(rapid.SliceOfN(samples, 20, 200).Draw(t, "first"))
+			worker := totals.NewReporter()
+			worker.Add(rapid.SliceOfN(samples, 20, 200).Draw(t, "first"))
 			before, _ := totals.AppendTo(nil)
-			totals.Add(rapid.SliceOfN(samples, 20, 200).Draw(t, "second"))
+			worker.Add(rapid.SliceOfN(samples, 20, 200).Draw(t, "second"))
 			after, _ := totals.AppendTo(nil)
 			for i, was := range before {
 				if was.Type != proto.Gauge && (after[i].Value < was.Value || after[i].Count < was.Count) {
@@ -68,6 +70,35 @@ func TestEverySeriesThatIsKeptIsScraped(t *testing.T) {
 			t.Fatalf("of %d series, %d were scraped and %d listed: %v", len(all), scraped, listed, err)
 		}
 	})
+}
+
+func TestGaugeGoesWithItsLastWorker(t *testing.T) {
+	totals := NewTotals("g")
+	first, second := totals.NewReporter(), totals.NewReporter()
+	report := func(worker *Reporter, value float64) {
+		worker.Add([]proto.Sample{{Name: "level", Type: proto.Gauge, Value: value}, {Name: "count", Type: proto.Counter, Value: value}})
+	}
+	want := func(values map[string]float64) {
+		t.Helper()
+		got := map[string]float64{}
+		series, refused := totals.AppendTo(nil)
+		for _, s := range series {
+			got[s.Name] = s.Value
+		}
+		if !maps.Equal(got, values) || refused != 0 {
+			t.Errorf("got %v and %d refused, want %v", got, refused, values)
+		}
+	}
+	report(first, 1)
+	report(second, 2)
+	want(map[string]float64{"level": 2, "count": 3})
+	second.Close()
+	want(map[string]float64{"level": 1, "count": 3})
+	first.Close()
+	report(first, 4)
+	want(map[string]float64{"count": 7})
+	report(totals.NewReporter(), 8)
+	want(map[string]float64{"level": 8, "count": 15})
 }
 
 func TestNothingIsSentUnasked(t *testing.T) {
