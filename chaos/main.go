@@ -20,6 +20,7 @@ import (
 	"syscall"
 
 	"github.com/gearbox-project/gearbox/chaos/programs"
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // runs are the named runs. Each prints its counts, and returns an error unless they are as promised.
@@ -76,14 +77,14 @@ func main() {
 func runNamed(ctx context.Context, name string, s settings) (err error) {
 	run := runs[name]
 	if run == nil {
-		return fmt.Errorf("there is no run %q\nhint: the runs are %v", name, slices.Sorted(maps.Keys(runs)))
+		return hint.Wrap(fmt.Errorf("there is no run %q", name), fmt.Sprintf("the runs are %v", slices.Sorted(maps.Keys(runs))))
 	}
 	if s.dir, err = os.MkdirTemp("", "gearbox-chaos-"); err != nil {
 		return err
 	}
 	fmt.Fprintf(s.out, "%s, seed %d\n", name, s.seed)
 	if err := run(ctx, s); err != nil {
-		return fmt.Errorf("%s: %w\nhint: its files and the log are in %s", name, err, s.dir)
+		return hint.Wrap(fmt.Errorf("%s: %w", name, err), "its files and the log are in "+s.dir)
 	}
 	return os.RemoveAll(s.dir)
 }

@@ -1,6 +1,10 @@
 package proto
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
+)
 
 // Limits that both sides of the protocol keep.
 const (
@@ -34,10 +38,10 @@ func MaxFrame(maxMessage int) int { return OutputsFactor*maxMessage + 32<<20 }
 // CheckSize says which limit a message of the given Size passes, if any.
 func (m *Message) CheckSize(size, maxMessage int) error {
 	if len(m.Body) > maxMessage {
-		return fmt.Errorf("a message of %d bytes is over the limit of %d\nhint: raise --max-message", len(m.Body), maxMessage)
+		return hint.Wrap(fmt.Errorf("a message of %d bytes is over the limit of %d", len(m.Body), maxMessage), "raise --max-message")
 	}
 	if meta := size - len(m.Body); meta > MaxMeta {
-		return fmt.Errorf("metadata of %d bytes is over the limit of %d\nhint: carry large values in the body", meta, MaxMeta)
+		return hint.Wrap(fmt.Errorf("metadata of %d bytes is over the limit of %d", meta, MaxMeta), "carry large values in the body")
 	}
 	return nil
 }
@@ -57,10 +61,10 @@ func CheckOutputs(input *Message, outputs []Output, maxMessage int) error {
 		total += size
 	}
 	if limit := OutputsFactor * maxMessage; len(outputs) > 1 && total > limit {
-		return fmt.Errorf("the outputs of one message come to %d bytes, over the limit of %d\nhint: raise --max-message", total, limit)
+		return hint.Wrap(fmt.Errorf("the outputs of one message come to %d bytes, over the limit of %d", total, limit), "raise --max-message")
 	}
 	if len(outputs) > MaxItems {
-		return fmt.Errorf("one message has %d outputs, over the limit of %d\nhint: split it in two steps", len(outputs), MaxItems)
+		return hint.Wrap(fmt.Errorf("one message has %d outputs, over the limit of %d", len(outputs), MaxItems), "split it in two steps")
 	}
 	return nil
 }

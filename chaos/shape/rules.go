@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // MinMessages leaves a message for each side of a fault.
@@ -35,7 +37,7 @@ func (s Shape) checkNames() error {
 	var unknown []error
 	look := func(table []part, name string) {
 		if !slices.ContainsFunc(table, func(p part) bool { return p.name == name }) {
-			unknown = append(unknown, fmt.Errorf("there is no part %q\nhint: the parts are in chaos/shape/parts.go", name))
+			unknown = append(unknown, hint.Wrap(fmt.Errorf("there is no part %q", name), "the parts are in chaos/shape/parts.go"))
 		}
 	}
 	for _, c := range s.choices() {

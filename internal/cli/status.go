@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/gearbox-project/gearbox/internal/control"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/statusview"
 	"github.com/gearbox-project/gearbox/supervisor"
 )
@@ -115,7 +116,7 @@ func (f *statusFlags) fetch(ctx context.Context, ask func(*control.Client, conte
 		return status, err
 	}
 	if status.Gears = slices.DeleteFunc(status.Gears, func(g supervisor.GearStatus) bool { return g.Name != f.gear }); len(status.Gears) == 0 {
-		return status, fmt.Errorf("%w: %q\nhint: gearbox status lists them", supervisor.ErrNoSuchGear, f.gear)
+		return status, hint.Wrap(fmt.Errorf("%w: %q", supervisor.ErrNoSuchGear, f.gear), "gearbox status lists them")
 	}
 	status.Wires = slices.DeleteFunc(status.Wires, func(w supervisor.WireStatus) bool { return gearOf(w.From) != f.gear && gearOf(w.To) != f.gear })
 	return status, nil

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/gearbox-project/gearbox/internal/deadletter"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/supervisor"
 )
@@ -119,7 +120,7 @@ func Serve(listener net.Listener, node Node) *http.Server {
 
 func (n Node) logs(ctx context.Context, r gearRequest, send func([]byte) error) error {
 	if r.Gear != "" && !slices.ContainsFunc(n.Status().Gears, func(g supervisor.GearStatus) bool { return g.Name == r.Gear }) {
-		return fmt.Errorf("%w: %q\nhint: gearbox status lists them", supervisor.ErrNoSuchGear, r.Gear)
+		return hint.Wrap(fmt.Errorf("%w: %q", supervisor.ErrNoSuchGear, r.Gear), "gearbox status lists them")
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()

@@ -14,6 +14,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 	"go.opentelemetry.io/otel/sdk/resource"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // wanted reports whether the environment asks for a signal, "METRICS" or "TRACES", to be sent over OTLP.
@@ -31,15 +33,15 @@ func wanted(signal string) (bool, error) {
 		case exporter == "otlp":
 			asked = true
 		case exporter != "" && exporter != "none" && (exporter != "prometheus" || signal != "METRICS"):
-			err = fmt.Errorf("%s names %q, which is not built in\nhint: use otlp or none", exporterVariable, exporter)
+			err = hint.Wrap(fmt.Errorf("%s names %q, which is not built in", exporterVariable, exporter), "use otlp or none")
 		}
 	}
 	if strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") {
 		return false, nil
 	}
 	if asked && setting("PROTOCOL") == "grpc" {
-		return false, fmt.Errorf("no %s are sent: OTLP over gRPC is not built in\n"+
-			"hint: set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf, and use the collector's HTTP port", strings.ToLower(signal))
+		return false, hint.Wrap(fmt.Errorf("no %s are sent: OTLP over gRPC is not built in", strings.ToLower(signal)),
+			"set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf, and use the collector's HTTP port")
 	}
 	return asked, err
 }
@@ -47,7 +49,7 @@ func wanted(signal string) (bool, error) {
 func isWanted(signal string, log zerolog.Logger) bool {
 	asked, err := wanted(signal)
 	if err != nil {
-		log.Warn().Msg(err.Error())
+		hint.Log(log.Warn(), err)
 	}
 	return asked
 }

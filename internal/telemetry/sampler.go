@@ -10,6 +10,8 @@ import (
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 // samplerFromEnv reads OTEL_TRACES_SAMPLER and its argument. With an error it returns the default.
@@ -25,12 +27,12 @@ func samplerFromEnv() (sdktrace.Sampler, error) {
 		text := cmp.Or(strings.TrimSpace(os.Getenv("OTEL_TRACES_SAMPLER_ARG")), "1")
 		ratio, err := strconv.ParseFloat(text, 64)
 		if inRange := ratio >= 0 && ratio <= 1; err != nil || !inRange {
-			return sdktrace.ParentBased(sampler), fmt.Errorf("OTEL_TRACES_SAMPLER_ARG is %q, so every trace is kept\nhint: give a ratio from 0 to 1", text)
+			return sdktrace.ParentBased(sampler), hint.Wrap(fmt.Errorf("OTEL_TRACES_SAMPLER_ARG is %q, so every trace is kept", text), "give a ratio from 0 to 1")
 		}
 		sampler = hashing{sdktrace.TraceIDRatioBased(ratio)}
 	default:
-		return sdktrace.ParentBased(sampler), fmt.Errorf("OTEL_TRACES_SAMPLER names %q, which is not built in, so every trace is kept\n"+
-			"hint: use always_on, always_off or traceidratio, with or without parentbased_ before it", setting)
+		return sdktrace.ParentBased(sampler), hint.Wrap(fmt.Errorf("OTEL_TRACES_SAMPLER names %q, which is not built in, so every trace is kept", setting),
+			"use always_on, always_off or traceidratio, with or without parentbased_ before it")
 	}
 	if parentBased {
 		return sdktrace.ParentBased(sampler), nil

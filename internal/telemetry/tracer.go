@@ -14,6 +14,7 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
@@ -39,7 +40,7 @@ func NewTracer(log zerolog.Logger) *Tracer {
 	}
 	sampler, err := samplerFromEnv()
 	if err != nil {
-		log.Warn().Msg(err.Error())
+		hint.Log(log.Warn(), err)
 	}
 	t.provider = sdktrace.NewTracerProvider(sdktrace.WithBatcher(loggedSpans{exporter, t.log}),
 		sdktrace.WithSampler(sampler), sdktrace.WithIDGenerator(messageIDs{}), sdktrace.WithResource(service()))
