@@ -16,11 +16,14 @@ import (
 	"github.com/gearbox-project/gearbox/chaos/tally"
 )
 
-// killsScenario has a gear of each type. Each adds its name to a message, so a line tells which way it came.
+// killsScenario has a gear of each type, and two that batch: one on the way in, which merges, and one on the way
+// out, with little credit. All but the filters add their names to a message, so a line tells which way it came.
 //
-//	        ┌─► exec ───► plugin ────────────┐    ┌─► print (stdout)
-//	source ─┤           ┌─► bento ───────────┼────┤
-//	        └─► worker ─┴─► few ─► subprocess┘    └─► archive (a file)
+//	        ┌─► exec ───┬─► plugin ──────────────┐
+//	        │           └─► tenth ─► merge ──────┤    ┌─► print (stdout)
+//	source ─┤           ┌─► bento ───────────────┼────┤
+//	        └─► worker ─┴─► few ─┬─► subprocess ─┤    └─► archive (a file)
+//	                             └─► batch ──────┘
 const killsScenario = `
 gears:
   - {name: source, type: bento, config: {bento: {input: {stdin: {}}}}, supervise: {timeout: 2s}}
@@ -36,6 +39,24 @@ gears:
     config: {bento: {pipeline: {processors: [{mapping: 'root = if !content().has_suffix("00 worker") { deleted() }'}]}}}
     supervise: {timeout: 2s}
   - {name: subprocess, type: subprocess, config: {name: "${CHAOS}", args: [gear, lines, subprocess]}, supervise: {timeout: 2s}}
+  - name: tenth
+    type: bento
+    config: {bento: {pipeline: {processors: [{mapping: 'root = if !content().has_suffix("0 exec") { deleted() }'}]}}}
+    supervise: {timeout: 2s}
+  - name: merge
+    type: bento
+    config:
+      bento:
+        input: {batched: {child: {flux_in_merge: {}}, policy: {count: 200, period: 20ms}}}
+        pipeline: {processors: [{mapping: 'root = content().string() + " merge"'}, {archive: {format: lines}}]}
+    supervise: {timeout: 2s}
+  - name: batch
+    type: bento
+    config:
+      bento:
+        pipeline: {processors: [{mapping: 'root = content().string() + " batch"'}]}
+        output: {broker: {outputs: [{flux_out_batch: {}}], batching: {count: 8, period: 20ms}}}
+    supervise: {timeout: 2s, max_in_flight: 16}
   - {name: print, type: bento, config: {bento: {output: {stdout: {}}}}, supervise: {timeout: 2s}}
   - {name: archive, type: bento, config: {bento: {output: {file: {path: archive.txt}}}}}
 wires:
@@ -45,9 +66,16 @@ wires:
   - {from: worker.out, to: bento.in}
   - {from: worker.out, to: few.in}
   - {from: few.out, to: subprocess.in}
+  - {from: few.out, to: batch.in}
+  - {from: exec.out, to: tenth.in}
+  - {from: tenth.out, to: merge.in}
+  - {from: merge.out, to: print.in}
+  - {from: batch.out, to: print.in}
   - {from: plugin.out, to: print.in}
   - {from: bento.out, to: print.in}
   - {from: subprocess.out, to: print.in}
+  - {from: merge.out, to: archive.in}
+  - {from: batch.out, to: archive.in}
   - {from: plugin.out, to: archive.in}
   - {from: bento.out, to: archive.in}
   - {from: subprocess.out, to: archive.in}
@@ -58,6 +86,9 @@ const (
 	sinkGear   = "archive"
 	sinkFile   = "archive.txt"
 )
+
+// batchingPaths has the path through each gear whose outputs are at least once.
+var batchingPaths = map[string]string{"merge": "exec merge", "batch": "worker batch"}
 
 // workload is the numbers below total, with the gear that each poisoned one kills.
 type workload struct {
@@ -77,7 +108,10 @@ func (w workload) newTally() *tally.Tally {
 	t := tally.New()
 	t.Expect("exec plugin", w.total, func(n int) bool { return w.poison[n] != "exec" })
 	t.Expect("worker bento", w.total, func(n int) bool { return w.poison[n] != "worker" })
-	t.Expect("worker subprocess", w.total, func(n int) bool { return w.poison[n] != "worker" && n > 0 && n%100 == 0 })
+	t.Expect("exec merge", w.total, func(n int) bool { return w.poison[n] != "exec" && n%10 == 0 })
+	few := func(n int) bool { return w.poison[n] != "worker" && n > 0 && n%100 == 0 }
+	t.Expect("worker subprocess", w.total, few)
+	t.Expect("worker batch", w.total, few)
 	return t
 }
 
@@ -114,10 +148,11 @@ func runKills(ctx context.Context, s settings) error {
 	}
 	fmt.Fprintf(s.out, "  %d messages, %d of them poison, in %s\n", load.total, len(load.poison), time.Since(began).Round(time.Second))
 	fmt.Fprintf(s.out, "  %d kills of a worker with messages in flight (%d in all), %d hangs, %d stops\n", wanted[kill], striker.held, wanted[hang], wanted[stop])
-	return judgeKills(sub, load, printed, striker.sinkDeaths)
+	return judgeKills(striker, printed)
 }
 
-func judgeKills(sub *subject, load workload, printed *tally.Tally, deaths []sinkDeath) error {
+func judgeKills(striker *striker, printed *tally.Tally) error {
+	sub, load, deaths := striker.subject, striker.load, striker.sinkDeaths
 	file, err := os.Open(filepath.Join(sub.dir, sinkFile))
 	if err != nil {
 		return err
@@ -127,6 +162,15 @@ func judgeKills(sub *subject, load workload, printed *tally.Tally, deaths []sink
 	if err := tallyLines(file, archived, deaths); err != nil {
 		return err
 	}
+	batcherDeaths := 0
+	for gear, path := range batchingPaths {
+		for _, held := range striker.heldAtDeaths[gear] {
+			printed.BatcherDied(path, held)
+			archived.BatcherDied(path, held)
+			batcherDeaths++
+		}
+	}
+	fmt.Fprintf(sub.out, "  %d of the deaths were of batching gears\n", batcherDeaths)
 	fmt.Fprintf(sub.out, "  stdout: %s\n  file:   %s (%d deaths)\n", printed.Counts(), archived.Counts(), len(deaths))
 	switch code := sub.cmd.ProcessState.ExitCode(); {
 	case !printed.Counts().Clean() || !archived.Counts().Clean():

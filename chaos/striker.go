@@ -48,10 +48,15 @@ type striker struct {
 	// held counts the messages that killed workers held.
 	held       int
 	sinkDeaths []sinkDeath
+	// heldAtDeaths has, for each gear, what its workers held when we ended them.
+	heldAtDeaths map[string][]int
 }
 
 func newStriker(ctx context.Context, sub *subject, load workload, random *rand.Rand) *striker {
-	return &striker{subject: sub, ctx: ctx, load: load, random: random, queued: make(chan []byte, 256), strikes: map[string]int{}}
+	return &striker{
+		subject: sub, ctx: ctx, load: load, random: random, queued: make(chan []byte, 256),
+		strikes: map[string]int{}, heldAtDeaths: map[string][]int{},
+	}
 }
 
 // inflict returns when each fault has landed as often as wanted, and the input is complete.
@@ -190,6 +195,7 @@ func (s *striker) awaitDeath(victim string, pid int) (death supervisor.Death, er
 		g := all.named(victim)
 		if i := slices.IndexFunc(g.Deaths, func(d supervisor.Death) bool { return d.PID == pid }); i >= 0 {
 			death = g.Deaths[i]
+			s.heldAtDeaths[victim] = append(s.heldAtDeaths[victim], death.Held)
 			return true
 		}
 		return s.allSettled(all) && victim != sinkGear

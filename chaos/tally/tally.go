@@ -13,20 +13,23 @@ type Counts struct {
 	// Arrived counts each expected message once.
 	Arrived int
 	Lost    int
-	// Duplicated counts further copies, other than the Excused ones that a sink's death accounts for.
-	Duplicated, Excused int
+	// Duplicated counts further copies, other than the Excused ones that a sink's death
+	// accounts for, and the Replayed ones that the death of a batching gear does.
+	Duplicated, Excused, Replayed int
 	// Reordered counts the messages that first arrived after a later one of their path.
 	Reordered int
 	// Foreign counts the lines that are garbled, or that should never have arrived.
 	Foreign int
 }
 
-// Clean reports whether every message came once and in order, excused copies aside.
-func (c Counts) Clean() bool { return c == Counts{Arrived: c.Arrived, Excused: c.Excused} }
+// Clean reports whether every message came once and in order, aside from the copies that are accounted for.
+func (c Counts) Clean() bool {
+	return c == Counts{Arrived: c.Arrived, Excused: c.Excused, Replayed: c.Replayed}
+}
 
 func (c Counts) String() string {
-	return fmt.Sprintf("%d arrived, %d lost, %d duplicated, %d reordered, %d foreign, %d repeated after the sink's own death",
-		c.Arrived, c.Lost, c.Duplicated, c.Reordered, c.Foreign, c.Excused)
+	return fmt.Sprintf("%d arrived, %d lost, %d duplicated, %d reordered, %d foreign, %d repeated after a batching gear's death, %d after the sink's own",
+		c.Arrived, c.Lost, c.Duplicated, c.Reordered, c.Foreign, c.Replayed, c.Excused)
 }
 
 // Tally counts lines of the form "NUMBER PATH". The path is any text that tells
@@ -41,6 +44,8 @@ type Tally struct {
 type path struct {
 	fates  []fate
 	latest int
+	// copies counts those that no death of the sink excuses, and replayed how many there may be.
+	copies, replayed int
 }
 
 type fate uint8
@@ -70,6 +75,10 @@ func (t *Tally) Expect(name string, total int, wanted func(number int) bool) {
 // They are replayed first, so that many of the next lines may be copies, and no others.
 func (t *Tally) SinkDied(held int) { t.grace += held }
 
+// BatcherDied says that a batching gear on a path died while it held so many messages. What came
+// of them may have gone on already, so that path may have that many copies. It may be said at any time.
+func (t *Tally) BatcherDied(path string, held int) { t.paths[path].replayed += held }
+
 // See counts one line, given without its newline.
 func (t *Tally) See(line []byte) {
 	excused := t.grace > 0
@@ -83,7 +92,7 @@ func (t *Tally) See(line []byte) {
 	case p.fates[number] == arrived && excused:
 		t.counts.Excused++
 	case p.fates[number] == arrived:
-		t.counts.Duplicated++
+		p.copies++
 	default:
 		if number < p.latest {
 			t.counts.Reordered++
@@ -95,4 +104,11 @@ func (t *Tally) See(line []byte) {
 }
 
 // Counts returns the verdict so far, in which all that is still to come is lost.
-func (t *Tally) Counts() Counts { return t.counts }
+func (t *Tally) Counts() Counts {
+	counts := t.counts
+	for _, p := range t.paths {
+		counts.Replayed += min(p.copies, p.replayed)
+		counts.Duplicated += max(0, p.copies-p.replayed)
+	}
+	return counts
+}

@@ -8,7 +8,7 @@ import (
 )
 
 func TestCatchesEachFault(t *testing.T) {
-	// Path a carries 0 to 3, and path b only 0 and 2. "died N" is the sink's death.
+	// Path a carries 0 to 3, and path b only 0 and 2. "died N" is the sink's death, and "batcher N" that of a gear on path a.
 	for name, c := range map[string]struct {
 		lines string
 		want  Counts
@@ -28,15 +28,23 @@ func TestCatchesEachFault(t *testing.T) {
 		"a sink repeats more":        {"0 a,1 a,died 1,0 a,1 a,2 a,3 a,0 b,2 b", Counts{Arrived: 6, Excused: 1, Duplicated: 1}, false},
 		"a sink repeats later":       {"0 a,died 1,1 a,2 a,2 a,3 a,0 b,2 b", Counts{Arrived: 6, Duplicated: 1}, false},
 		"a death excuses no loss":    {"0 a,died 2,2 a,3 a,0 b,2 b", Counts{Arrived: 5, Lost: 1}, false},
+		"a batcher repeats":          {"0 a,1 a,batcher 2,0 a,1 a,2 a,3 a,0 b,2 b", Counts{Arrived: 6, Replayed: 2}, true},
+		"a batcher repeats more":     {"0 a,1 a,batcher 1,0 a,1 a,2 a,3 a,0 b,2 b", Counts{Arrived: 6, Replayed: 1, Duplicated: 1}, false},
+		"it excuses no other path":   {"0 a,1 a,batcher 2,2 a,3 a,0 b,0 b,2 b", Counts{Arrived: 6, Duplicated: 1}, false},
+		"and no loss":                {"0 a,batcher 2,0 a,2 a,3 a,0 b,2 b", Counts{Arrived: 5, Lost: 1, Replayed: 1}, false},
 	} {
 		tally := New()
 		tally.Expect("a", 4, func(int) bool { return true })
 		tally.Expect("b", 4, func(number int) bool { return number%2 == 0 })
 		for line := range strings.FieldsFuncSeq(c.lines, func(r rune) bool { return r == ',' }) {
-			if count, died := strings.CutPrefix(line, "died "); died {
-				held, _ := strconv.Atoi(count)
+			word, count, _ := strings.Cut(line, " ")
+			held, _ := strconv.Atoi(count)
+			switch word {
+			case "died":
 				tally.SinkDied(held)
-			} else {
+			case "batcher":
+				tally.BatcherDied("a", held)
+			default:
 				tally.See([]byte(line))
 			}
 		}
