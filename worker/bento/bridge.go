@@ -93,7 +93,7 @@ func (b *bridge) start() (err error) {
 	}
 	level := min(max(g.log.out.GetLevel(), zerolog.DebugLevel), zerolog.ErrorLevel)
 	b.engine, err = stock.Start(stock.Options{
-		Path: b.path(), Resources: b.Resources, LogLevel: strings.ToUpper(level.String()), Metrics: !g.metrics.off, Log: b.log, Died: dieLike,
+		Path: b.path(), Resources: b.Resources, LogLevel: strings.ToUpper(level.String()), Metrics: b.needsMetrics(), Log: b.log, Died: dieLike,
 	})
 	for i, part := range b.Parts {
 		if part.Processors != nil && err == nil {
@@ -210,8 +210,11 @@ func (b *bridge) askConnections() {
 	b.gear.connections.wake()
 }
 
+// needsMetrics holds for a gear with a rate limit too, as only a counter tells of a wait on one.
+func (b *bridge) needsMetrics() bool { return !b.gear.metrics.off || len(b.gear.holdups.Limits) > 0 }
+
 func (b *bridge) relayMetrics() {
-	if b.gear.metrics.off {
+	if !b.needsMetrics() {
 		return
 	}
 	b.relaying.Lock()

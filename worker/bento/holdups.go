@@ -1,6 +1,7 @@
 package bento
 
 import (
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -22,7 +23,13 @@ func newHoldups(g *gear) *holdups {
 	h.Output.Buffered = g.plan.Buffer == "memory"
 	h.Output.Count = func(messages int) { g.session.Count(0, messages) }
 	for _, limit := range g.plan.RateLimits() {
-		h.Limits = append(h.Limits, &holdup.Limit{Label: limit.Label, Interval: limit.Interval, OfInputs: limit.OfInputs, OfWork: limit.OfWork})
+		// An engine binary's counters do not say whose they are, so there all limits are one.
+		if len(h.Limits) == 0 || !g.plan.Delegates {
+			h.Limits = append(h.Limits, new(holdup.Limit))
+		}
+		l := h.Limits[len(h.Limits)-1]
+		l.Labels, l.Interval = append(l.Labels, limit.Label), max(l.Interval, limit.Interval)
+		l.OfInputs, l.OfWork = l.OfInputs || limit.OfInputs, l.OfWork || limit.OfWork
 	}
 	return h
 }
@@ -41,7 +48,7 @@ func (h *holdups) listener(counter, path, label string) func(by int64) {
 	}
 	for _, limit := range h.Limits {
 		switch {
-		case limit.Label != label:
+		case label != "" && !slices.Contains(limit.Labels, label):
 		case counter == "rate_limit_triggered":
 			return func(int64) { limit.Denied(time.Now()) }
 		// An engine binary's counters come late, and in no order.

@@ -8,9 +8,9 @@ import (
 // sharedIntervals is for how many of its intervals a limit that an input also asks can explain that nothing moves.
 const sharedIntervals = 3
 
-// Limit follows one rate limit. Any goroutine may call its methods.
+// Limit follows one rate limit, or several that cannot be told apart. Any goroutine may call its methods.
 type Limit struct {
-	Label string
+	Labels []string
 	// Interval is the longest that it tells anyone to wait.
 	Interval time.Duration
 	// OfInputs and OfWork say who asks it: inputs, and processors or outputs.

@@ -4,7 +4,7 @@ package holdup
 
 import (
 	"cmp"
-	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -149,5 +149,5 @@ func (r Refusal) wait() *proto.Alive {
 }
 
 func (l *Limit) wait() *proto.Alive {
-	return &proto.Alive{WaitingOn: proto.Text(fmt.Sprintf("the rate limit %q", l.Label)), OnPurpose: true}
+	return &proto.Alive{WaitingOn: proto.Text("the rate limit " + strings.Join(l.Labels, " or ")), OnPurpose: true}
 }

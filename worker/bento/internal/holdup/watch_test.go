@@ -20,7 +20,7 @@ type world struct {
 }
 
 func play(script string) *world {
-	w := &world{now: time.Unix(1, 0), limit: Limit{Label: "r", Interval: 10 * time.Second, OfWork: true}}
+	w := &world{now: time.Unix(1, 0), limit: Limit{Labels: []string{"r"}, Interval: 10 * time.Second, OfWork: true}}
 	w.Timeout, w.Limits = 2*time.Second, []*Limit{&w.limit}
 	w.Output.Count = func(n int) { w.counted += n }
 	w.facts = Facts{Delivered: true, Connected: func() bool { return !w.down }}
@@ -76,7 +76,7 @@ func (w *world) look() {
 }
 
 func TestSaysWhatItWaitsFor(t *testing.T) {
-	const limited, silent = `on purpose: the rate limit "r"`, "its output to answer|"
+	const limited, silent = "on purpose: the rate limit r", "its output to answer|"
 	for name, c := range map[string]struct{ script, want string }{
 		"idle":                                  {"very-long", "nothing"},
 		"idle and not connected":                {"down very-long", "nothing"},
