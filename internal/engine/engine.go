@@ -3,15 +3,39 @@
 // with no bento gears leave the engine out.
 package engine
 
-import "github.com/gearbox-project/gearbox/internal/scenario"
+import (
+	"context"
 
-// WorkerEnv is set to 1 to make a program that links the engine run as a bento worker.
+	"github.com/gearbox-project/gearbox/internal/scenario"
+)
+
+// WorkerEnv is set to make a program that links the engine do a job for its parent.
 const WorkerEnv = "GEARBOX_BENTO_WORKER"
+
+// The values of WorkerEnv.
+const (
+	AsWorker  = "1"
+	AsChecker = "check"
+)
 
 // Engine checks bento gears.
 type Engine struct {
-	// Check tries the gear's config with no side effects.
-	Check func(gear *scenario.Gear) (Traits, scenario.Problems)
+	// Check tries the gears' configs with no side effects, and runs none of
+	// their code in the calling process. It returns a verdict for each.
+	Check func(ctx context.Context, requests []Request) []Verdict
+}
+
+// Request names a gear to check.
+type Request struct {
+	Gear *scenario.Gear
+	// Binary is the absolute path of its supervise.engine, or "".
+	Binary string
+}
+
+// Verdict is what a check found. The traits count only if no problem is an error.
+type Verdict struct {
+	Traits   Traits
+	Problems scenario.Problems
 }
 
 // Stdin says how a gear reads the supervisor's standard input.

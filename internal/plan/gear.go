@@ -6,12 +6,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/rs/zerolog"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/internal/geartype"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/link"
 	"github.com/gearbox-project/gearbox/internal/link/command"
 	"github.com/gearbox-project/gearbox/internal/proc"
@@ -34,6 +34,11 @@ type Gear struct {
 	FramesPerWindow, FrameBytes int
 	// Level is the least that is logged of its workers' lines.
 	Level zerolog.Level
+
+	// engineBinary is where its supervise.engine was found.
+	engineBinary string
+	// problems are those of the gear by itself. Once it has passed, they are all warnings.
+	problems scenario.Problems
 }
 
 // Saves reports whether the gear can be changed while it runs, and so has a value to keep across workers.
@@ -61,41 +66,56 @@ const (
 // CannotLimitMemory is why a memory limit is refused where it would have no effect.
 const CannotLimitMemory = "a memory limit cannot be enforced here: that needs Linux's /proc"
 
-// planGear checks one gear, and works out how to start it.
-func planGear(spec *scenario.Gear, options Options) (*Gear, scenario.Problems) {
-	g := &Gear{
-		Gear: spec, Kind: cmp.Or(geartype.Find(string(spec.Type)), new(GearType)),
-		FramesPerWindow: framesPerWindow, FrameBytes: proto.BatchBytes,
+// planGears checks gears, and works out how to start them.
+func planGears(specs []*scenario.Gear, options Options) (gears []*Gear, problems scenario.Problems) {
+	var builtIn []*Gear
+	for _, spec := range specs {
+		g := &Gear{
+			Gear: spec, Kind: cmp.Or(geartype.Find(string(spec.Type)), new(GearType)),
+			Process:         proc.Spec{Dir: spec.Supervise.Dir, Env: spec.Supervise.Environ()},
+			FramesPerWindow: framesPerWindow, FrameBytes: proto.BatchBytes,
+		}
+		g.problems = g.planStart(options)
+		if g.Kind.BuiltIn && len(g.problems) == 0 {
+			builtIn = append(builtIn, g)
+		}
+		gears = append(gears, g)
 	}
-	problems := append(spec.Unsupported(), checkMemoryLimit(spec)...)
-	if len(problems) > 0 {
-		return g, problems
+	checkBuiltIn(builtIn, options)
+	for _, g := range gears {
+		g.applyTraits(options)
+		problems = append(problems, g.problems...)
 	}
-	if dir := spec.Supervise.Dir; dir != "" {
+	return gears, problems
+}
+
+func (g *Gear) planStart(options Options) scenario.Problems {
+	if problems := append(g.Unsupported(), checkMemoryLimit(g.Gear)...); len(problems) > 0 {
+		return problems
+	}
+	if dir := g.Supervise.Dir; dir != "" {
 		if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-			return g, g.refuse("supervise.dir", fmt.Sprintf("%q is not a directory", dir), "create it, or correct the path")
+			return g.refuse("supervise.dir", fmt.Sprintf("%q is not a directory", dir), "create it, or correct the path")
 		}
 	}
-	g.Process.Dir = spec.Supervise.Dir
-	for name, value := range spec.Supervise.Env {
-		g.Process.Env = append(g.Process.Env, name+"="+value)
-	}
 	if g.Kind.BuiltIn {
-		problems = g.planBuiltIn(options)
-	} else {
-		problems = g.planProgram(options)
+		return g.planBuiltIn(options)
 	}
-	if g.Traits.OwnInput && spec.Supervise.Replicas > 1 {
-		problems = append(problems, spec.Problem("supervise.replicas",
+	return g.planProgram(options)
+}
+
+// applyTraits fills in what follows from the gear's traits.
+func (g *Gear) applyTraits(options Options) {
+	if g.Traits.OwnInput && g.Supervise.Replicas > 1 {
+		g.problems = append(g.problems, g.Problem("supervise.replicas",
 			"the gear has an input of its own, which each replica would read", "move the input to a gear of its own"))
 	}
 	g.Level = logLevel(cmp.Or(g.LogLevel, g.Traits.LogLevel), options.Log)
 	g.Configure = proto.Configure{
-		Protocol: proto.Version, Gear: spec.Name, Inputs: spec.Inputs, Outputs: spec.Outputs,
+		Protocol: proto.Version, Gear: g.Name, Inputs: g.Inputs, Outputs: g.Outputs,
 		Settings: g.Traits.Settings, MaxMessage: options.MaxMessage,
-		TimeoutMS: spec.Supervise.Timeout.Milliseconds(), LogLevel: g.Level.String(),
+		TimeoutMS: g.Supervise.Timeout.Milliseconds(), LogLevel: g.Level.String(),
 	}
-	return g, problems
 }
 
 func checkMemoryLimit(spec *scenario.Gear) scenario.Problems {
@@ -118,23 +138,6 @@ func logLevel(name string, log zerolog.Logger) zerolog.Level {
 		return zerolog.ErrorLevel // Nobody reads it, but a death keeps its last lines.
 	}
 	return log.GetLevel()
-}
-
-func (g *Gear) planBuiltIn(options Options) (problems scenario.Problems) {
-	if options.Engine == nil {
-		return g.refuse("type", "this program has no stream engine",
-			"call bento.Init first thing in main, and pass what it returns as Options.Engine")
-	}
-	self, err := proc.Self()
-	if err != nil {
-		return g.refuseFor("type", err)
-	}
-	// The arguments are for people who run ps; the worker reads none.
-	g.Process.Path, g.Process.Argv0, g.Process.Args = self, "gearbox", []string{"worker", g.Name}
-	g.Process.Env = append(g.Process.Env, engine.WorkerEnv+"=1")
-	g.Transport = link.Frames(options.MaxMessage)
-	g.Traits, problems = options.Engine.Check(g.Gear)
-	return problems
 }
 
 // planProgram is for the gear types that name a program.
@@ -196,6 +199,6 @@ func (g *Gear) refuse(key, text, cure string) scenario.Problems {
 }
 
 func (g *Gear) refuseFor(key string, err error) scenario.Problems {
-	text, cure, _ := strings.Cut(err.Error(), "\nhint: ")
+	text, cure := hint.Split(err)
 	return g.refuse(key, text, cure)
 }

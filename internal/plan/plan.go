@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -27,9 +28,11 @@ type Options struct {
 	Log zerolog.Logger
 	// Running are the gears of a supervisor that reloads. One that is unchanged need not be checked again.
 	Running []*Gear
-	// Context cuts the checks short when it ends. Default: it never does.
+	// Context cuts the checks short when it ends, and its cause is then the error. Default: it never does.
 	Context context.Context
 }
+
+func (o Options) context() context.Context { return cmp.Or(o.Context, context.Background()) }
 
 // Plan is a scenario that has passed its check.
 type Plan struct {
@@ -50,27 +53,28 @@ func Make(s *scenario.Scenario, options Options) (*Plan, error) {
 	problems := slices.Concat(s.Warnings, placed.checkRack(), gearProblems, checkStdin(gears), wireProblems, checkPorts(gears, s.Wires))
 	problems.Sort()
 	p := &Plan{Name: s.Name, Gears: gears, Wiring: wiring, Warnings: problems.Warnings()}
-	if errs := problems.Errors(); len(errs) > 0 {
-		return p, errs
-	}
-	return p, nil
+	return p, refusal(problems, options)
 }
 
 // ForGear checks and plans a gear that runs by itself. A bad one gives scenario.Problems.
 func ForGear(gear *scenario.Gear, options Options) (*Gear, error) {
 	gears, problems := planGears([]*scenario.Gear{gear}, options)
-	if errs := problems.Errors(); len(errs) > 0 {
-		return nil, errs
+	if err := refusal(problems, options); err != nil {
+		return nil, err
 	}
 	return gears[0], nil
 }
 
-func planGears(specs []*scenario.Gear, options Options) (gears []*Gear, problems scenario.Problems) {
-	for _, spec := range specs {
-		g, found := planGear(spec, options)
-		gears, problems = append(gears, g), append(problems, found...)
+// refusal returns the errors among problems, unless they come of checks that were cut short.
+func refusal(problems scenario.Problems, options Options) error {
+	errs := problems.Errors()
+	switch {
+	case len(errs) == 0:
+		return nil
+	case options.context().Err() != nil:
+		return context.Cause(options.context())
 	}
-	return gears, problems
+	return errs
 }
 
 func checkStdin(gears []*Gear) (problems scenario.Problems) {

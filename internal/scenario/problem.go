@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/printable"
 )
 
@@ -33,10 +34,7 @@ func (p Problem) Error() string {
 		fmt.Fprintf(&b, "gear %q: ", p.Gear)
 	}
 	b.WriteString(printable.Line(p.Text))
-	if p.Hint != "" {
-		b.WriteString("\nhint: " + printable.Line(p.Hint))
-	}
-	return b.String()
+	return hint.New(b.String(), printable.Line(p.Hint)).Error()
 }
 
 // Problems is a list of problems. As an error, it holds at least one.
@@ -74,8 +72,8 @@ func (ps Problems) Sort() {
 
 // Problem returns an error located at a dotted key of the gear, such as
 // "supervise.replicas", or as near to it as the file goes.
-func (g *Gear) Problem(key, text, hint string) Problem {
-	return Problem{File: g.File, Line: g.lineOf(key), Gear: g.Name, Text: text, Hint: hint}
+func (g *Gear) Problem(key, text, cure string) Problem {
+	return Problem{File: g.File, Line: g.lineOf(key), Gear: g.Name, Text: text, Hint: cure}
 }
 
 // Unsupported returns the reasons why this gear needs a real fluxrig Rack, or

@@ -116,6 +116,15 @@ type Supervise struct {
 	Body         Body
 }
 
+// Environ returns Env as NAME=VALUE, sorted.
+func (s Supervise) Environ() (env []string) {
+	for name, value := range s.Env {
+		env = append(env, name+"="+value)
+	}
+	slices.Sort(env)
+	return env
+}
+
 // Order says whether outputs may overtake each other.
 type Order string
 

@@ -14,6 +14,7 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure/extended" // more compression formats
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/gearbox-project/gearbox/internal/childcheck"
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/dedupe"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/memorycache"
@@ -21,17 +22,24 @@ import (
 )
 
 // Init returns the engine for supervisor.Options. Call it first thing in main,
-// or in TestMain: a supervisor starts its own program again for each bento
-// gear, and in those processes Init runs the worker and never returns.
+// or in TestMain: a supervisor starts its own program again to check bento
+// gears and to run each, and in those processes Init does that and never returns.
 //
-// Components that the program has registered with the engine are available to its gears.
+// Components that the program has registered with the engine by then are available to its gears.
 func Init() *engine.Engine {
-	if os.Getenv(engine.WorkerEnv) == "" {
-		return &engine.Engine{Check: check}
+	job := os.Getenv(engine.WorkerEnv)
+	if job == "" {
+		return &engine.Engine{Check: childcheck.Check}
 	}
 	// A child that the gear starts may well be a gearbox too.
 	_ = os.Unsetenv(engine.WorkerEnv)
-	if err := serve(); err != nil {
+	var err error
+	if job == engine.AsChecker {
+		err = childcheck.Serve(check)
+	} else {
+		err = serve()
+	}
+	if err != nil {
 		if !errors.Is(err, errReported) && !errors.Is(err, session.ErrOrphaned) {
 			fmt.Fprintln(os.Stderr, err)
 		}

@@ -8,31 +8,19 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/gearbox-project/gearbox/internal/proc"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/stock"
 )
 
 const workersShare = "the worker runs this part itself, on the built-in engine; see docs/engines.md"
 
-// lintWithBinary has the gear's engine binary lint the whole config, and returns that binary's path.
-func (c *checker) lintWithBinary(g *gear) (path string) {
-	settings := c.spec.Supervise
-	path, err := proc.Find(settings.Engine, settings.Dir)
-	if err != nil {
-		text, hint, _ := strings.Cut(err.Error(), "\nhint: ")
-		c.problems = append(c.problems, c.spec.Problem("supervise.engine", text, hint))
-		return ""
-	}
-	var env []string
-	for name, value := range settings.Env {
-		env = append(env, name+"="+value)
-	}
+// lintWithBinary has the gear's engine binary lint the whole config.
+func (c *checker) lintWithBinary(g *gear, path string) {
 	tree := g.plan.ForLinter(c.root)
 	text, err := config.Spaced(tree)
 	var lints []stock.Lint
 	if err == nil {
-		lints, err = stock.RunLinter(path, settings.Dir, env, text, settings.StartTimeout)
+		lints, err = stock.RunLinter(path, text, c.spec.Supervise.StartTimeout)
 	}
 	if err != nil {
 		c.problems = append(c.problems, c.spec.Problem("supervise.engine",
@@ -52,7 +40,6 @@ func (c *checker) lintWithBinary(g *gear) (path string) {
 		})
 		c.report(line, what, hint)
 	}
-	return path
 }
 
 // lintSkeleton lints what the worker keeps of a config that the binary has passed.

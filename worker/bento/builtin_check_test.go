@@ -9,7 +9,9 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/supervisor"
+	"github.com/gearbox-project/gearbox/worker/bento"
 )
 
 // withBento returns a scenario whose second gear has the given config.
@@ -242,8 +244,12 @@ output:
       - http_client: {url: 'http://ADDRESS'}
       - http_server: {address: ADDRESS}
 `, "ADDRESS", listener.Addr().String())).write("input", "a\n")
+	// A worker checks a posted config in its own process, where no exit cleans up after it.
+	checkHere := func(r *rig) supervisor.Problems {
+		return bento.CheckInProcess(engine.Request{Gear: r.scenario.Gears[0]}).Problems
+	}
 	for range 5 {
-		if problems := r.problems().Errors(); problems != nil {
+		if problems := append(r.problems(), checkHere(r)...).Errors(); problems != nil {
 			t.Fatal(problems)
 		}
 	}
@@ -261,6 +267,6 @@ output:
 	}
 	// Nor does a check that fails half way leave anything running.
 	for _, mistake := range mistakes {
-		_, _ = supervisor.Check(newRig(t, withBento(mistake.config)).scenario, r.options)
+		_ = checkHere(newRig(t, withBento(mistake.config)))
 	}
 }

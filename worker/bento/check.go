@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,6 +17,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/proc"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
@@ -30,27 +32,26 @@ type checker struct {
 }
 
 // check finds what is wrong with a bento gear, short of connecting, listening, reading or spawning.
-func check(spec *scenario.Gear) (engine.Traits, scenario.Problems) {
+// It runs in a process that has the gear's env and dir.
+func check(request engine.Request) engine.Verdict {
+	spec := request.Gear
 	c := &checker{spec: spec, root: config.Tidy(spec.Bento)}
-	c.bloblang = bloblang.NewEnvironment().WithCustomImporter(func(name string) ([]byte, error) {
-		return os.ReadFile(c.inGearDir(name))
-	})
+	c.bloblang = bloblang.NewEnvironment().WithCustomImporter(c.readImport)
 	text, err := config.Render(c.root)
 	if err != nil {
 		c.report(0, err.Error(), "")
-		return engine.Traits{}, c.problems
+		return engine.Verdict{Problems: c.problems}
 	}
-	plan := config.New(config.Clone(c.root), config.Gear{Name: spec.Name, Inputs: spec.Inputs, Outputs: spec.Outputs, Delegates: spec.Supervise.Engine != "", Dir: spec.Supervise.Dir})
+	plan := config.New(config.Clone(c.root), config.Gear{Name: spec.Name, Inputs: spec.Inputs, Outputs: spec.Outputs, Delegates: request.Binary != ""})
 	plan.DescribeFiles()
 	g := newGear(plan, spec.Supervise.OnError, c.bloblang, newEngineLog(io.Discard, "disabled"))
-	var binary string
 	if plan.Delegates {
-		binary = c.lintWithBinary(g)
+		c.lintWithBinary(g, request.Binary)
 	} else {
 		c.lint(g, text)
 	}
 	if len(c.problems) > 0 {
-		return engine.Traits{}, c.problems
+		return engine.Verdict{Problems: c.problems}
 	}
 	c.checkPlan(plan)
 	metrics := c.checkTelemetry()
@@ -61,28 +62,30 @@ func check(spec *scenario.Gear) (engine.Traits, scenario.Problems) {
 		c.dryRun(g)
 	}
 	plan.Settings = map[string]any{
-		settingConfig: text, settingEngine: binary, settingMetrics: metrics, settingOnError: string(spec.Supervise.OnError),
+		settingConfig: text, settingEngine: request.Binary, settingMetrics: metrics, settingOnError: string(spec.Supervise.OnError),
 		settingAttempts: spec.Supervise.Attempts, settingStartTimeout: spec.Supervise.StartTimeout.Milliseconds(),
 	}
 	plan.HTTPAddress, plan.LogLevel = config.HTTPAddress(spec.Bento), config.LogLevel(spec.Bento)
-	return plan.Traits, c.problems
+	return engine.Verdict{Traits: plan.Traits, Problems: c.problems}
 }
 
-func (c *checker) inGearDir(path string) string {
-	if filepath.IsAbs(path) {
-		return path
+// readImport names a file that it cannot read by its path from where the user stands.
+func (c *checker) readImport(name string) ([]byte, error) {
+	text, err := os.ReadFile(name)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok && !filepath.IsAbs(name) {
+		pathErr.Path = filepath.Join(c.spec.Supervise.Dir, name)
 	}
-	return filepath.Join(c.spec.Supervise.Dir, path)
+	return text, err
 }
 
-func (c *checker) report(line int, text, hint string) {
+func (c *checker) report(line int, text, cure string) {
 	c.problems = append(c.problems, scenario.Problem{
-		File: c.spec.File, Line: cmp.Or(line, c.spec.Line), Gear: c.spec.Name, Text: text, Hint: hint,
+		File: c.spec.File, Line: cmp.Or(line, c.spec.Line), Gear: c.spec.Name, Text: text, Hint: cure,
 	})
 }
 
-func (c *checker) warn(line int, text, hint string) {
-	c.report(line, text, hint)
+func (c *checker) warn(line int, text, cure string) {
+	c.report(line, text, cure)
 	c.problems[len(c.problems)-1].Warning = true
 }
 
@@ -103,8 +106,8 @@ func (c *checker) lint(g *gear, text string) {
 			continue
 		}
 		line := config.SourceLine(c.root, text, lint.Line)
-		what, hint := c.advise(env, lint, text)
-		c.report(line, what, hint)
+		what, cure := c.advise(env, lint, text)
+		c.report(line, what, cure)
 	}
 }
 
@@ -148,14 +151,14 @@ func (c *checker) checkPlan(plan *config.Plan) {
 			fmt.Sprintf("the gear has %s, which replicas would not share", plan.InMemory), "use pipeline.threads instead"))
 	}
 	for path, name := range plan.Commands() {
-		if _, err := proc.Find(name, c.spec.Supervise.Dir); err != nil && !strings.Contains(name, "${!") {
-			text, hint, _ := strings.Cut(err.Error(), "\nhint: ")
-			c.report(config.LineOf(c.root, path), text, hint)
+		if _, err := proc.Find(name, ""); err != nil && !strings.Contains(name, "${!") {
+			text, cure := hint.Split(err)
+			c.report(config.LineOf(c.root, path), text, cure)
 		}
 	}
 	for path, patterns := range plan.Files("file", "csv") {
 		for _, pattern := range patterns {
-			if _, err := os.Stat(c.inGearDir(pattern)); err != nil && !strings.ContainsAny(pattern, "*?[") {
+			if _, err := os.Stat(pattern); err != nil && !strings.ContainsAny(pattern, "*?[") {
 				c.warn(config.LineOf(c.root, path), fmt.Sprintf("there is no file %q", pattern),
 					"relative paths start at the working directory")
 			}

@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
@@ -35,7 +36,8 @@ func (d *dynamics) vet(sort config.Sort, body []byte) (member *yaml.Node, warnin
 	if err != nil {
 		return nil, "", err
 	}
-	_, problems := check(&scenario.Gear{Name: g.plan.Name, Inputs: g.plan.Inputs, Outputs: g.plan.Outputs, Bento: trial})
+	spec := &scenario.Gear{Name: g.plan.Name, Inputs: g.plan.Inputs, Outputs: g.plan.Outputs, Bento: trial}
+	problems := check(engine.Request{Gear: spec}).Problems
 	if failures := problems.Errors(); len(failures) > 0 {
 		return nil, "", errors.New(strings.TrimSpace(describe(failures, "")))
 	}

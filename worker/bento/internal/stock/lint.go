@@ -24,13 +24,12 @@ type Lint struct {
 var lintLine = regexp.MustCompile(`(?m)` + inherited(0) + `\((\d+),\d+\) (.*)$`)
 
 // RunLinter has the binary at path lint a config that has a config.Canary.
-func RunLinter(path, dir string, env []string, text string, patience time.Duration) (lints []Lint, err error) {
+func RunLinter(path, text string, patience time.Duration) (lints []Lint, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	var said strings.Builder
 	cmd := exec.CommandContext(ctx, path, lintArgs...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, &said, &said, time.Second
-	cmd.Env = append(cmd.Environ(), env...)
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &said, &said, time.Second
 	if err = startWith(cmd, []byte(text)); err == nil {
 		err = cmd.Wait()
 	}
