@@ -68,5 +68,5 @@ func TestKilledSupervisorLeavesNoCheckBehind(t *testing.T) {
 		pids = append(pids, pid)
 	}
 	run.signal(syscall.SIGKILL)
-	wantGone(t, pids)
+	eventually(t, "the check and its linter to end", func() bool { return hasEnded(pids[0]) && hasEnded(pids[1]) })
 }

@@ -1,7 +1,10 @@
 // Package geartype is the one table of the gear types that Gearbox runs. The
 // loader, the schema, the plan, the supervisor and the command line ask it what
-// a type implies, and never compare a type's name.
+// a type implies, and never compare a type's name. To add a type, add a row; a new
+// config key or a new way to talk to a program needs its code as well.
 package geartype
+
+import "slices"
 
 // Type is one row of the table. A type that is neither built in, a command nor
 // a plugin is a program that speaks frames on its stdin and stdout.
@@ -51,4 +54,17 @@ func Find(name string) *Type {
 		}
 	}
 	return nil
+}
+
+// Names returns the names of the types, in the table's order.
+func Names() (names []string) {
+	for _, t := range Table {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
+// ProgramNames returns those of the types that name a program.
+func ProgramNames() []string {
+	return slices.DeleteFunc(Names(), func(name string) bool { return Find(name).BuiltIn })
 }

@@ -71,7 +71,7 @@ func planGears(specs []*scenario.Gear, options Options) (gears []*Gear, problems
 	var builtIn []*Gear
 	for _, spec := range specs {
 		g := &Gear{
-			Gear: spec, Kind: cmp.Or(geartype.Find(string(spec.Type)), new(GearType)),
+			Gear: spec, Kind: cmp.Or(spec.Type.Kind(), new(GearType)),
 			Process:         proc.Spec{Dir: spec.Supervise.Dir, Env: spec.Supervise.Environ()},
 			FramesPerWindow: framesPerWindow, FrameBytes: proto.BatchBytes,
 		}

@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/internal/geartype"
 )
 
 // MaxReplicas is the most workers that one gear may have.
@@ -27,18 +28,15 @@ var (
 		"replicas", "order", "max_in_flight", "timeout", "start_timeout", "attempts", "on_error",
 		"retry_for", "restart", "memory", "env", "dir", "engine", "body",
 	}
-	plainCommandKeys = []string{"name", "args", "max_buffer", "codec_send", "codec_recv", "ports", "log_level"}
-	configKeys       = map[Type][]string{
-		Bento:      {"bento", "ports", "log_level"},
-		Exec:       plainCommandKeys,
-		Subprocess: plainCommandKeys,
-		Worker:     {"name", "args", "settings", "ports", "log_level"},
-		Plugin:     {"name", "args", "settings", "sha256", "ports", "log_level"},
-	}
 	logLevels = []string{"trace", "debug", "info", "warn", "error", "fatal", "off"}
 	// Other spellings that fluxrig or the engine takes.
 	logLevelAliases = map[string]string{"all": "trace", "warning": "warn", "none": "off"}
 )
+
+// configKeys returns the keys that a config of this supported type may have.
+func (t Type) configKeys() []string {
+	return slices.Concat(t.Kind().ConfigKeys, []string{"ports", "log_level"})
+}
 
 // home says where a key belongs that stands elsewhere in a gear of this type.
 func (t Type) home(key string) string {
@@ -49,11 +47,11 @@ func (t Type) home(key string) string {
 		return "move it beside config, at the same indentation"
 	case slices.Contains(superviseKeys, key):
 		return "move it under supervise"
-	case slices.Contains(configKeys[t], key):
+	case slices.Contains(t.configKeys(), key):
 		return "move it under config"
-	case t == Bento && slices.Contains(engineKeys, key):
+	case t.Kind().BuiltIn && slices.Contains(engineKeys, key):
 		return "move it under config.bento"
-	case t != Bento && (key == "command" || key == "cmd"):
+	case !t.Kind().BuiltIn && (key == "command" || key == "cmd"):
 		return "put the program in config.name and its arguments in config.args"
 	}
 	return ""
@@ -67,7 +65,7 @@ func (l *loader) gear(n *yaml.Node) *wiredGear {
 	l.gearName = g.Name
 	defer func() { l.gearName = "" }()
 
-	if t := field(n, "", "type"); l.require(n, t, "use "+oneOf(supportedTypes)) {
+	if t := field(n, "", "type"); l.require(n, t, "use "+oneOf(geartype.Names())) {
 		g.Type = l.gearType(t)
 	}
 	l.refuseTypos(n, gearKeys, g.Type.home)
@@ -81,13 +79,13 @@ func (l *loader) gear(n *yaml.Node) *wiredGear {
 
 	written := field(n, "", "config")
 	config := l.mapping(written)
-	l.refuseUnknown(config, "the config of a gear of type "+string(g.Type), configKeys[g.Type], g.Type.home)
+	l.refuseUnknown(config, "the config of a gear of type "+string(g.Type), g.Type.configKeys(), g.Type.home)
 	l.ports(g, field(config, "config", "ports"), field(n, "", "ports"))
 	g.LogLevel = l.logLevel(field(config, "config", "log_level"))
-	if g.Type == Bento {
+	if g.Type.Kind().BuiltIn {
 		g.Bento = cmp.Or(l.mapping(field(config, "config", "bento")), &yaml.Node{Kind: yaml.MappingNode, Tag: "!!map", Line: g.Line})
 	} else if config != nil || absent(written.Node) {
-		g.Command = l.command(cmp.Or(config, &yaml.Node{Line: g.Line}), g.Type)
+		g.Command = l.command(cmp.Or(config, &yaml.Node{Line: g.Line}), g.Type.Kind())
 	}
 	return g
 }
@@ -98,8 +96,8 @@ func (l *loader) gearType(s setting) Type {
 		return ""
 	}
 	t := Type(s.Value)
-	if !t.Supported() && (!namePattern.MatchString(s.Value) || nearest(s.Value, supportedTypes) != "") {
-		l.invalid(s, suggest(s.Value, supportedTypes))
+	if !t.Supported() && (!namePattern.MatchString(s.Value) || nearest(s.Value, geartype.Names()) != "") {
+		l.invalid(s, suggest(s.Value, geartype.Names()))
 	}
 	return t
 }
@@ -115,7 +113,7 @@ func (l *loader) logLevel(s setting) string {
 
 var sha256Pattern = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
 
-func (l *loader) command(config *yaml.Node, t Type) Command {
+func (l *loader) command(config *yaml.Node, kind *geartype.Type) Command {
 	at := func(key string) setting { return field(config, "config", key) }
 	c := Command{CodecSend: codec.Lines, CodecRecv: codec.Lines}
 	if l.require(config, at("name"), "name the program, as in config: {name: python3, args: [score.py]}") {
@@ -124,12 +122,8 @@ func (l *loader) command(config *yaml.Node, t Type) Command {
 	for i, arg := range l.list(at("args")) {
 		c.Args = append(c.Args, l.word(setting{arg, fmt.Sprint("config.args.", i)}))
 	}
-	if t == Exec || t == Subprocess {
-		var fallback int64
-		if t == Subprocess {
-			fallback = 64 << 10
-		}
-		c.MaxBuffer = int(l.size(at("max_buffer"), fallback, 1, 1<<30))
+	if kind.IsCommand {
+		c.MaxBuffer = int(l.size(at("max_buffer"), kind.MaxBuffer, 1, 1<<30))
 		codecs := []codec.Codec{codec.Lines, codec.LengthPrefixed, codec.Netstring}
 		c.CodecSend = choice(l, at("codec_send"), codec.Lines, codecs...)
 		c.CodecRecv = choice(l, at("codec_recv"), codec.Lines, codecs...)
@@ -139,7 +133,7 @@ func (l *loader) command(config *yaml.Node, t Type) Command {
 		c.Settings, _ = toValue(settings).(map[string]any)
 	}
 	// An empty checksum is refused too: it would switch the check off unseen.
-	if sum := at("sha256"); t == Plugin && sum.Node != nil {
+	if sum := at("sha256"); kind.IsPlugin && sum.Node != nil {
 		if !sha256Pattern.MatchString(sum.Value) {
 			l.invalid(sum, "use the 64 hex digits that sha256sum prints for the program")
 		}
@@ -169,7 +163,7 @@ func (l *loader) supervise(n *yaml.Node, t Type) Supervise {
 	if memory := at("memory"); memory.Node != nil && memory.Value != "none" {
 		s.Memory = l.size(memory, 0, 1<<20, 1<<50)
 	}
-	if s.Engine != "" && t != Bento && t.Supported() {
+	if s.Engine != "" && t.Supported() && !t.Kind().BuiltIn {
 		l.fail(at("engine").Node, "supervise.engine is only for gears of type bento", "remove it; config.name is the program that this gear runs")
 	}
 	return s

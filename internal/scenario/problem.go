@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gearbox-project/gearbox/internal/geartype"
 	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/printable"
 )
@@ -82,7 +83,7 @@ func (g *Gear) Unsupported() Problems {
 	const elsewhere = "deploy the gear to a fluxrig Rack and run the others with --rack and --nats"
 	if !g.Type.Supported() {
 		return Problems{g.Problem("type", fmt.Sprintf("gearbox cannot run gears of type %q", g.Type),
-			"use "+oneOf(supportedTypes)+", or "+elsewhere)}
+			"use "+oneOf(geartype.Names())+", or "+elsewhere)}
 	}
 	if len(g.events) > 0 {
 		key := "ports.events"

@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/internal/geartype"
 )
 
 // Scenario is a set of gears and the wires between them.
@@ -42,19 +43,14 @@ func (s *Scenario) Gear(name string) *Gear {
 // as written, because it may be the far end of a wire on another rack.
 type Type string
 
-// The gear types that Gearbox runs.
-const (
-	Bento      Type = "bento"
-	Exec       Type = "exec"
-	Subprocess Type = "subprocess"
-	Worker     Type = "worker"
-	Plugin     Type = "plugin"
-)
+// Bento is the type of the gear that a plain Bento config stands for.
+const Bento Type = "bento"
 
-var supportedTypes = []Type{Bento, Exec, Subprocess, Worker, Plugin}
+// Kind returns the type's row in the table of gear types, or nil if it has none.
+func (t Type) Kind() *geartype.Type { return geartype.Find(string(t)) }
 
 // Supported reports whether Gearbox can run a gear of this type.
-func (t Type) Supported() bool { return slices.Contains(supportedTypes, t) }
+func (t Type) Supported() bool { return t.Kind() != nil }
 
 // The ports that need no declaration.
 const (
@@ -88,7 +84,7 @@ type Gear struct {
 	source *yaml.Node // the gear as written, to locate problems
 }
 
-// Command is the program behind an exec, subprocess, worker or plugin gear.
+// Command is the program behind a gear that is not built in.
 type Command struct {
 	Name string
 	Args []string

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/internal/geartype"
 )
 
 // schema is one node of a JSON Schema.
@@ -31,10 +32,11 @@ func Schema() map[string]any {
 	fields["ports"] = about("The gear's ports, where they are not just in and out.", object(portKeys, false))
 
 	var byType []schema
-	for _, t := range supportedTypes {
-		then := schema{"properties": schema{"config": object(configKeys[t], true)}}
-		if t != Bento {
-			config := object(configKeys[t], true, "name")
+	for _, kind := range geartype.Table {
+		t := Type(kind.Name)
+		then := schema{"properties": schema{"config": object(t.configKeys(), true)}}
+		if !kind.BuiltIn {
+			config := object(t.configKeys(), true, "name")
 			config["properties"].(schema)["name"] = about("The program. No shell is involved.", scalar())
 			then = schema{"properties": schema{"config": config}, "required": []string{"config"}}
 		}
@@ -78,7 +80,7 @@ func schemaFields() map[string]schema {
 		"lane": about("hot is memory, and the default within a rack; guaranteed is JetStream.", among(Hot, Guaranteed)),
 
 		"name":    about("Up to 100 lower-case letters, digits, _ and -.", name),
-		"type":    about("What the gear runs. fluxrig's own types are for gears on other racks.", schema{"anyOf": []schema{{"enum": supportedTypes}, name}}),
+		"type":    about("What the gear runs. fluxrig's own types are for gears on other racks.", schema{"anyOf": []schema{{"enum": geartype.Names()}, name}}),
 		"deploy":  about("A rack or a group of racks. Default: every rack.", matching("("+word+")?")),
 		"config":  about("What the gear does. The keys depend on its type.", mapping),
 		"inputs":  about("The names of its input ports.", portNames),

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/xeipuuv/gojsonschema"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/internal/geartype"
 )
 
 // schemaJudge returns a function that gives the schema's objections to a YAML text.
@@ -64,7 +65,10 @@ func TestSchemaDescribesTheLoadersKeysAndNoOthers(t *testing.T) {
 			t.Errorf("the schema does not describe %s", strings.TrimSpace(line))
 		}
 	}
-	known := slices.Concat(append(slices.Collect(maps.Values(configKeys)), scenarioKeys, gearKeys, superviseKeys, wireKeys, rackKeys, portKeys)...)
+	known := slices.Concat(scenarioKeys, gearKeys, superviseKeys, wireKeys, rackKeys, portKeys)
+	for _, kind := range geartype.Table {
+		known = append(known, Type(kind.Name).configKeys()...)
+	}
 	for key := range schemaFields() {
 		if !slices.Contains(known, key) {
 			t.Errorf("the schema describes %q, which the loader does not know", key)
@@ -99,13 +103,13 @@ func TestSchemaAndLoaderAgreeOnValues(t *testing.T) {
 	for _, key := range append(slices.Clone(superviseKeys), "unheard_of") {
 		compare("gears: [{name: a, type: bento, supervise: {%s: %s}}]", key)
 	}
-	for gearType, keys := range configKeys {
-		for _, key := range append(slices.Clone(keys), "unheard_of") {
+	for _, kind := range geartype.Table {
+		for _, key := range append(Type(kind.Name).configKeys(), "unheard_of") {
 			program := "name: cat, "
-			if gearType == Bento || key == "name" {
+			if kind.BuiltIn || key == "name" {
 				program = ""
 			}
-			compare("gears: [{name: a, type: "+string(gearType)+", config: {"+program+"%s: %s}}]", key)
+			compare("gears: [{name: a, type: "+kind.Name+", config: {"+program+"%s: %s}}]", key)
 		}
 	}
 	compare("{gears: [{name: a, type: bento}, {name: b, type: bento}], wires: [{from: a.out, to: b.in, %s: %s}]}", "lane")
