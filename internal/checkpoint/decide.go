@@ -1,0 +1,108 @@
+package checkpoint
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gearbox-project/gearbox/internal/cursor"
+	"github.com/gearbox-project/gearbox/internal/hint"
+)
+
+// ErrInterrupted is wrapped by the error of a job that was stopped before its end.
+var ErrInterrupted = errors.New("the job was stopped before its end")
+
+// A Notice is something that a run tells its user.
+type Notice struct{ Text, Hint string }
+
+// decide says what a run makes of the record that an earlier one left, given its outputs as they are now. With no
+// notice and no error there is nothing to resume. Only a job is refused: a service must come up by itself.
+func decide(left *record, l *layout, now outputs) (*Notice, error) {
+	if left.isEmpty() {
+		return nil, nil
+	}
+	stored := left.stored()
+	startOver := "start over with --from-start"
+	if stored > 0 {
+		startOver += ", which discards " + count(stored, "stored message")
+	}
+	if l.job {
+		if problem, cure := obstacle(left, l, now); problem != "" {
+			return nil, hint.New("cannot resume the unfinished job: "+problem, cure+", or "+startOver)
+		}
+	}
+	parts := l.places(left, "goes on")
+	if stored > 0 {
+		parts = append(parts, "first comes the input that the last run stored ("+count(stored, "message")+")")
+	} else if len(parts) == 0 {
+		return nil, nil
+	}
+	parts = append(parts, l.startsOver()...)
+	return &Notice{Text: "resuming: " + strings.Join(parts, "; "), Hint: "if that is not what you want, " + startOver}, nil
+}
+
+// obstacle says why the rest of a job would not fit what its earlier runs have written, if so.
+func obstacle(left *record, l *layout, now outputs) (problem, cure string) {
+	if left.Scenario != l.fingerprint {
+		return "the scenario has changed since it was stopped", "undo the change"
+	}
+	for _, path := range slices.Sorted(maps.Keys(now.Files)) {
+		if has, had := now.Files[path], left.Outputs.Files[path]; has < had {
+			return shorter(fmt.Sprintf("the output file %q", path), has, had), "restore the file"
+		}
+	}
+	if has, had := now.Stdout, left.Outputs.Stdout; has != nil && had != nil && has.Length < had.Length {
+		return shorter("the file that stdout is redirected to", has.Length, had.Length), "append to the earlier output with >>"
+	}
+	return "", ""
+}
+
+func shorter(what string, has, had int64) string {
+	return fmt.Sprintf("%s is shorter than the job left it (%d bytes, and it had %d)", what, has, had)
+}
+
+// places says where the record has each of the sources that resume.
+func (l *layout) places(r *record, verb string) (parts []string) {
+	for _, name := range l.resuming {
+		if values := r.Gears[name].Values; cursor.HasRead(values) {
+			parts = append(parts, fmt.Sprintf("gear %q %s %s", name, verb, cursor.Describe(values)))
+		}
+	}
+	return parts
+}
+
+func (l *layout) startsOver() (parts []string) {
+	for _, name := range l.startingOver {
+		parts = append(parts, fmt.Sprintf("gear %q starts over, since only a file or csv input that is a gear's whole input can resume", name))
+	}
+	return parts
+}
+
+// interruption is the error of a job that was stopped, and has left the given record. halt is what cut its drain short, or nil.
+func interruption(left *record, l *layout, halt error) error {
+	parts, cure := l.places(left, "stands"), "run it again to go on from there, or add --from-start to start over"
+	if stored := left.stored(); stored > 0 {
+		parts = append(parts, "stored "+count(stored, "message")+" for the next run")
+	}
+	parts = append(parts, l.startsOver()...)
+	if left.isEmpty() {
+		cure = "run it again; it starts over, and repeats what it has written"
+	}
+	if len(parts) == 0 {
+		parts = []string{"it has no place to go on from"}
+	}
+	err := ErrInterrupted
+	if halt != nil {
+		err = fmt.Errorf("%w (%w)", err, halt)
+	}
+	return hint.Wrap(fmt.Errorf("%w: %s", err, strings.Join(parts, "; ")), cure)
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

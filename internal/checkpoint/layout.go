@@ -1,0 +1,111 @@
+package checkpoint
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/plan"
+	"github.com/gearbox-project/gearbox/internal/scenario"
+)
+
+// layout is what resuming needs to know of a plan.
+type layout struct {
+	fingerprint Fingerprint
+	// job is set if all sources are files.
+	job bool
+	// resuming are the gears whose file source keeps a cursor. startingOver are those that read only files, and keep none.
+	resuming, startingOver []string
+	printsToStdout         bool
+	// settlesEarly is set if a gear settles messages that it still holds, so that only a drain makes a checkpoint true.
+	settlesEarly bool
+}
+
+func layoutOf(p *plan.Plan) layout {
+	l := layout{fingerprint: fingerprintOf(p)}
+	hasOtherSource := slices.ContainsFunc(p.Fetched, func(wire plan.FetchedWire) bool { return !wire.Local })
+	for _, g := range p.Gears {
+		switch {
+		case g.Traits.Resumes:
+			l.resuming = append(l.resuming, g.Name)
+		case g.Traits.ReadsOnlyFiles:
+			l.startingOver = append(l.startingOver, g.Name)
+		}
+		hasOtherSource = hasOtherSource || isOtherSource(g)
+		l.printsToStdout = l.printsToStdout || g.Traits.Stdout
+		l.settlesEarly = l.settlesEarly || hasMemoryBuffer(g.Bento)
+	}
+	l.job = !hasOtherSource && len(l.resuming)+len(l.startingOver) > 0
+	return l
+}
+
+// isOtherSource reports whether the gear is a source of anything but files that are read once.
+func isOtherSource(g *plan.Gear) bool {
+	switch {
+	case !g.Kind.BuiltIn:
+		return len(g.Inputs) == 0
+	case g.Traits.ReadsOnlyFiles:
+		return g.Supervise.Restart == scenario.RestartAlways
+	}
+	return g.Traits.OwnInput || g.Traits.Stdin != engine.NoStdin
+}
+
+func hasMemoryBuffer(config *yaml.Node) bool {
+	var sections struct{ Buffer map[string]any }
+	if config != nil {
+		_ = config.Decode(&sections) // It has been checked.
+	}
+	_, named := sections.Buffer["memory"]
+	return named || sections.Buffer["type"] == "memory"
+}
+
+// Fingerprint stands for what a scenario means, whatever its comments, its quoting, and the order of its keys, gears and wires.
+type Fingerprint [sha256.Size]byte
+
+func fingerprintOf(p *plan.Plan) Fingerprint {
+	var parts []string
+	for _, g := range p.Gears {
+		parts = append(parts, meaningOf(*g.Gear))
+	}
+	for _, wire := range p.Hot {
+		parts = append(parts, wire.String())
+	}
+	for from := range p.Stored {
+		parts = append(parts, "stored "+from.String())
+	}
+	for _, wire := range p.Fetched {
+		parts = append(parts, "fetched "+wire.Wire.String())
+	}
+	slices.Sort(parts)
+	return sha256.Sum256(fmt.Appendf(nil, "%q", parts))
+}
+
+// meaningOf leaves out the fields that are not set, so that a release which adds one keeps the fingerprint.
+func meaningOf(g scenario.Gear) string {
+	var config any
+	if g.Bento != nil {
+		_ = g.Bento.Decode(&config) // It is a plain tree.
+	}
+	settings := g.Command.Settings
+	g.File, g.Line, g.Bento, g.Command.Settings = "", 0, nil, nil
+	var fields map[string]any
+	text, _ := json.Marshal(g) // What is left is text, numbers and flags.
+	_ = json.Unmarshal(text, &fields)
+	dropZeros(fields)
+	text, _ = yaml.Marshal([]any{fields, config, settings}) // It sorts keys, and unlike JSON takes any that YAML gave.
+	return string(text)
+}
+
+func dropZeros(fields map[string]any) {
+	maps.DeleteFunc(fields, func(name string, value any) bool {
+		if inner, ok := value.(map[string]any); ok && name != "Env" {
+			dropZeros(inner)
+		}
+		return value == nil || value == "" || value == false || value == 0.0
+	})
+}

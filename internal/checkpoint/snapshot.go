@@ -1,0 +1,101 @@
+package checkpoint
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/gearbox-project/gearbox/internal/cursor"
+	"github.com/gearbox-project/gearbox/internal/flow"
+)
+
+// A Snapshot is where a run stood at one moment. It shares nothing that the run goes on to change.
+type Snapshot struct {
+	layout layout
+	gears  map[string]*gearState
+	record *record
+}
+
+// Snapshot takes little time, however much there is to store.
+func (r *Run) Snapshot(gears []*flow.Gear) Snapshot {
+	s := Snapshot{layout: r.layout, gears: map[string]*gearState{}, record: &record{Scenario: r.layout.fingerprint}}
+	states := make(map[*flow.Gear]*gearState, len(gears))
+	for _, g := range gears {
+		state := r.gears[g]
+		if now := g.Checkpoint(); state == nil || state.Version != now.Version {
+			state = newGearState(now)
+		}
+		states[g], s.gears[g.Name()] = state, state
+	}
+	r.gears = states
+	s.record.Inputs = stillNeeded(r.restorer.inputs)
+	if r.layout.job {
+		s.record.Failed = r.left.Failed + r.net.Failures().All
+	}
+	return s
+}
+
+// Store puts a snapshot on disk, unless nothing has changed since the last.
+func (r *Run) Store(s Snapshot) error {
+	last, next := r.stored.record, s.record
+	if r.store == nil || (len(s.layout.resuming) == 0 && len(next.Inputs) == 0 && last.isEmpty()) {
+		return nil
+	}
+	var written []string
+	for _, state := range s.gears {
+		written = append(written, state.outputs()...)
+	}
+	next.Outputs = last.Outputs.with(written)
+	if s.layout.job {
+		next.Outputs = next.Outputs.measure(r.stdout(&s.layout))
+	}
+	if maps.Equal(s.gears, r.stored.gears) && sameButForGears(*last, *next) {
+		return nil
+	}
+	next.Gears = r.keptOf(&s)
+	if !next.isEmpty() || !last.isEmpty() {
+		if err := r.store.put(next); err != nil {
+			return err
+		}
+	}
+	r.stored = s
+	return nil
+}
+
+func sameButForGears(a, b record) bool {
+	a.Gears, b.Gears = nil, nil
+	return reflect.DeepEqual(a, b)
+}
+
+func (r *Run) keptOf(s *Snapshot) map[string]kept {
+	gears := map[string]kept{}
+	for name, state := range s.gears {
+		gear := kept{Values: cursor.Kept{}}
+		if slices.Contains(s.layout.resuming, name) {
+			from := kept{Values: state.Kept, Refused: state.Refused}
+			if s.layout.settlesEarly && !s.record.Drained {
+				from = r.left.Gears[name]
+			}
+			gear = kept{Values: cursor.Lasting(from.Values), Refused: from.Refused}
+		}
+		if !s.record.Drained {
+			maps.Copy(gear.Values, cursor.Starts(state.Kept))
+		}
+		if len(gear.Values) > 0 {
+			gears[name] = gear
+		}
+	}
+	return gears
+}
+
+// gearState is one version of a gear's checkpoint.
+type gearState struct {
+	flow.Checkpoint
+	// outputs returns the files that the gear has appended to.
+	outputs func() []string
+}
+
+func newGearState(c flow.Checkpoint) *gearState {
+	return &gearState{Checkpoint: c, outputs: sync.OnceValue(func() []string { return cursor.Outputs(c.Kept) })}
+}
