@@ -103,9 +103,17 @@ func (g *Gear) tickHealth(now time.Time, elapsed time.Duration) {
 
 // hasExcuse reports whether the gear is starting, or waits on purpose or for something that answers for itself.
 func (g *Gear) hasExcuse() bool {
-	starting := len(g.workers) > 0 && !slices.ContainsFunc(g.workers, func(w *Worker) bool { return w.stage != Waiting })
 	waits := func(w *Worker) bool { return w.wait.onPurpose || (w.held.count > 0 && w.waitsForDownstream()) }
-	return starting || g.BlockedOn() != "" || slices.ContainsFunc(g.workers, waits)
+	return g.waitsForStart() || g.BlockedOn() != "" || slices.ContainsFunc(g.workers, waits)
+}
+
+// waitsForStart reports whether a worker is starting, and no other could do the next piece of work.
+func (g *Gear) waitsForStart() bool {
+	replay := g.backlog.replay
+	needsFresh := len(replay) > 0 && replay[0].history.diedAlone
+	isStarting := func(w *Worker) bool { return w.stage == Waiting }
+	couldWork := func(w *Worker) bool { return w.held.count > 0 || (w.stage == Serving && !needsFresh) }
+	return slices.ContainsFunc(g.workers, isStarting) && !slices.ContainsFunc(g.workers, couldWork)
 }
 
 // WaitingOn names what holds the gear up, if anything has for more than a moment.
@@ -159,4 +167,6 @@ func (g *Gear) Trouble(now time.Time) string {
 func (g *Gear) FailedInARow() int { return g.health.failedInARow }
 
 // LastRefusal returns what an output of the gear said last, if any has refused a message.
-func (g *Gear) LastRefusal() (Refusal, bool) { return g.health.refusal, !g.health.refusal.Time.IsZero() }
+func (g *Gear) LastRefusal() (Refusal, bool) {
+	return g.health.refusal, !g.health.refusal.Time.IsZero()
+}
