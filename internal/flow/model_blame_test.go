@@ -1,0 +1,64 @@
+package flow_test
+
+import (
+	"math/bits"
+
+	"github.com/gearbox-project/gearbox/internal/flow"
+)
+
+// deaths counts those that poison has caused in a gear, and those that it may.
+type deaths struct{ caused, allowed int }
+
+// culprit books a worker's end, and returns the delivery that is to be convicted for it, if any.
+//
+// A message is charged an attempt when it is the first and only one that a worker held. A worker
+// never answers poison, so a run can end only when all of it has been convicted.
+func (k *worker) culprit(held []*delivery, death *flow.Death) *delivery {
+	g := k.gear
+	if death == nil || len(held) == 0 {
+		return nil
+	}
+	k.countDeath(held)
+	if len(held) > 1 || k.delivered > 1 {
+		return nil
+	}
+	d := held[0]
+	d.attempts++
+	if d.attempts < g.program.Attempts {
+		return nil
+	}
+	if d.kills == 0 && d.accidents < g.program.Attempts {
+		g.world.failf("%s convicts delivery %d, which is no poison", g.name, d.seq)
+	}
+	d.convicted = true
+	return d
+}
+
+func (k *worker) countDeath(held []*delivery) {
+	g, killer := k.gear, k.process.killer
+	if killer == nil {
+		for _, d := range held {
+			d.accidents++
+		}
+		return
+	}
+	d := g.delivery(seqOf(&killer.Message))
+	if d.kills == 0 {
+		g.deaths.allowed += k.deathsToConvict()
+	}
+	d.kills++
+	g.deaths.caused++
+	if g.deaths.caused > g.deaths.allowed {
+		g.world.failf("poison has killed %d workers of %s, and %d should have been enough", g.deaths.caused, g.name, g.deaths.allowed)
+	}
+}
+
+// deathsToConvict is the most that one poison message may cost: a death among others, one as
+// a suspect, and the attempts. Where messages are batched there are two replays and the halving too.
+func (k *worker) deathsToConvict() int {
+	most := 2 + k.gear.program.Attempts
+	if k.process.program.Hold > 0 {
+		most += 2 + bits.Len(uint(len(k.gear.deliveries)))
+	}
+	return most
+}

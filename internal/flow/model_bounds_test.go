@@ -1,0 +1,105 @@
+package flow_test
+
+import (
+	"slices"
+
+	"github.com/gearbox-project/gearbox/internal/flow"
+	"github.com/gearbox-project/gearbox/proto"
+)
+
+// The limits that the Net promises, in bytes of bodies. None depends on how many messages a world has.
+const (
+	mostOutputs = 3
+	// mostFrame is the largest frame that a process writes.
+	mostFrame = proto.BatchBytes + mostOutputs*(maxMessage+1)
+	// A worker holds up to plainWindow, or holdingWindow with hold_ms, and one message more.
+	plainWindow, holdingWindow = 4 << 20, 16 << 20
+	// A gear begins no delivery with pauseParked waiting for an earlier answer, and past mostParked it parks no answer that has grown.
+	pauseParked, mostParked = 4 << 20, 16 << 20
+	// Past overflow, a queue's feeders are not read.
+	overflow = 3 * flow.QueueBytes
+	// mostReleased is what a gear can let go of at once.
+	mostReleased = mostParked + 2*mostFrame
+)
+
+// sizes is the memory that a gear takes besides its queue.
+type sizes struct {
+	begunBytes, letterBytes int
+	// These are of the deliveries that are answered and not released.
+	answerBytes, answeredInputBytes int
+	// windows is the most that its workers could ever hold together.
+	windows int
+}
+
+func newQueue(name string, q *flow.Queue) *queue {
+	return &queue{name: name, flow: q, allowed: overflow + mostFrame}
+}
+
+func (q *queue) isFull() bool { return q.bytes >= flow.QueueBytes }
+
+func (g *gear) downstreamIsFull() bool {
+	waitsForStore := g.letterBytes >= flow.QueueBytes || (g.letterBytes > 0 && g.world.store.complained)
+	return waitsForStore || slices.ContainsFunc(g.routes, func(r route) bool { return r.queue.isFull() })
+}
+
+func answerBytes(answers ...proto.Answer) (bytes int) {
+	for _, answer := range answers {
+		for _, out := range answer.Outputs {
+			bytes += len(out.Body)
+		}
+	}
+	return bytes
+}
+
+func (g *gear) setAnswer(d *delivery, answer *proto.Answer) {
+	if d.answer != nil {
+		g.answerBytes -= answerBytes(*d.answer)
+		g.answeredInputBytes -= len(d.body)
+	}
+	d.answer = answer
+	if answer != nil {
+		g.answerBytes += answerBytes(*answer)
+		g.answeredInputBytes += len(d.body)
+	}
+}
+
+// discard books an answer that the Net has thrown away. The message is then handled twice, so that must be a last resort.
+func (g *gear) discard(d *delivery, parked int) {
+	if !d.ordered || parked < mostParked/2 {
+		g.world.failf("%s discarded the answer to delivery %d, with %d bytes parked", g.name, d.seq, parked)
+	}
+	g.setAnswer(d, nil)
+}
+
+func (k *worker) window() int {
+	if k.process.program.Hold > 0 {
+		return holdingWindow + maxMessage
+	}
+	return plainWindow + maxMessage
+}
+
+func (k *worker) checkWindow() {
+	g, most := k.gear, k.process.program.MaxInFlight
+	g.windows = max(g.windows, k.window()*g.program.Replicas)
+	if k.heldBytes > k.window() || (most > 0 && len(k.held) > most) {
+		g.world.failf("%s holds %d messages of %d bytes", k.name, len(k.held), k.heldBytes)
+	}
+}
+
+func (w *world) checkBounds() {
+	for q := range w.queues {
+		if q.bytes > q.allowed {
+			w.failf("%s holds %d bytes, over %d", q.name, q.bytes, q.allowed)
+		}
+	}
+	for _, g := range w.gears {
+		switch {
+		case g.begunBytes > pauseParked+g.windows:
+			w.failf("%s has begun on %d bytes", g.name, g.begunBytes)
+		case g.answerBytes > mostParked+mostFrame+g.answeredInputBytes:
+			w.failf("%s has parked %d bytes of answers", g.name, g.answerBytes)
+		case g.letterBytes > overflow+mostReleased+g.windows:
+			w.failf("%s has %d bytes of letters", g.name, g.letterBytes)
+		}
+	}
+}
