@@ -99,6 +99,7 @@ func (c *child) check(ctx context.Context, request engine.Request) (engine.Verdi
 	if request.Binary != "" {
 		patience += linterMargin
 	}
+	memory := max(cmp.Or(settings.Memory, defaultMemory()), leastMemory)
 	deadline, measure := time.After(patience), time.Tick(memoryPeriod)
 	for {
 		var err error
@@ -115,7 +116,7 @@ func (c *child) check(ctx context.Context, request engine.Request) (engine.Verdi
 			err = hint.Wrap(fmt.Errorf("%w within start_timeout (%s)", errTooSlow, settings.StartTimeout),
 				whatRuns+"; correct the one that waits or loops, or raise supervise.start_timeout")
 		case <-measure:
-			err = c.checkMemory(settings.Memory)
+			err = c.checkMemory(memory, settings.Memory)
 		}
 		if err != nil {
 			return engine.Verdict{}, err
@@ -123,14 +124,13 @@ func (c *child) check(ctx context.Context, request engine.Request) (engine.Verdi
 	}
 }
 
-func (c *child) checkMemory(own int64) error {
-	limit := max(cmp.Or(own, defaultMemory), leastMemory)
+func (c *child) checkMemory(limit, own int64) error {
 	if len(c.memory.Check(memlimit.Limits{Groups: map[int]int64{c.process.PID: limit}})) == 0 {
 		return nil
 	}
 	const cure = whatRuns + "; correct the one that grows, or "
 	if own == 0 {
-		return hint.New("its check took over "+humanize.IBytes(defaultMemory)+" of memory", cure+"allow more with supervise.memory")
+		return hint.New("its check took over "+humanize.IBytes(uint64(limit))+" of memory", cure+"allow more with supervise.memory")
 	}
 	return hint.New(fmt.Sprintf("its check took more memory than supervise.memory (%s)", humanize.IBytes(uint64(own))), cure+"raise the limit")
 }

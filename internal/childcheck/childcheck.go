@@ -4,9 +4,11 @@
 package childcheck
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,14 +20,18 @@ import (
 )
 
 const (
-	// defaultMemory bounds the check of a gear that has no memory limit.
-	defaultMemory = 1 << 30
 	// A check lints as well as builds, so it may need more than a worker with tight limits does.
 	leastMemory = 64 << 20
 	leastTime   = 2 * time.Second
 	// mostChildren run at once, and each may use all of its memory.
 	mostChildren = 2
 )
+
+// defaultMemory bounds the check of a gear that has no memory limit. A small container lowers it.
+var defaultMemory = sync.OnceValue(func() int64 {
+	const most = 1 << 30
+	return min(most, cmp.Or(proc.MemoryLimit()/2, most))
+})
 
 // Check returns a verdict for each request. Gears with the same env and dir
 // share a child, as a process costs more than most checks. None is left when it returns.

@@ -107,7 +107,7 @@ func TestFailureIsChargedToItsGearAndTheOthersAreChecked(t *testing.T) {
 		"exits":  "its check died (exit status 0): goodbye",
 		"hangs, supervise: {start_timeout: 100ms}": "did not end within start_timeout (100ms)",
 		"grows, supervise: {memory: 200MiB}":       "more memory than supervise.memory (200 MiB)",
-		"grows":                                    "over 1.0 GiB of memory",
+		"grows":                                    "iB of memory",
 	} {
 		t.Run(gear, func(t *testing.T) {
 			if strings.HasPrefix(gear, "grows") && !proc.CanMeasureMemory() {

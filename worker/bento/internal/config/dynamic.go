@@ -68,7 +68,7 @@ func (p *Plan) planDynamic(c component, sort Sort) {
 		for pair := range slices.Chunk(members.Content, 2) {
 			d.Configured[pair[0].Value] = Clone(pair[1])
 			inputs := flatten(find(pair[1], "", ""), inputChildren)
-			if sort == Input && (hasKind(inputs, p.InputPlugin()) || slices.ContainsFunc(inputs, p.readsStdin)) {
+			if sort == Input && (hasKind(inputs, p.InputPlugin()) || slices.ContainsFunc(inputs, readsStdin)) {
 				d.Fixed = append(d.Fixed, pair[0].Value)
 			}
 		}
@@ -189,7 +189,7 @@ func (g Gear) Posted(sort Sort, member, gearConfig *yaml.Node) (trial *yaml.Node
 	for _, c := range slices.Concat(all.inputs, all.outputs, all.processors) {
 		line := "line " + strconv.Itoa(c.node.Line)
 		switch {
-		case g.readsStdin(c):
+		case readsStdin(c):
 			return nil, hint.Wrap(fmt.Errorf("%s: the supervisor owns stdin, so a posted input cannot read it", line), "put the stdin input in the scenario")
 		case c.kind == g.InputPlugin():
 			return nil, hint.Wrap(fmt.Errorf("%s: a posted input cannot read a port", line), "leave it out: a gear reads its ports anyway")

@@ -13,7 +13,7 @@ import (
 func (p *Plan) learn() {
 	all := &p.all
 	if all.known = p.around.known; all.known.resources == nil {
-		all.known = knowledge{resources: map[string]component{}, dir: p.Dir}
+		all.known = knowledge{resources: map[string]component{}}
 		for _, c := range find(p.root, "", "processor_resources.*") {
 			all.known.resources[Text(c.node, "label")] = c
 		}

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -27,12 +26,12 @@ func (p *Plan) respell() {
 	}
 	p.csvInputs = map[string]bool{}
 	for _, c := range all.inputs {
-		if !isMember(c) || p.readsStdin(c) {
+		if !isMember(c) || readsStdin(c) {
 			p.respellInput(c)
 		}
 	}
 	for _, c := range all.outputs {
-		if c.kind == "file" && !isMember(c) && paths.IsStdout(p.inDir(Text(c.fields, "path"))) {
+		if c.kind == "file" && !isMember(c) && paths.IsStdout(Text(c.fields, "path")) {
 			remove(c.fields, "path")
 			c.rename("stdout")
 		}
@@ -47,7 +46,7 @@ func (p *Plan) respellInput(c component) {
 	}
 	respellCSVCodec(c.scannerFields())
 	// The supervisor splits lines itself, so that no crash loses one.
-	if c.kind == "file" && len(items(c.fields, "paths")) == 1 && p.readsStdin(c) && ReadsLines(c.fields) {
+	if c.kind == "file" && len(items(c.fields, "paths")) == 1 && readsStdin(c) && ReadsLines(c.fields) {
 		remove(c.fields, "paths")
 		remove(c.fields, "delete_on_finish")
 		c.rename("stdin")
@@ -126,11 +125,11 @@ func respellCSVCodec(fields *yaml.Node) {
 }
 
 // readsStdin reports whether c is an input that reads standard input, by any name.
-func (g Gear) readsStdin(c component) bool {
+func readsStdin(c component) bool {
 	if c.kind != "file" && c.kind != "csv" {
 		return c.kind == "stdin"
 	}
-	return slices.ContainsFunc(items(c.fields, "paths"), func(path *yaml.Node) bool { return paths.IsStdin(g.inDir(path.Value)) })
+	return slices.ContainsFunc(items(c.fields, "paths"), func(path *yaml.Node) bool { return paths.IsStdin(path.Value) })
 }
 
 var mayBeDevice = regexp.MustCompile(`^(?:/|/dev/.*|/proc/.*)?\$\{!`)
@@ -144,11 +143,4 @@ func mayNameStdout(c component) bool {
 func writesItself(c component, parses func(mapping string) bool) bool {
 	return c.kind == "file" && !slices.ContainsFunc(interpolation.FindAllString(Text(c.fields, "path"), -1),
 		func(query string) bool { return !parses(query[len("${!") : len(query)-1]) })
-}
-
-func (g Gear) inDir(path string) string {
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return filepath.Join(g.Dir, path)
 }

@@ -14,7 +14,7 @@ func (p *Plan) DescribeFiles() {
 	for _, c := range p.all.inputs {
 		_, isWrapper := c.children(inputChildren)
 		switch {
-		case (c.kind == "file" || c.kind == "csv") && !p.readsStdin(c):
+		case (c.kind == "file" || c.kind == "csv") && !readsStdin(c):
 			files++
 		case c.kind == "dynamic", c.kind == "read_until" && flag(c.fields, "restart_input"):
 			others++
@@ -29,7 +29,7 @@ func (p *Plan) DescribeFiles() {
 		if c.kind != "file" || path == "" || strings.Contains(path, "${!") || Text(c.fields, "codec") == "all-bytes" {
 			continue
 		}
-		path, err := filepath.Abs(p.inDir(path))
+		path, err := filepath.Abs(path)
 		if err == nil && !paths.IsStdout(path) && !slices.Contains(p.OutputFiles, path) {
 			p.OutputFiles = append(p.OutputFiles, path)
 		}

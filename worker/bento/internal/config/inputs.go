@@ -21,7 +21,7 @@ type Server struct {
 
 func (p *Plan) planInputs() {
 	top := componentAt(Get(p.root, "input"), "input")
-	p.File = top.kind == "file" && !readsBatches(top.fields) && p.scansItself(top.fields) && !p.readsStdin(top)
+	p.File = top.kind == "file" && !readsBatches(top.fields) && p.scansItself(top.fields) && !readsStdin(top)
 	plainStdin := top.kind == "stdin" && ReadsLines(top.fields)
 	p.OmitBlankStdin = plainStdin && OmitsEmpty(top.fields)
 	p.FileFields = top.fields
@@ -100,7 +100,7 @@ func (p *Plan) planFiles(c component) {
 	case flag(c.fields, "delete_on_finish") && slices.ContainsFunc(p.all.inputs, p.isJoinThatMayBeCut):
 		p.fail(c.path, "a read_until or a dynamic input can stop the sharded_join while it holds rows, so no file is known to be delivered",
 			"remove delete_on_finish, or move the sequence out of that input")
-	case !p.readsStdin(c):
+	case !readsStdin(c):
 	case c.kind == "file" && p.scansItself(c.fields):
 		p.planStdin(c)
 	default:

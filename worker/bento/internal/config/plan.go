@@ -23,8 +23,6 @@ type Gear struct {
 	Inputs, Outputs []string
 	// Delegates is set where the gear names an engine binary.
 	Delegates bool
-	// Dir is where its relative paths start, if that is not the working directory.
-	Dir string
 }
 
 // InputPlugin returns the name of the input that reads the gear's ports.

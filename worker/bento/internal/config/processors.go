@@ -36,8 +36,6 @@ var (
 type knowledge struct {
 	// resources holds the processor resources by label.
 	resources map[string]component
-	// dir is where the paths of Bloblang's imports start.
-	dir string
 }
 
 // resolve follows a reference to a resource. One that leads nowhere stays as it is.
@@ -193,7 +191,7 @@ func ofOneMessage(mapping string) string {
 // inBloblang reports whether holds may be true of a text or of what it imports.
 func (k knowledge) inBloblang(text string, holds func(string) bool) bool {
 	const deepest = 16
-	return inBloblang(text, k.dir, deepest, holds)
+	return inBloblang(text, "", deepest, holds)
 }
 
 func inBloblang(text, dir string, depth int, holds func(string) bool) bool {
@@ -209,7 +207,10 @@ func inBloblang(text, dir string, depth int, holds func(string) bool) bool {
 
 func importedPath(quoted, dir string) string {
 	name, _ := strconv.Unquote(quoted) // Without a name there is no file to read.
-	return Gear{Dir: dir}.inDir(name)
+	if filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(dir, name)
 }
 
 func anyScalar(node *yaml.Node, holds func(text string) bool) (found bool) {

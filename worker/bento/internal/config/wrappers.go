@@ -237,7 +237,7 @@ var (
 
 // cacheNoFailures keeps a cached processor from storing a failed message, which it would give back as a good one.
 func (p *Plan) cacheNoFailures(c component) {
-	own := spellOutImport(cmp.Or(Text(c.fields, "skip_on"), "false"), p.Dir)
+	own := spellOutImport(cmp.Or(Text(c.fields, "skip_on"), "false"))
 	if !assignment.MatchString(Code(own)) {
 		own = "root = (\n" + own + "\n)"
 	}
@@ -246,12 +246,12 @@ func (p *Plan) cacheNoFailures(c component) {
 }
 
 // spellOutImport returns the text of a mapping that is all in a file, and any other as it is.
-func spellOutImport(mapping, dir string) string {
+func spellOutImport(mapping string) string {
 	match := wholeImport.FindStringSubmatch(mapping)
 	if match == nil {
 		return mapping
 	}
-	path := importedPath(match[1], dir)
+	path := importedPath(match[1], "")
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return mapping // The engine's linter names the file.
