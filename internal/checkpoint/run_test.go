@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -41,10 +42,14 @@ func planOf(t *testing.T, text string) *plan.Plan {
 	t.Helper()
 	s, err := scenario.Parse("s.yaml", []byte(text), scenario.Options{})
 	check(t, err)
-	p, err := plan.Make(s, plan.Options{MaxMessage: proto.DefaultMaxMessage, Engine: &engine.Engine{Check: func(g *scenario.Gear) (engine.Traits, scenario.Problems) {
-		is := g.Name == "src"
-		return engine.Traits{OwnInput: is, ReadsOnlyFiles: is, Resumes: is, Stdout: is}, nil
-	}}})
+	checkAll := func(_ context.Context, requests []engine.Request) (verdicts []engine.Verdict) {
+		for _, request := range requests {
+			is := request.Gear.Name == "src"
+			verdicts = append(verdicts, engine.Verdict{Traits: engine.Traits{OwnInput: is, ReadsOnlyFiles: is, Resumes: is, Stdout: is}})
+		}
+		return verdicts
+	}
+	p, err := plan.Make(s, plan.Options{MaxMessage: proto.DefaultMaxMessage, Engine: &engine.Engine{Check: checkAll}})
 	check(t, err)
 	return p
 }
