@@ -70,8 +70,11 @@ func (n *Net) empty(leftoversAreStored bool) {
 		claims = append(claims, r)
 	}
 	for _, g := range n.gears {
-		g.backlog, g.retry, g.sidings = backlog{}, retry{}, nil
+		g.backlog, g.retry = backlog{}, retry{}
 		g.queue.clear()
+		for _, siding := range g.sidings {
+			siding.clear()
+		}
 	}
 	for _, out := range n.outlets {
 		out.clear()
