@@ -6,8 +6,12 @@ import (
 	"github.com/gearbox-project/gearbox/internal/flow"
 )
 
-// deaths counts those that poison has caused in a gear, and those that it may.
-type deaths struct{ caused, allowed int }
+// deaths counts those that poison has caused in a gear.
+type deaths struct {
+	caused, poisons int
+	// each is the most that one poison message may cost. excused are allowed besides.
+	each, excused int
+}
 
 // culprit books a worker's end, and returns the delivery that is to be convicted for it, if any.
 //
@@ -43,22 +47,24 @@ func (k *worker) countDeath(held []*delivery) {
 		return
 	}
 	d := g.delivery(seqOf(&killer.Message))
+	c := &g.deaths
 	if d.kills == 0 {
-		g.deaths.allowed += k.deathsToConvict()
+		c.poisons++
 	}
 	d.kills++
-	g.deaths.caused++
-	if g.deaths.caused > g.deaths.allowed {
-		g.world.failf("poison has killed %d workers of %s, and %d should have been enough", g.deaths.caused, g.name, g.deaths.allowed)
+	c.caused++
+	c.each = max(c.each, g.deathsToConvict())
+	if c.caused > c.poisons*c.each+c.excused {
+		g.world.failf("%d poison messages have killed %d workers of %s", c.poisons, c.caused, g.name)
 	}
 }
 
-// deathsToConvict is the most that one poison message may cost: a death among others, one as
-// a suspect, and the attempts. Where messages are batched there are two replays and the halving too.
-func (k *worker) deathsToConvict() int {
-	most := 2 + k.gear.program.Attempts
-	if k.process.program.Hold > 0 {
-		most += 2 + bits.Len(uint(len(k.gear.deliveries)))
+// deathsToConvict is the most that one poison message may cost: for each replica a death among others
+// and one as a suspect, and then the attempts. Where messages are batched there are two replays and the halving too.
+func (g *gear) deathsToConvict() int {
+	most := 2*g.program.Replicas + g.program.Attempts
+	if g.program.Hold > 0 {
+		most += 2 + bits.Len(uint(len(g.deliveries)))
 	}
 	return most
 }

@@ -13,28 +13,26 @@ type emitter struct {
 	nextID, selfEmits uint64
 	last              proto.Settle
 	unsettled         map[uint64]emit
-	// Emits to the gear itself have a budget of their own, since they are settled only after the others.
+	// Emits that may come back to the gear have a budget of their own, since they are settled only after the others.
+	// Those are the ones to itself, and failures, which may be retried.
 	selfBytes, otherBytes int
 }
 
 type emit struct {
-	bytes  int
-	toSelf bool
+	bytes       int
+	mayComeBack bool
 	// batch is nil unless deliveries wait for it.
 	batch *batch
 }
 
-func (e *emitter) budget(toSelf bool) *int {
-	if toSelf {
+func (e *emitter) budget(mayComeBack bool) *int {
+	if mayComeBack {
 		return &e.selfBytes
 	}
 	return &e.otherBytes
 }
 
-// mayEmit is whether one more may follow. Self credit is a further limit: such emits take ids like any other.
-func (e *emitter) mayEmit(toSelf bool) bool {
-	return e.nextID < e.last.Credit && *e.budget(toSelf) < proto.EmitBytes && (!toSelf || e.selfEmits < e.last.SelfCredit)
-}
+func (e *emitter) mayEmit() bool { return e.nextID < e.last.Credit && e.otherBytes < proto.EmitBytes }
 
 func (p *process) newEmitFrame() *proto.Emit {
 	frame := &proto.Emit{ID: p.nextID}
@@ -44,10 +42,11 @@ func (p *process) newEmitFrame() *proto.Emit {
 
 func (e *emitter) emit(frame *proto.Emit, item proto.Item, b *batch) {
 	toSelf := item.Port == proto.PortSelf
+	mayComeBack := toSelf || item.Failure != nil
 	frame.Items = append(frame.Items, item)
-	e.unsettled[e.nextID] = emit{bytes: len(item.Body), toSelf: toSelf, batch: b}
+	e.unsettled[e.nextID] = emit{bytes: len(item.Body), mayComeBack: mayComeBack, batch: b}
 	e.nextID++
-	*e.budget(toSelf) += len(item.Body)
+	*e.budget(mayComeBack) += len(item.Body)
 	if toSelf {
 		e.selfEmits++
 	}
@@ -67,7 +66,7 @@ func (e *emitter) onSettle(settle *proto.Settle) {
 	eachFate(settle, func(id uint64, refused bool) {
 		settled := e.unsettled[id]
 		delete(e.unsettled, id)
-		*e.budget(settled.toSelf) -= settled.bytes
+		*e.budget(settled.mayComeBack) -= settled.bytes
 		if b := settled.batch; b != nil {
 			b.unsettled--
 			b.refused = b.refused || refused
@@ -103,7 +102,7 @@ func (p *process) shouldFlush() bool {
 }
 
 func (p *process) flush() bool {
-	if !p.shouldFlush() || !p.mayEmit(false) {
+	if !p.shouldFlush() || !p.mayEmit() {
 		return false
 	}
 	b := &batch{jobs: p.open}
@@ -168,9 +167,8 @@ func (p *process) readSource() bool {
 		p.newEmitFrame().Keep = map[string][]byte{"note": strconv.AppendInt(nil, int64(p.cursor), 10)}
 		return true
 	}
-	// What it has in hand at a drain goes out whatever its self credit.
 	p.inHand = true
-	if !p.mayEmit(source.ToSelf) && !(p.draining && p.mayEmit(false)) {
+	if !p.mayEmitRecord() {
 		return false
 	}
 	frame := p.newEmitFrame()
@@ -178,10 +176,16 @@ func (p *process) readSource() bool {
 		item := p.readRecord()
 		p.emit(frame, item, nil)
 		bytes += len(item.Body)
-		p.inHand = n > 1 && bytes < proto.BatchBytes && !p.draining && p.cursor < source.Records && p.mayEmit(source.ToSelf)
+		p.inHand = n > 1 && bytes < proto.BatchBytes && !p.draining && p.cursor < source.Records && p.mayEmitRecord()
 	}
 	frame.Keep = map[string][]byte{keyCursor: strconv.AppendInt(nil, int64(p.cursor), 10)}
 	return true
+}
+
+// mayEmitRecord lets the record in hand at a drain go out, whatever the self credit.
+func (p *process) mayEmitRecord() bool {
+	hasSelfCredit := !p.program.Source.ToSelf || p.selfEmits < p.last.SelfCredit
+	return p.mayEmit() && (p.draining || (hasSelfCredit && p.selfBytes < proto.EmitBytes))
 }
 
 func (p *process) readRecord() proto.Item {

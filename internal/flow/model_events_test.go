@@ -45,9 +45,13 @@ const (
 	abandon        eventKind = "halt and abandon"
 )
 
-var eventKinds = []eventKind{
-	crash, outputDown, crash, outletStuck, reload, stop, halt, restart, storeDown, outputDown, freeze, crash, waitOnPurpose, waitForOutside,
-	outletFails, rewire, divert, addGear, removeGear, giveUp, reopen, drain, abandon, suspend, crash,
+// They come in families, since a draw favours the start of a long list.
+var eventKinds = [][]eventKind{
+	{crash, outputDown, crash, freeze},
+	{outletStuck, storeDown, waitOnPurpose, waitForOutside, outletFails, suspend},
+	{reload, stop, restart, reopen},
+	{rewire, divert, addGear, removeGear},
+	{halt, drain, abandon, giveUp},
 }
 
 func (w *world) apply(e event) {

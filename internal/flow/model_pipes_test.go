@@ -138,6 +138,7 @@ func (k *worker) takeResult(result *proto.Result) error {
 	for i := range result.Answers {
 		answer, d := &result.Answers[i], k.letGo(result.ID+uint64(i))
 		if g.retries(answer.Failure, d.receipt) {
+			g.stall.mayBeIll = true
 			if d.refusedAt.IsZero() {
 				d.refusedAt = w.now
 			}

@@ -157,7 +157,7 @@ func drawGear(t *rapid.T) gearScript {
 
 func drawEvent(t *rapid.T) event {
 	e := event{
-		Kind:   rapid.SampledFrom(eventKinds).Draw(t, "kind"),
+		Kind:   rapid.SampledFrom(rapid.SampledFrom(eventKinds).Draw(t, "family")).Draw(t, "kind"),
 		After:  rapid.IntRange(0, 40).Draw(t, "after"),
 		Target: rapid.IntRange(0, 5).Draw(t, "target"),
 		Lasts:  oneOf(t, "lasts", 100*time.Millisecond, 3*timeout, time.Second),
@@ -175,7 +175,9 @@ var scripts = rapid.Custom(func(t *rapid.T) script {
 		StoresLetters: oneOf(t, "stores letters", true, true, true, false),
 		WriteTime:     oneOf(t, "write time", 0, 20*time.Millisecond),
 		Gears:         rapid.SliceOfN(rapid.Custom(drawGear), 1, 4).Draw(t, "gears"),
-		Events:        rapid.SliceOfN(rapid.Custom(drawEvent), 0, 30).Draw(t, "events"),
+	}
+	for range 3 { // One slice alone is mostly short.
+		s.Events = append(s.Events, rapid.SliceOfN(rapid.Custom(drawEvent), 0, 12).Draw(t, "events")...)
 	}
 	s.CallerSeesFailures = !s.StoresLetters && rapid.Bool().Draw(t, "caller sees failures")
 	if first := &s.Gears[0]; first.Program.Source.Records == 0 && first.Inlet.Messages == 0 {

@@ -73,7 +73,10 @@ func (g *gear) wake() {
 func (g *gear) Disposed(flow.Fate, *flow.Failure, proto.UUID) {}
 
 // Retrying implements flow.Reporter.
-func (g *gear) Retrying(_ string, delay time.Duration) { g.retryAt = g.world.now.Add(delay) }
+func (g *gear) Retrying(_ string, delay time.Duration) {
+	g.retryAt = g.world.now.Add(delay)
+	g.deaths.excused += g.program.Replicas // Older messages go first, so poison behind a retry finds no fresh worker.
+}
 
 func (g *gear) outputIsDown() bool { return g.world.now.Before(g.downUntil) }
 
