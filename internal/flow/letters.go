@@ -49,7 +49,12 @@ func (l *Letters) Oldest() []Letter {
 
 // Stored settles the oldest n letters.
 func (l *Letters) Stored(n int) {
-	l.trouble = ""
+	if l.trouble != "" {
+		l.trouble = ""
+		for _, g := range l.net.gears {
+			g.wake() // It may have been held back, and have no letter among these.
+		}
+	}
 	for range n {
 		letter := l.pop()
 		letter.gear.counts.DeadLetters++
