@@ -163,7 +163,7 @@ func (p *process) readSource() bool {
 		return false
 	case p.cursor >= source.Records || (p.draining && !p.inHand):
 		return p.endSource()
-	case p.world.oneIn(30):
+	case !p.inHand && p.world.oneIn(10):
 		p.newEmitFrame().Keep = map[string][]byte{"note": strconv.AppendInt(nil, int64(p.cursor), 10)}
 		return true
 	}
