@@ -38,7 +38,7 @@ func (w *Worker) Emit(frame *proto.Emit, now time.Time) error {
 	if w.stage == Waiting || frame.ID != e.next {
 		return fmt.Errorf("it emitted id %d where %d was due, or before ready", frame.ID, e.next)
 	}
-	count := len(frame.Items)
+	count, mayRetry := len(frame.Items), w.mayRetryEmits()
 	source := &emitFrame{worker: w, place: g.emitted.accept(frame.Keep, count)}
 	e.next += uint64(count)
 	e.open += count
@@ -58,7 +58,7 @@ func (w *Worker) Emit(frame *proto.Emit, now time.Time) error {
 		r.BlankLine = w.ready.Lines && codec.IsBlank(item.Body)
 		bodies += len(item.Body)
 		g.net.open(r)
-		w.accept(item, &Parcel{Message: item.Message, Port: proto.PortSelf, Receipt: r, size: len(item.Body) + metaSize}, now)
+		w.accept(item, &Parcel{Message: item.Message, Port: proto.PortSelf, Receipt: r, size: len(item.Body) + metaSize}, mayRetry, now)
 		g.net.release(r)
 	}
 	if count > 0 {
@@ -69,7 +69,14 @@ func (w *Worker) Emit(frame *proto.Emit, now time.Time) error {
 	return nil
 }
 
-func (w *Worker) accept(item *proto.Item, p *Parcel, now time.Time) {
+// mayRetryEmits reports whether the gear's queue has room for more of the worker's own failures. One worker
+// bounds those itself. But each new one is given credit to answer with, so in a crash loop they would pile up.
+func (w *Worker) mayRetryEmits() bool {
+	g := w.gear
+	return g.emitted.open == w.emits.open || g.queue.bytes <= overflowBytes+proto.EmitBytes
+}
+
+func (w *Worker) accept(item *proto.Item, p *Parcel, mayRetry bool, now time.Time) {
 	g, r := w.gear, p.Receipt
 	toSelf := item.Port == proto.PortSelf
 	if toSelf {
@@ -79,7 +86,7 @@ func (w *Worker) accept(item *proto.Item, p *Parcel, now time.Time) {
 		g.health.refusal = Refusal{Time: now, At: string(item.Failure.At), Reason: string(item.Failure.Reason)}
 	}
 	oversize := p.CheckSize(p.size, g.net.config.MaxMessage)
-	r.looped = oversize == nil && (toSelf || (item.Failure != nil && !r.awaited && g.isRetried(item.Failure, r)))
+	r.looped = oversize == nil && (toSelf || (item.Failure != nil && mayRetry && !r.awaited && g.isRetried(item.Failure, r)))
 	if r.looped {
 		g.queue.put(p)
 		return

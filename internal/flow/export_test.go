@@ -8,3 +8,6 @@ func (g *Gear) Replays() (seqs []uint64) {
 	}
 	return seqs
 }
+
+// Bytes is the size of the queue's parcels, with their metadata.
+func (q *Queue) Bytes() int { return q.bytes }

@@ -97,10 +97,10 @@ func (g *gear) enter(p parcel) {
 }
 
 // emit books an emit, and reports whether it has left the gear.
-func (g *gear) emit(item *proto.Item, r *receipt) (left bool) {
+func (g *gear) emit(item *proto.Item, r *receipt, mayRetry bool) (left bool) {
 	p, fits := parcel{body: item.Body, port: proto.PortSelf, receipt: r}, len(item.Body) <= maxMessage
 	switch {
-	case !fits || item.Port == proto.PortSelf || (!r.awaited && g.retries(item.Failure, r)):
+	case !fits || item.Port == proto.PortSelf || (mayRetry && !r.awaited && g.retries(item.Failure, r)):
 		g.enter(p)
 		return !fits
 	case item.Failure != nil:

@@ -173,6 +173,7 @@ func (k *worker) letGo(id uint64) *delivery {
 func (k *worker) takeEmit(frame *proto.Emit) error {
 	g, w := k.gear, k.gear.world
 	w.logf("%s emits %d from id %d", k.name, len(frame.Items), frame.ID)
+	mayRetry := k.inherited() == 0 || g.queue.flow.Bytes() <= overflow+proto.EmitBytes
 	place := g.accept(frame)
 	g.hadCallers = g.hadCallers || k.awaited()
 	for i := range frame.Items {
@@ -186,7 +187,7 @@ func (k *worker) takeEmit(frame *proto.Emit) error {
 		}
 		k.emits = append(k.emits, r)
 		w.open(r, func() {
-			left = g.emit(&frame.Items[i], r)
+			left = g.emit(&frame.Items[i], r, mayRetry)
 			if left {
 				k.downstream++
 				g.noteEmit(&frame.Items[i])
