@@ -78,7 +78,7 @@ func TestFullDisk(t *testing.T) {
 			letters := made(len(want), len(want)+c.count+10, c.size)[:c.count]
 			mend := fill(t, dir, c.room)
 			wantCause(t, s.Put(t.Context(), letters), syscall.ENOSPC)
-			if got := list(t, s, Filter{IDs: append(ids(want), "none")}, true); len(got) != len(want) {
+			if got := list(t, s, Filter{IDs: append(idsOf(want), "none")}, true); len(got) != len(want) {
 				t.Fatalf("%+v: %d of %d letters can be read on the full disk", c, len(got), len(want))
 			}
 			mend()
@@ -107,15 +107,32 @@ func TestDeletingMakesRoomOnADiskFullOfLetters(t *testing.T) {
 		s = reopen(t, s, dir)
 		wantLetters(t, s, want)
 		// This one's neighbours must be copied.
-		check(t, s.Delete(t.Context(), ids(want[len(want)-1:])))
+		check(t, s.Delete(t.Context(), idsOf(want[len(want)-1:])))
 		want = want[:len(want)-1]
-		check(t, s.Delete(t.Context(), ids(want[:15])))
+		check(t, s.Delete(t.Context(), idsOf(want[:15])))
 		wantLetters(t, s, want[15:])
 		check(t, s.Put(t.Context(), want[:3]))
 		fill(t, dir, 0)
-		check(t, s.Delete(t.Context(), ids(want)))
+		check(t, s.Delete(t.Context(), idsOf(want)))
 		check(t, s.Put(t.Context(), want[:4]))
 		wantLetters(t, reopen(t, s, dir), want[:4])
+	})
+}
+
+func TestAFullDiskNeedsNoIndex(t *testing.T) {
+	onSmallDisk(t, func(dir string) {
+		s, want := open(t, dir), made(0, 20_000, 100)
+		check(t, s.Put(t.Context(), want))
+		indexFiles{}.restore(t, s)
+		fill(t, dir, 0)
+		for range 3 {
+			s = reopen(t, s, dir)
+			wantLetters(t, s, want)
+			check(t, s.Delete(t.Context(), idsOf(want[:1])))
+			check(t, s.Delete(t.Context(), idsOf(want[len(want)-1:])))
+			want = want[1 : len(want)-1]
+		}
+		wantLetters(t, s, want)
 	})
 }
 
@@ -123,8 +140,10 @@ func TestReadOnlyDisk(t *testing.T) {
 	onSmallDisk(t, func(dir string) {
 		s := open(t, dir)
 		check(t, s.Put(t.Context(), made(0, 10, 10)))
+		indexFiles{}.restore(t, s)
 		s = reopen(t, s, dir)
 		check(t, syscall.Mount("", dir, "", syscall.MS_REMOUNT|syscall.MS_BIND|syscall.MS_RDONLY, ""))
+		wantLetters(t, s, made(0, 10, 10))
 		wantCause(t, s.Put(t.Context(), made(10, 20, 10)), syscall.EROFS)
 		check(t, syscall.Mount("", dir, "", syscall.MS_REMOUNT|syscall.MS_BIND, ""))
 		check(t, s.Put(t.Context(), made(10, 20, 10)))
@@ -138,7 +157,7 @@ func TestKilledRightAfterPut(t *testing.T) {
 		s := open(t, dir)
 		check(t, s.Put(t.Context(), made(0, 100, 99)))
 		check(t, s.Put(t.Context(), letters[:1501]))
-		check(t, s.Delete(t.Context(), ids(letters[50:1400])))
+		check(t, s.Delete(t.Context(), idsOf(letters[50:1400])))
 		check(t, s.Put(t.Context(), letters[1501:]))
 		check(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
 		select {}

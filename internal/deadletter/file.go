@@ -2,6 +2,7 @@ package deadletter
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/gearbox-project/gearbox/internal/hint"
+	"github.com/gearbox-project/gearbox/internal/seal"
 )
 
 // A file is a line that names its format, and then records.
@@ -24,17 +26,36 @@ var fileStart = fmt.Sprintf(formatLine, format)
 type file struct {
 	path   string
 	number uint64
-	// records are those of the letters that are still wanted.
-	records []*record
-	// outdated says that the disk has records besides these.
-	outdated bool
+	// summary is of the letters that are still wanted.
+	summary
+	stamp stamp
+	// hashes is nil while the index has them.
+	hashes idHashes
+	// unwanted are the ids of the letters that are yet to be erased from it.
+	unwanted map[string]bool
+	// version rises with each change, after which the records that were read before are of no use.
+	version int
 }
 
-func (f *file) size() (size int64) {
-	for _, r := range f.records {
-		size += r.size()
+func (f *file) drop(id string) {
+	if f.unwanted == nil {
+		f.unwanted = map[string]bool{}
 	}
-	return size
+	f.unwanted[id] = true
+}
+
+func (f *file) isEmpty() bool      { return f.Bytes == 0 }
+func (f *file) needsErasing() bool { return len(f.unwanted) > 0 || f.isEmpty() }
+
+// nextVersion returns copies of records for a change to work on, since listings may be reading the old ones.
+func (f *file) nextVersion(records []*record) []*record {
+	f.version++
+	copies := make([]*record, len(records))
+	for i, r := range records {
+		copies[i] = new(*r)
+		copies[i].file, copies[i].version = f, f.version
+	}
+	return copies
 }
 
 func (f *file) damaged(cause error) error {
@@ -42,13 +63,13 @@ func (f *file) damaged(cause error) error {
 }
 
 // scan reads the headers and entries of the file's records.
-func (f *file) scan(seal sealer) ([]*record, error) {
-	source, err := os.Open(f.path)
+func (f *file) scan(sealer seal.Sealer) ([]*record, error) {
+	opened, err := os.Open(f.path)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = source.Close() }()
-	end, err := source.Seek(0, io.SeekEnd)
+	defer func() { _ = opened.Close() }()
+	source, end, err := quickReader(opened)
 	if err != nil {
 		return nil, err
 	}
@@ -62,9 +83,9 @@ func (f *file) scan(seal sealer) ([]*record, error) {
 	}
 	var records []*record
 	for offset := int64(len(fileStart)); offset < end; {
-		r := &record{file: f, offset: offset}
-		err := r.readEntry(source, end, seal)
-		if errors.Is(err, errKey) {
+		r := &record{file: f, version: f.version, offset: offset}
+		err := r.readEntry(source, end, sealer)
+		if errors.Is(err, seal.ErrKey) {
 			return nil, hint.Wrap(fmt.Errorf("cannot read the encrypted file %s", f.path), "give the key that it was written with, in --state-key-file")
 		}
 		if err != nil {
@@ -76,24 +97,37 @@ func (f *file) scan(seal sealer) ([]*record, error) {
 	return records, nil
 }
 
+// quickReader reads a file that may have many letters in one go. A larger one has only one, and is left on the disk.
+func quickReader(opened *os.File) (source io.ReaderAt, size int64, err error) {
+	size, err = opened.Seek(0, io.SeekEnd)
+	if err != nil || size > fileBytes+int64(len(fileStart)) {
+		return opened, size, err
+	}
+	data := make([]byte, size)
+	_, err = opened.ReadAt(data, 0)
+	return bytes.NewReader(data), size, err
+}
+
 // readEntry fills in a record of which only the place is known, in a file that ends at end.
-func (r *record) readEntry(source io.ReaderAt, end int64, seal sealer) error {
+func (r *record) readEntry(source io.ReaderAt, end int64, sealer seal.Sealer) error {
 	room := end - r.offset
-	if err := binary.Read(io.NewSectionReader(source, r.offset, room), binary.LittleEndian, &r.header); err != nil {
+	var data [headerBytes]byte
+	if _, err := source.ReadAt(data[:], r.offset); err != nil {
 		return err
 	}
+	r.header = parseHeader(data)
 	if slices.Max(r.Sizes[:]) > uint64(room) || r.size() > room {
 		return io.ErrUnexpectedEOF
 	}
-	return r.readSection(source, entrySection, seal, &r.entry)
+	return r.readSection(source, entrySection, sealer, &r.entry)
 }
 
-func (r *record) readSection(source io.ReaderAt, section int, seal sealer, into any) error {
+func (r *record) readSection(source io.ReaderAt, section int, sealer seal.Sealer, into any) error {
 	sealed := make([]byte, r.Sizes[section])
 	if _, err := source.ReadAt(sealed, r.offset+r.start(section)); err != nil {
 		return err
 	}
-	plain, err := seal.open(sealed, r.Encrypted)
+	plain, err := sealer.Open(sealed, r.Encrypted)
 	if err != nil {
 		return err
 	}
@@ -101,7 +135,7 @@ func (r *record) readSection(source io.ReaderAt, section int, seal sealer, into 
 }
 
 // read returns the letters of some of the file's records.
-func (f *file) read(records []*record, withPayload bool, seal sealer) ([]Letter, error) {
+func (f *file) read(records []*record, withPayload bool, sealer seal.Sealer) ([]Letter, error) {
 	source, err := os.Open(f.path)
 	if err != nil {
 		return nil, err
@@ -110,9 +144,9 @@ func (f *file) read(records []*record, withPayload bool, seal sealer) ([]Letter,
 	letters := make([]Letter, len(records))
 	for i, r := range records {
 		s := sections{entry: r.entry}
-		err := r.readSection(source, detailsSection, seal, &s.details)
+		err := r.readSection(source, detailsSection, sealer, &s.details)
 		if err == nil && withPayload {
-			err = r.readSection(source, bodySection, seal, &s.body)
+			err = r.readSection(source, bodySection, sealer, &s.body)
 		}
 		if err != nil {
 			return nil, hint.Wrap(fmt.Errorf("dead letter %s in %s is damaged: %w", r.ID, f.path, err), "gearbox dlq purge "+r.ID+" deletes it")
@@ -122,11 +156,14 @@ func (f *file) read(records []*record, withPayload bool, seal sealer) ([]Letter,
 	return letters, nil
 }
 
-// setQueued changes the first byte of some of the file's records.
-func (f *file) setQueued(records []*record, queued bool) error {
+// setQueued changes the first byte of those of the file's records that have one of ids.
+func (f *file) setQueued(records []*record, ids map[string]bool, queued bool) error {
 	flag := must(binary.Append(nil, binary.LittleEndian, queued))
 	return writeSynced(f.path, 0, func(target *os.File) error {
 		for _, r := range records {
+			if !ids[r.ID] {
+				continue
+			}
 			if _, err := target.WriteAt(flag, r.offset); err != nil {
 				return err
 			}
@@ -136,31 +173,30 @@ func (f *file) setQueued(records []*record, queued bool) error {
 	})
 }
 
-// replace writes the file anew with just its records, by way of the path draft.
-func (f *file) replace(draft string) error {
+// replace writes the file anew with just these records, by way of the path draft.
+func (f *file) replace(records []*record, draft string) error {
 	var old []byte
-	if f.records[0].unwritten == nil {
+	if records[0].unwritten == nil {
 		var err error
 		if old, err = os.ReadFile(f.path); err != nil {
 			return err
 		}
 	}
-	err := writeSynced(draft, os.O_CREATE|os.O_TRUNC, func(target *os.File) error { return f.writeRecords(target, old) })
+	err := writeSynced(draft, os.O_CREATE|os.O_TRUNC, func(target *os.File) error { return f.writeRecords(target, records, old) })
 	if err != nil {
 		_ = os.Remove(draft) // It takes room on a disk that may be full.
 		return err
 	}
-	f.outdated = false
 	return os.Rename(draft, f.path)
 }
 
 // writeRecords copies written records from old unopened, so that a damaged one stands in no other's way.
-func (f *file) writeRecords(target io.Writer, old []byte) error {
+func (f *file) writeRecords(target io.Writer, records []*record, old []byte) error {
 	// The writer keeps its first error for Flush.
 	out := bufio.NewWriterSize(target, 64<<10)
 	_, _ = out.WriteString(fileStart)
 	offset := int64(len(fileStart))
-	for _, r := range f.records {
+	for _, r := range records {
 		data := r.unwritten
 		if data == nil {
 			if r.offset+r.size() > int64(len(old)) {

@@ -150,7 +150,7 @@ func (m *move) store(ctx context.Context, next uint64) error {
 			return err
 		}
 	}
-	if err := m.to.putInOrder(letters, func(i int) uint64 { return heads[i].Order }); err != nil {
+	if err := m.to.restore(letters, func(i int) uint64 { return heads[i].Order }); err != nil {
 		return err
 	}
 	err := m.stream.Purge(ctx, jetstream.WithPurgeSubject(headPrefix+"*"), jetstream.WithPurgeSequence(next))

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/gearbox-project/gearbox/internal/seal"
 )
 
 // A letter is stored as one record: a header, then three sections that are
@@ -26,11 +28,20 @@ type header struct {
 	Sizes     [sectionCount]uint64
 }
 
-var headerBytes = int64(binary.Size(header{}))
+const headerBytes = 2 + 8*sectionCount
+
+// parseHeader does what binary.Decode would, several times as fast.
+func parseHeader(data [headerBytes]byte) header {
+	h := header{Queued: data[0] != 0, Encrypted: data[1] != 0}
+	for i := range h.Sizes {
+		h.Sizes[i] = binary.LittleEndian.Uint64(data[2+8*i:])
+	}
+	return h
+}
 
 // start is where a section begins, counted from the start of its record.
 func (h *header) start(section int) int64 {
-	start := headerBytes
+	start := int64(headerBytes)
 	for _, size := range h.Sizes[:section] {
 		start += int64(size)
 	}
@@ -39,7 +50,7 @@ func (h *header) start(section int) int64 {
 
 func (h *header) size() int64 { return h.start(sectionCount) }
 
-// entry is what the index knows of a letter.
+// entry is what a scan learns of a letter.
 type entry struct {
 	ID   string    `cbor:"1,keyasint"`
 	Gear string    `cbor:"2,keyasint"`
@@ -53,7 +64,7 @@ type entry struct {
 	Exit string `cbor:"12,keyasint,omitempty"`
 }
 
-// briefBytes bounds what a gear's own words add to the index.
+// briefBytes bounds what a gear's own words add to an entry.
 const briefBytes = 200
 
 func clip(text string) string { return strings.Clone(text[:min(len(text), briefBytes)]) }
@@ -105,18 +116,22 @@ func (s *sections) letter(queued bool) Letter {
 	}
 }
 
-// record is a stored letter's place and its entry in the index.
+// record is a stored letter's entry, and its place in one version of its file. Once stored, it does not change.
 type record struct {
 	header
 	entry
-	file   *file
-	offset int64
+	file    *file
+	version int
+	offset  int64
 	// unwritten is the whole record, until it is in its file.
 	unwritten []byte
 }
 
-func newRecord(s *sections, queued bool, seal sealer) (*record, error) {
-	r := &record{header: header{Queued: queued, Encrypted: seal.encrypts()}, entry: s.entry}
+// isCurrent reports whether the letter is still stored as the record says.
+func (r *record) isCurrent() bool { return r.version == r.file.version && !r.file.unwanted[r.ID] }
+
+func newRecord(s *sections, queued bool, sealer seal.Sealer) (*record, error) {
+	r := &record{header: header{Queued: queued, Encrypted: sealer.Encrypts()}, entry: s.entry}
 	data := make([]byte, headerBytes)
 	for i, section := range [sectionCount]any{&s.entry, &s.details, &s.body} {
 		plain, err := encoding.Marshal(section)
@@ -124,7 +139,7 @@ func newRecord(s *sections, queued bool, seal sealer) (*record, error) {
 			return nil, err
 		}
 		start := len(data)
-		data = seal.appendSealed(data, plain)
+		data = sealer.Append(data, plain)
 		r.Sizes[i] = uint64(len(data) - start)
 	}
 	r.unwritten = data

@@ -3,24 +3,26 @@ package deadletter
 import (
 	"context"
 	"fmt"
-	"maps"
+	"math"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"golang.org/x/sync/semaphore"
 
 	"github.com/gearbox-project/gearbox/internal/embedded"
+	"github.com/gearbox-project/gearbox/internal/seal"
 	"github.com/gearbox-project/gearbox/internal/state"
 )
 
+const sealPurpose = "gearbox dead letters"
+
 // Store holds dead letters in files of its own, from which it erases what is
-// deleted or replaced. It is safe for concurrent use. It keeps an index in
-// memory, so a directory must have only one Store.
+// deleted or replaced. It is safe for concurrent use. It keeps a summary of each
+// file in memory, so a directory must have only one Store.
 type Store struct {
 	server  *embedded.Server
 	dir     string
-	seal    sealer
+	seal    seal.Sealer
 	reserve reserve
 
 	turn *semaphore.Weighted
@@ -33,7 +35,7 @@ type Store struct {
 // to take over letters of format 1.
 func NewStore(server *embedded.Server, key string) *Store {
 	return &Store{
-		server: server, dir: filepath.Join(server.Dir(), "letters"), seal: newSealer(key),
+		server: server, dir: filepath.Join(server.Dir(), "letters"), seal: seal.New(key, sealPurpose),
 		reserve: reserve(filepath.Join(server.Dir(), "reserve")), turn: semaphore.NewWeighted(1),
 	}
 }
@@ -45,13 +47,7 @@ func (s *Store) Exists() bool {
 }
 
 // Check refuses a wrong key or a newer format, without reading every letter. Call it before any other use.
-func (s *Store) Check() error {
-	files, err := listFiles(s.dir)
-	if len(files) > 0 {
-		_, err = files[len(files)-1].scan(s.seal)
-	}
-	return err
-}
+func (s *Store) Check() error { return checkFolder(s.dir, s.seal) }
 
 // Tidy finishes an erasure that a crash has cut short, and encrypts what was stored without the key.
 func (s *Store) Tidy(ctx context.Context) error {
@@ -82,7 +78,7 @@ func (s *Store) Put(ctx context.Context, letters []Letter) error {
 		if err := s.reserve.keep(); err != nil {
 			return err
 		}
-		return fo.put(fo.countFailures(letters))
+		return fo.put(letters)
 	})
 }
 
@@ -100,9 +96,9 @@ func (s *Store) Delete(ctx context.Context, ids []string) error {
 
 // Has reports whether a letter is stored.
 func (s *Store) Has(ctx context.Context, id string) (has bool, err error) {
-	err = s.with(ctx, reading, func(fo *folder) error {
-		has = fo.records[id] != nil
-		return nil
+	err = s.with(ctx, reading, func(fo *folder) (err error) {
+		has, err = fo.has(id)
+		return err
 	})
 	return has, err
 }
@@ -111,7 +107,7 @@ func (s *Store) Has(ctx context.Context, id string) (has bool, err error) {
 func (s *Store) Counts(ctx context.Context) (map[string]int, error) {
 	counts := map[string]int{}
 	err := s.with(ctx, reading, func(fo *folder) error {
-		maps.Copy(counts, fo.counts)
+		counts = fo.counts()
 		return nil
 	})
 	return counts, err
@@ -121,43 +117,27 @@ func (s *Store) Counts(ctx context.Context) (map[string]int, error) {
 // error. Without withPayload they lack Payload and Envelope, and must not be Put
 // back. visit may use the store; letters added meanwhile are not visited.
 func (s *Store) List(ctx context.Context, f Filter, withPayload bool, visit func(Letter) error) error {
-	var selected []*record
-	err := s.with(ctx, reading, func(fo *folder) error {
-		selected = fo.selectBy(f)
-		return nil
+	var list *listing
+	err := s.with(ctx, reading, func(fo *folder) (err error) {
+		list, err = newListing(fo, f)
+		return err
 	})
-	if err != nil {
-		return err
+	left := math.MaxInt
+	if f.Limit > 0 {
+		left = f.Limit
 	}
-	if f.Brief && f.Reason == "" {
-		for i := 0; i < len(selected) && err == nil; i++ {
-			err = visit(selected[i].brief())
-		}
-		return err
-	}
-	visited := 0
-	for page := range pages(selected) {
+	for more := true; more && err == nil && left > 0; {
 		var letters []Letter
-		err := s.with(ctx, reading, func(fo *folder) (err error) {
-			letters, err = fo.read(page, withPayload)
+		err = s.with(ctx, reading, func(fo *folder) (err error) {
+			letters, more, err = list.next(fo, left, withPayload)
 			return err
 		})
-		if err != nil {
-			return err
+		for i := 0; i < len(letters) && err == nil; i++ {
+			err = visit(letters[i])
 		}
-		for _, letter := range letters {
-			if !strings.Contains(letter.Reason, f.Reason) {
-				continue
-			}
-			if err := visit(letter); err != nil {
-				return err
-			}
-			if visited++; visited == f.Limit {
-				return nil
-			}
-		}
+		left -= len(letters)
 	}
-	return nil
+	return err
 }
 
 // access is what a caller is about to do, in the words of its error.
@@ -197,7 +177,10 @@ func (s *Store) attempt(ctx context.Context, a access, work func(*folder) error)
 		s.folder = fo
 	}
 	err := work(s.folder)
-	if err != nil && a != reading {
+	if err == nil {
+		s.folder.saveIndex(s.reserve)
+	} else if a != reading {
+		s.folder.abandon()
 		s.folder = nil
 	}
 	return err

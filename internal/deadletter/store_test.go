@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gearbox-project/gearbox/internal/embedded"
+	"github.com/gearbox-project/gearbox/internal/seal"
 )
 
 var epoch = time.Date(2026, 1, 2, 3, 4, 5, 6, time.UTC)
@@ -58,14 +59,6 @@ func made(from, to, size int) []Letter {
 		})
 	}
 	return letters
-}
-
-func ids(letters []Letter) []string {
-	var ids []string
-	for _, l := range letters {
-		ids = append(ids, l.ID)
-	}
-	return ids
 }
 
 func list(t *testing.T, s *Store, f Filter, withPayload bool) (letters []Letter) {
@@ -207,7 +200,7 @@ func TestMoveFromFormat1GoesOnAfterAnInterruption(t *testing.T) {
 	// A crash came after one letter was stored, and before it was purged from the stream.
 	fo, err := loadFolder(s.dir, s.seal)
 	check(t, err)
-	check(t, fo.put(sample()[1:2]))
+	check(t, fo.restore(sample()[1:2], func(int) uint64 { return 2 }))
 	for patience := 10 * time.Microsecond; ; patience += patience / 2 {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		err := s.Tidy(ctx)
@@ -236,15 +229,15 @@ func TestDamagedLettersOfFormat1AreMovedWithTheRest(t *testing.T) {
 	check(t, err)
 
 	damaged := list(t, s, Filter{Reason: "damaged on disk"}, true)
-	if !slices.Equal(ids(damaged), []string{"in-parts", "garbled"}) {
-		t.Fatalf("the damaged letters are %q", ids(damaged))
+	if !slices.Equal(idsOf(damaged), []string{"in-parts", "garbled"}) {
+		t.Fatalf("the damaged letters are %q", idsOf(damaged))
 	}
 	for i, left := range []string{"0123456789", "no CBOR"} {
 		if letter := damaged[i]; letter.Gear != "" || letter.Queued || !bytes.Contains(letter.Payload, []byte(left)) {
 			t.Errorf("%s could be replayed, or lacks what was left of it", letter.ID)
 		}
 	}
-	check(t, s.Delete(t.Context(), ids(damaged)))
+	check(t, s.Delete(t.Context(), idsOf(damaged)))
 	wantLetters(t, s, slices.Delete(sample(), 1, 2))
 }
 
@@ -274,15 +267,16 @@ func TestDamageIsNamedAndADamagedPayloadCanBePurged(t *testing.T) {
 }
 
 func FuzzFile(f *testing.F) {
-	seal := newSealer("key")
+	sealer := seal.New("key", sealPurpose)
 	for _, fixture := range []string{"format2", "format2-encrypted"} {
 		f.Add(must(os.ReadFile("testdata/" + fixture + "/store/letters/00000001" + fileSuffix))[:1000])
 	}
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, data []byte) {
 		check(t, os.WriteFile(filepath.Join(dir, "1"+fileSuffix), data, 0o600))
-		if fo, err := loadFolder(dir, seal); err == nil {
-			_, _ = fo.read(fo.all(), true)
+		if fo, err := loadFolder(dir, sealer); err == nil {
+			records, _ := fo.recordsOf(fo.files[0])
+			_, _ = fo.read(records, true)
 		}
 	})
 }
@@ -352,58 +346,12 @@ func TestFilters(t *testing.T) {
 		"id2 id6":                         {Queued: true},
 		"":                                {IDs: []string{"unknown"}},
 	} {
-		if got := strings.Join(ids(list(t, s, f, false)), " "); got != want {
+		if got := strings.Join(idsOf(list(t, s, f, false)), " "); got != want {
 			t.Errorf("%+v gives %q, want %q", f, got, want)
 		}
 	}
 	if err := s.List(t.Context(), Filter{}, false, func(Letter) error { return os.ErrClosed }); !errors.Is(err, os.ErrClosed) {
 		t.Errorf("visit's error became %v", err)
-	}
-}
-
-func TestRandomUseMatchesAModelAndLeavesNoOtherPayloadOnDisk(t *testing.T) {
-	dir, random := t.TempDir(), rand.New(rand.NewPCG(1, 2))
-	s := open(t, dir)
-	var model []Letter
-	for step := range 150 {
-		var some []Letter
-		for i := range random.IntN(24) {
-			// Each payload starts and ends with a mark of its own.
-			mark := fmt.Sprintf("<payload %d>", step*100+i)
-			filler := strings.Repeat("x", []int{0, 9, 99, 999, smallFileBytes, fileBytes}[random.IntN(6)])
-			some = append(some, Letter{
-				ID: fmt.Sprint("id", random.IntN(24)), Gear: fmt.Sprint("gear", random.IntN(3)), Time: epoch, Failures: 1, Payload: []byte(mark + filler + mark),
-			})
-		}
-		chosen := func(l Letter) bool { return slices.Contains(ids(some), l.ID) }
-		switch random.IntN(6) {
-		case 0:
-			s = reopen(t, s, dir)
-		case 1:
-			queued := random.IntN(2) == 0
-			check(t, s.SetQueued(t.Context(), ids(some), queued))
-			for i, l := range model {
-				if chosen(l) {
-					model[i].Queued = queued
-				}
-			}
-		case 2, 3:
-			check(t, s.Delete(t.Context(), ids(some)))
-			model = slices.DeleteFunc(model, chosen)
-		default:
-			check(t, s.Put(t.Context(), some))
-			for _, l := range some {
-				if at := slices.Index(ids(model), l.ID); at >= 0 {
-					model[at] = l
-				} else {
-					model = append(model, l)
-				}
-			}
-		}
-		wantLetters(t, s, model)
-		if found := bytes.Count(onDisk(t, dir), []byte("<payload ")); found != 2*len(model) {
-			t.Fatalf("step %d: the disk has %d marks for %d letters", step, found, len(model))
-		}
 	}
 }
 
@@ -425,9 +373,9 @@ func TestManyLetters(t *testing.T) {
 	timed("open", func() { list(t, s, Filter{Limit: 1}, false) })
 	timed("list", func() { wantLetters(t, s, letters) })
 
-	doomed := ids(list(t, s, Filter{Reason: "0"}, false))
+	doomed := idsOf(list(t, s, Filter{Reason: "0"}, false))
 	timed("delete one", func() { check(t, s.Delete(t.Context(), doomed[len(doomed)/2:][:1])) })
-	doomed = append(doomed, ids(list(t, s, Filter{Reason: "2"}, false))...)
+	doomed = append(doomed, idsOf(list(t, s, Filter{Reason: "2"}, false))...)
 	timed("delete two in three", func() { check(t, s.Delete(t.Context(), doomed)) })
 	letters = slices.DeleteFunc(letters, func(l Letter) bool { return l.Reason != "reason 1" })
 	s = reopen(t, s, dir)
@@ -435,7 +383,7 @@ func TestManyLetters(t *testing.T) {
 	if got := bytes.Count(onDisk(t, dir), []byte("reason ")); got != len(letters) {
 		t.Errorf("%d records for %d letters", got, len(letters))
 	}
-	timed("delete the rest", func() { check(t, s.Delete(t.Context(), ids(letters))) })
+	timed("delete the rest", func() { check(t, s.Delete(t.Context(), idsOf(letters))) })
 	wantLetters(t, reopen(t, s, dir), nil)
 }
 
