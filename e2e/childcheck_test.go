@@ -48,6 +48,12 @@ func TestEveryCommandOutlivesAPanickingCheck(t *testing.T) {
 	}
 }
 
+func TestCheckRunsAGenerateMappingThatIsNotYetDue(t *testing.T) {
+	r := newRig(t)
+	r.write("yearly.yaml", "input: {generate: {interval: '@yearly', mapping: 'root = range(0, timestamp_unix() * 1000000000)'}}")
+	r.command("check", "yearly.yaml").run(1).wantStderr(`gear "main": its check died`)
+}
+
 func TestCheckHasTheGearsEnvAndDir(t *testing.T) {
 	r := newRig(t)
 	r.write("sub/word.txt", "there")

@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	memoryPeriod = 25 * time.Millisecond
+	memoryPeriod = 100 * time.Millisecond
 	// exitPatience is how long a child that has stopped answering gets to end by itself.
 	exitPatience = time.Second
 	// linterMargin lets an engine binary's linter run out of time first, which is the better report.

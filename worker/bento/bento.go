@@ -35,7 +35,7 @@ func Init() *engine.Engine {
 	_ = os.Unsetenv(engine.WorkerEnv)
 	var err error
 	if job == engine.AsChecker {
-		err = childcheck.Serve(check)
+		err = childcheck.Serve(checkInChild)
 	} else {
 		err = serve()
 	}

@@ -31,6 +31,22 @@ type checker struct {
 	problems scenario.Problems
 }
 
+// checkInChild is check for a process that may die of it. It also runs each generate mapping once:
+// one that breaks down would kill every worker, and a dry run may stop the input before its first message.
+func checkInChild(request engine.Request) engine.Verdict {
+	verdict := check(request)
+	if verdict.Problems.Errors() != nil {
+		return verdict
+	}
+	for _, text := range config.GenerateMappings(config.Tidy(request.Gear.Bento)) {
+		// One that does not parse here is an engine binary's.
+		if mapping, err := bloblang.Parse(text); err == nil {
+			_, _ = service.NewMessage(nil).BloblangQuery(mapping) // An error may well pass by the next message.
+		}
+	}
+	return verdict
+}
+
 // check finds what is wrong with a bento gear, short of connecting, listening, reading or spawning.
 // It runs in a process that has the gear's env and dir.
 func check(request engine.Request) engine.Verdict {
