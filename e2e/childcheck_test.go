@@ -62,10 +62,11 @@ func TestCheckHasTheGearsEnvAndDir(t *testing.T) {
 	r.scenario(piped("source>bad bad>print", withMapping(`from "absent.blobl"`, "dir: sub"))).run(1).wantStderr("sub/absent.blobl")
 }
 
-func TestKilledSupervisorLeavesNoCheckBehind(t *testing.T) {
-	r := newRig(t)
+// hangInCheck starts a run whose check never ends. It returns the run, and what waits for the check's processes to end.
+func hangInCheck(r *rig) (run *process, awaitEnd func()) {
+	t := r.t
 	must(t, os.WriteFile(r.path("engine"), []byte("#!/bin/sh\necho $PPID $$ > pids\nexec sleep 3600\n"), 0o700))
-	run := r.scenario(piped("source>bad bad>print", withMapping("root = this", "engine: ./engine"))).start()
+	run = r.scenario(piped("source>bad bad>print", withMapping("root = this", "engine: ./engine"))).start()
 	eventually(t, "the linter to run", func() bool { return strings.HasSuffix(r.read("pids"), "\n") })
 	var pids []int
 	for word := range strings.FieldsSeq(r.read("pids")) {
@@ -73,6 +74,19 @@ func TestKilledSupervisorLeavesNoCheckBehind(t *testing.T) {
 		must(t, err)
 		pids = append(pids, pid)
 	}
+	return run, func() {
+		eventually(t, "the check and its linter to end", func() bool { return hasEnded(pids[0]) && hasEnded(pids[1]) })
+	}
+}
+
+func TestKilledSupervisorLeavesNoCheckBehind(t *testing.T) {
+	run, awaitEnd := hangInCheck(newRig(t))
 	run.signal(syscall.SIGKILL)
-	eventually(t, "the check and its linter to end", func() bool { return hasEnded(pids[0]) && hasEnded(pids[1]) })
+	awaitEnd()
+}
+
+func TestSecondSignalStopsACheck(t *testing.T) {
+	run, awaitEnd := hangInCheck(newRig(t))
+	run.signal(syscall.SIGINT).signal(syscall.SIGTERM).wait(1).wantStderr("stopped before any gear had started")
+	awaitEnd()
 }

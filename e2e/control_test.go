@@ -19,16 +19,17 @@ import (
 
 // loner copies its input. It leaves a file if another of its kind is alive, and fails while "broken" exists.
 var loner = program("loner", func() {
-	lock, err := os.OpenFile("loner.lock", os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil || syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
-		_ = os.WriteFile("second-process", []byte("seen"), 0o600)
-	}
-	defer lock.Close()
 	if _, err := os.Stat("broken"); err == nil {
 		fmt.Fprintln(os.Stderr, "it is broken")
 		os.Exit(1)
 	}
+	// A standby starts beside it, so it takes its lock with its first message.
+	lock, err := os.OpenFile("loner.lock", os.O_CREATE|os.O_RDWR, 0o600)
+	defer func() { _ = lock.Close() }()
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+		if err != nil || syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+			_ = os.WriteFile("second-process", []byte("seen"), 0o600)
+		}
 		fmt.Println(lines.Text())
 	}
 })
@@ -93,6 +94,7 @@ func TestCommandsRaceEachOtherAndABackOff(t *testing.T) {
 	race()
 	r.write("broken", "")
 	race()
+	r.command("stop", "a").run(0)
 	r.command("restart", "a").run(1).wantStderr("did not come up: exit status 1\nit is broken")
 	r.await("a", "to back off", func(g supervisor.GearStatus) bool { return g.State == supervisor.Backoff })
 	r.command("stop", "a").run(0)
@@ -108,7 +110,7 @@ func TestCommandsRaceEachOtherAndABackOff(t *testing.T) {
 	l.flows()
 	wantEachOnce(t, l.finish(), l.sent.Load(), true)
 	if r.read("second-process") != "" {
-		t.Error("the gear had two processes at once")
+		t.Error("the gear had two processes at work at once")
 	}
 }
 

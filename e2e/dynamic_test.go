@@ -173,7 +173,8 @@ func TestDynamicBodies(t *testing.T) {
 		want += c[1] + "\n"
 	}
 	wantContains(t, "the reply", p.want(200, "POST /inputs/x", "file: {path: missing.txt}"), `warning: line 1: there is no file "missing.txt"`)
-	run.signal(os.Interrupt).wait(0).wantStdout(want)
+	p.awaitStopped("/inputs", "x")
+	run.signal(os.Interrupt).wait(3).wantStdout(want)
 }
 
 func TestDynamicBadConfigChangesNothing(t *testing.T) {

@@ -103,13 +103,15 @@ func TestWorkerThatExitsAtOnceIsRetriedUntilItRecovers(t *testing.T) {
 	})
 }
 
-func TestWorkerThatLivesBrieflyIsSeenAsACrashLoop(t *testing.T) {
+func TestWorkerThatDiesBetweenAnswersIsNoCrashLoop(t *testing.T) {
 	sideBySide(t, programTypes, func(r *rig, kind string) {
-		// It answers all the while, which must not hide the loop.
 		ticking := programGear("source", "exec", "", "sh", "-c", "while sleep 0.1; do echo 1; done")
 		r.scenario(wired(ticking+programGear("main", kind, "", moody, kind, "briefly")+stdoutSink, "source.out > main.in", "main.out > print.in")).start()
-		r.await("main", "to be seen looping", func(g supervisor.GearStatus) bool { return !g.Healthy && len(g.Deaths) >= 3 })
-		wantContains(r.t, "status", r.command("status").run(3).stdout.String(), "crash loop: exit status 1")
+		r.await("main", "to die three times", func(g supervisor.GearStatus) bool { return len(g.Deaths) >= 3 })
+		passed := r.gear("main").Out
+		if g := r.await("main", "to go on", func(g supervisor.GearStatus) bool { return g.Out > passed }); !g.Healthy {
+			r.t.Errorf("it makes progress, and is unhealthy: %s", g.Detail)
+		}
 	})
 }
 

@@ -27,5 +27,7 @@ func TestOneRowAddsAGearType(t *testing.T) {
 	gearbox("check", "new.yaml", "-s", "gears.a.type=oracel").run(1).wantStderr(`did you mean "oracle"?`)
 	gearbox("check", "new.yaml", "-s", "gears.a.config.max_buffer=1").run(1).wantStderr("max_buffer", "a gear of type oracle")
 	gearbox("check", r.write("source.yaml", wiredUp("a>print", oracle, printGear))).run(1).wantStderr("only answers requests")
+	gearbox("pipe", "--type", "oracle", "--", "cat").feed("1\n").run(0).wantStdout("1\n")
+	gearbox("pipe", "--type", "stream", "--", "cat").run(2).wantStderr("worker, plugin or oracle")
 	wantContains(t, "the schema", gearbox("schema").run(0).stdout.String(), `"const": "oracle"`, `"const": "stream"`)
 }

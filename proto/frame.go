@@ -217,6 +217,8 @@ type Saved struct {
 // Fault reports trouble that belongs to no one message.
 type Fault struct {
 	Text Text `cbor:"text"`
+	// Hint is what the user can do about it, if that is known.
+	Hint Text `cbor:"hint,omitzero"`
 	// Fatal says that the worker cannot work at all. Otherwise some input was
 	// passed over, and the run counts as having failed messages.
 	Fatal bool `cbor:"fatal,omitempty"`

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/plan"
 	"github.com/gearbox-project/gearbox/internal/state"
 )
@@ -42,7 +43,7 @@ func (s *gearSockets) open(gear string) (*os.File, error) {
 		return file, nil
 	}
 	if s.dir == nil {
-		return nil, errors.New("it serves on the supervisor's HTTP address, and there is none here\nhint: give its http_server an address")
+		return nil, hint.New("it serves on the supervisor's HTTP address, and there is none here", "give its http_server an address")
 	}
 	listener, err := s.dir.Listen(socketName(gear))
 	if err != nil {
@@ -51,6 +52,9 @@ func (s *gearSockets) open(gear string) (*os.File, error) {
 	file, err := listener.File()
 	if err != nil {
 		return nil, err
+	}
+	if s.files == nil {
+		s.files = map[string]*os.File{}
 	}
 	s.files[gear] = file
 	return file, nil
@@ -64,12 +68,12 @@ func (s *gearSockets) close() {
 
 // Endpoints returns, for each gear that has any, the paths that it serves at DialGear.
 func (s *Supervisor) Endpoints() map[string][]Endpoint {
-	s.Lock()
-	defer s.Unlock()
+	s.host.Lock()
+	defer s.host.Unlock()
 	endpoints := map[string][]Endpoint{}
 	for _, g := range s.gears {
 		if len(g.plan.Traits.Endpoints) > 0 {
-			endpoints[g.name] = g.plan.Traits.Endpoints
+			endpoints[g.plan.Name] = g.plan.Traits.Endpoints
 		}
 	}
 	return endpoints
@@ -107,8 +111,8 @@ func (s *Supervisor) ListenControl() (net.Listener, error) {
 // HTTPWishes returns the address that a plain Bento config asks for in its
 // http section, and the addresses that gears listen on by themselves.
 func (s *Supervisor) HTTPWishes() (address string, taken []string) {
-	s.Lock()
-	defer s.Unlock()
+	s.host.Lock()
+	defer s.host.Unlock()
 	for _, g := range s.gears {
 		taken = append(taken, g.plan.Traits.Addresses...)
 	}

@@ -15,7 +15,7 @@ import (
 func outlets(t *testing.T) int {
 	var stacks bytes.Buffer
 	check(t, pprof.Lookup("goroutine").WriteTo(&stacks, 2))
-	return strings.Count(stacks.String(), "(*Supervisor).pour(")
+	return strings.Count(stacks.String(), "host.(*Outlet).run(")
 }
 
 func TestSubjectThatAReloadRemovesLeavesNothing(t *testing.T) {

@@ -8,10 +8,8 @@ import (
 )
 
 const (
-	// cpuPeriod is how often the patrol reads the workers' CPU times, so that Inspect has something to compare with.
+	// cpuPeriod is how often the workers' CPU times are read, so that Inspect has something to compare with.
 	cpuPeriod = 5 * time.Second
-	// The kernel counts CPU time in ticks of 10 ms, which say little over a shorter time than this.
-	cpuLeast = time.Second
 	// countPatience is how long Inspect waits for a dead-letter store that is busy or broken.
 	countPatience = time.Second
 )
@@ -22,11 +20,11 @@ func (s *Supervisor) Inspect(ctx context.Context) Status {
 	measured := s.measure()
 	status := s.Status()
 	var stored map[string]int
-	if s.letters != nil {
+	if s.stores != nil {
 		ctx, cancel := context.WithTimeout(ctx, countPatience)
 		defer cancel()
 		var err error
-		if stored, err = s.letters.store.Counts(ctx); err != nil {
+		if stored, err = s.stores.letters.Counts(ctx); err != nil {
 			status.StoreError = err.Error()
 		}
 	}
@@ -52,38 +50,23 @@ type consumption struct {
 // measure returns what each worker consumes, by PID.
 func (s *Supervisor) measure() map[int]consumption {
 	var workers []*worker
-	s.Lock()
+	s.host.Lock()
 	for _, g := range s.gears {
 		workers = append(workers, g.workers...)
 	}
-	s.Unlock()
-	usage, now := usageOf(workers), time.Now()
-	s.Lock()
-	defer s.Unlock()
+	s.host.Unlock()
+	groups := make([]int, len(workers))
+	for i, w := range workers {
+		groups[i] = w.link.PID()
+	}
+	usage, now := proc.GroupUsage(groups), time.Now()
+	s.host.Lock()
+	defer s.host.Unlock()
 	measured := make(map[int]consumption, len(workers))
 	for _, w := range workers {
 		if u, alive := usage[w.link.PID()]; alive {
-			measured[w.link.PID()] = consumption{u, w.meters.cpu.percent(cpuReading{now, u.CPU}, w.startedAt)}
+			measured[w.link.PID()] = consumption{u, w.meters.cpu.Percent(u.CPU, now, now.Add(-w.life.Age(now)))}
 		}
 	}
 	return measured
-}
-
-type cpuReading struct {
-	at   time.Time
-	used time.Duration
-}
-
-// cpuMeter keeps a worker's last two readings, at least cpuLeast apart.
-type cpuMeter struct{ earlier, later cpuReading }
-
-// percent returns the share of one core that was used up to now.
-func (m *cpuMeter) percent(now cpuReading, born time.Time) float64 {
-	if m.later.at.IsZero() {
-		m.earlier.at, m.later.at = born, born
-	}
-	if now.at.Sub(m.later.at) >= cpuLeast {
-		m.earlier, m.later = m.later, now
-	}
-	return 100 * max(0, now.used-m.earlier.used).Seconds() / max(now.at.Sub(m.earlier.at), patrolPeriod).Seconds()
 }

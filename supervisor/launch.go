@@ -7,13 +7,18 @@ import (
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/internal/link"
 	"github.com/gearbox-project/gearbox/internal/plan"
+	"github.com/gearbox-project/gearbox/proto"
 )
 
-// launch starts one worker.
-func (s *Supervisor) launch(p *plan.Gear, log func(line string)) (*link.Worker, error) {
+// launch starts one worker, and adds to configure what the last one saved. The lock must not be held.
+func (s *Supervisor) launch(p *plan.Gear, configure *proto.Configure, log func(line string)) (_ *link.Worker, err error) {
+	if p.Saves() && s.stores != nil {
+		if configure.Saved, err = s.stores.saved.Load(s.host.Life(), p.Name); err != nil {
+			return nil, err
+		}
+	}
 	spec := p.Process
 	if p.Kind.BuiltIn {
-		var err error
 		if spec.ExtraFiles, err = s.inheritance(p); err != nil {
 			return nil, err
 		}

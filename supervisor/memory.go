@@ -1,15 +1,16 @@
 package supervisor
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/memlimit"
 	"github.com/gearbox-project/gearbox/internal/plan"
 	"github.com/gearbox-project/gearbox/internal/proc"
+	"github.com/gearbox-project/gearbox/internal/replica"
 )
 
 const memoryPeriod = 100 * time.Millisecond
@@ -19,7 +20,7 @@ func checkOverallMemoryLimit(limit int64) error {
 	if limit == 0 || proc.CanMeasureMemory() {
 		return nil
 	}
-	return errors.New(plan.CannotLimitMemory + "\nhint: leave out --memory, or run on Linux")
+	return hint.New(plan.CannotLimitMemory, "leave out --memory, or run on Linux")
 }
 
 // limitMemory kills the workers that pass a memory limit. Measuring a large one
@@ -29,7 +30,7 @@ func (s *Supervisor) limitMemory() {
 	defer ticker.Stop()
 	for {
 		select {
-		case <-s.life.Done():
+		case <-s.host.Life().Done():
 			return
 		case <-ticker.C:
 		}
@@ -42,12 +43,12 @@ func (s *Supervisor) limitMemory() {
 
 // memoryLimits returns the workers that are under a limit, by PID, less those whose memory is about to be free.
 func (s *Supervisor) memoryLimits() (map[int]*worker, memlimit.Limits) {
-	s.Lock()
-	defer s.Unlock()
+	s.host.Lock()
+	defer s.host.Unlock()
 	workers, limits := map[int]*worker{}, memlimit.Limits{Groups: map[int]int64{}, Overall: s.options.Memory}
 	for _, g := range s.gears {
 		for _, w := range g.workers {
-			if own := w.plan.Supervise.Memory; (own > 0 || limits.Overall > 0) && w.cause == nil && !w.dead {
+			if own := w.plan.Supervise.Memory; (own > 0 || limits.Overall > 0) && w.life.State() < replica.Killed {
 				workers[w.link.PID()], limits.Groups[w.link.PID()] = w, own
 			}
 		}
@@ -60,8 +61,6 @@ func (w *worker) killForMemory(excess memlimit.Excess) {
 	if excess.Overall {
 		setting = "--memory for all gears, of which this was the largest"
 	}
-	w.gear.sup.Lock()
-	defer w.gear.sup.Unlock()
-	w.kill(&cause{kind: KindMemory, text: fmt.Sprintf("%s resident, over %s (%s)",
-		humanize.IBytes(uint64(excess.Used)), setting, humanize.IBytes(uint64(excess.Limit)))})
+	why := fmt.Sprintf("%s resident, over %s (%s)", humanize.IBytes(uint64(excess.Used)), setting, humanize.IBytes(uint64(excess.Limit)))
+	w.gear.sup.host.Locked(func() { w.life.Kill(KindMemory, why) })
 }

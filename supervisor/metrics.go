@@ -2,11 +2,14 @@ package supervisor
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
+	"github.com/gearbox-project/gearbox/internal/meter"
 	"github.com/gearbox-project/gearbox/internal/proc"
 	"github.com/gearbox-project/gearbox/internal/telemetry"
 	"github.com/gearbox-project/gearbox/proto"
@@ -15,23 +18,24 @@ import (
 // Series is one metric with one set of labels, at one moment.
 type Series = telemetry.Series
 
-// meters is what a gear keeps for its metrics alone, so that they go when it does.
+// meters is what a gear keeps for its status and metrics alone, so that they go when it does.
 type meters struct {
 	since      time.Time
 	processing telemetry.Histogram
 	// reported has a lock of its own.
 	reported *telemetry.Totals
+	in, out  meter.Rate
 }
 
 func newMeters(gear string) meters {
 	return meters{since: time.Now(), reported: telemetry.NewTotals(gear)}
 }
 
-// record takes a worker's samples. It is called without the ledger's lock, which a large frame would hold for long.
+// record takes a worker's samples. It is called without the host's lock, which a large frame would hold for long.
 func (g *gear) record(frame proto.Frame) {
 	if metrics, ok := frame.(*proto.Metrics); ok && !g.sup.options.NoMetrics && g.meters.reported.Add(metrics.Samples) {
-		g.log.Warn().Msgf("some of the gear's metrics are left out: they are malformed, or past the limit of %d series\n"+
-			"hint: keep ids and other values without end out of labels", proto.MaxSeries)
+		hint.Log(g.log.Warn(), hint.New(fmt.Sprintf("some of the gear's metrics are left out: they are malformed, or past the limit of %d series", proto.MaxSeries),
+			"keep ids and other values without end out of labels"))
 	}
 }
 
@@ -40,7 +44,7 @@ func (s *Supervisor) Metrics() (series []Series) {
 	if s.options.NoMetrics {
 		return nil
 	}
-	s.Lock()
+	s.host.Lock()
 	now := time.Now()
 	gears, gearMeters := make([]GearStatus, len(s.gears)), make([]meters, len(s.gears))
 	var pids []int
@@ -50,9 +54,9 @@ func (s *Supervisor) Metrics() (series []Series) {
 	}
 	var wires []WireStatus
 	if s.lane != nil {
-		wires = s.lane.status()
+		wires = s.lane.Status(s.options.Rack)
 	}
-	s.Unlock()
+	s.host.Unlock()
 
 	usage := proc.GroupUsage(pids)
 	for i, gear := range gears {

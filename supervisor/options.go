@@ -11,6 +11,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/internal/bus"
 	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
@@ -65,7 +66,7 @@ func (o Options) withDefaults() (Options, error) {
 	o.DrainTimeout = cmp.Or(o.DrainTimeout, DefaultDrainTimeout)
 	o.StreamSize = cmp.Or(o.StreamSize, bus.DefaultStreamLimit)
 	if o.StreamSize < bus.LeastStreamLimit {
-		return o, fmt.Errorf("a stream must hold at least %d KiB\nhint: raise --stream-size", bus.LeastStreamLimit>>10)
+		return o, hint.New(fmt.Sprintf("a stream must hold at least %d KiB", bus.LeastStreamLimit>>10), "raise --stream-size")
 	}
 	o.Stdin = cmp.Or[io.Reader](o.Stdin, os.Stdin)
 	o.Stdout = cmp.Or[io.Writer](o.Stdout, os.Stdout)

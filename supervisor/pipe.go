@@ -7,7 +7,9 @@ import (
 
 	"github.com/gearbox-project/gearbox/codec"
 	"github.com/gearbox-project/gearbox/internal/engine"
-	"github.com/gearbox-project/gearbox/internal/scenario"
+	"github.com/gearbox-project/gearbox/internal/flow"
+	"github.com/gearbox-project/gearbox/internal/plan"
+	"github.com/gearbox-project/gearbox/internal/stdio"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
@@ -26,42 +28,59 @@ type PipeOptions struct {
 // to Options.Stdout, in order. Messages go to the gear's first input port, and
 // every output port but "error" is printed.
 func Pipe(config GearConfig, options Options, pipe PipeOptions) (*Supervisor, error) {
-	s, err := newSingle(config, options)
+	options, err := options.withDefaults()
 	if err != nil {
 		return nil, err
 	}
-	g, framing := s.gears[0], cmp.Or(pipe.Codec, codec.Lines)
-	s.piped, g.plan.Supervise.Order = true, scenario.OrderKeep
-	port := proto.PortIn
-	if traits := g.plan.Traits; traits.Stdin == engine.StdinLines {
-		port = proto.PortStdin
-	} else if traits.OwnInput {
-		_ = s.Close()
-		return nil, Problems{g.plan.Problem("", "the gear has an input of its own, so it cannot filter stdin", "use gearbox run")}
-	} else if len(g.plan.Inputs) > 0 {
-		port = g.plan.Inputs[0]
+	p, err := planSingle(config, options)
+	if err != nil {
+		return nil, err
 	}
-	s.stdin = &stdin{inlet: s.newInlet(g), port: port, codec: framing, lockstep: pipe.Lockstep, report: pipe.Failed}
-	s.stdout = s.newStdout(framing)
+	port, err := pipedPort(p.Gears[0])
+	if err != nil {
+		return nil, err
+	}
+	framing := cmp.Or(pipe.Codec, codec.Lines)
+	s, err := newSupervisor(p, options, ofPipe, framing)
+	if err != nil {
+		return nil, err
+	}
+	g := s.gears[0]
+	policy := policyOf(g.plan)
+	policy.KeepOrder = true
+	if pipe.Lockstep {
+		policy.OnError = flow.Reject // A dropped message would get no answer.
+		policy.Vet = func(outputs []proto.Output) *Failure { return vetOneAnswer(g.plan.Name, outputs, framing) }
+	}
+	g.flow.Reconfigure(policy, true)
+	s.readStdin(g, stdio.SourceConfig{Port: port, Codec: framing, Lockstep: pipe.Lockstep, Report: pipe.Failed})
 	s.connectStdout(g)
 	for _, port := range g.plan.OutputsWithoutError() {
-		g.connect(port, route{inbox: &s.stdout.inbox, port: proto.PortStdout})
-	}
-	if pipe.Lockstep {
-		g.plan.Supervise.OnError = scenario.Reject // A dropped message would get no answer.
-		g.vet = func(t *task) *Failure { return vetOneAnswer(g, t, framing) }
+		g.flow.Connect(port, &s.outlets[0].Queue, proto.PortStdout)
 	}
 	return s, nil
 }
 
+// pipedPort returns the port that standard input goes to.
+func pipedPort(g *plan.Gear) (string, error) {
+	switch {
+	case g.Traits.Stdin == engine.StdinLines:
+		return proto.PortStdin, nil
+	case g.Traits.OwnInput:
+		return "", Problems{g.Problem("", "the gear has an input of its own, so it cannot filter stdin", "use gearbox run")}
+	case len(g.Inputs) > 0:
+		return g.Inputs[0], nil
+	}
+	return proto.PortIn, nil
+}
+
 // vetOneAnswer fails an answer that would not be exactly one reply on stdout.
-func vetOneAnswer(g *gear, t *task, framing codec.Codec) *Failure {
-	outputs := t.answer.Outputs
+func vetOneAnswer(gear string, outputs []proto.Output, framing codec.Codec) *Failure {
 	if len(outputs) != 1 {
-		return &Failure{Gear: g.name, Kind: KindLockstep, Reason: fmt.Sprintf("it gave %d outputs, and lockstep needs one", len(outputs))}
+		return &Failure{Gear: gear, Kind: KindLockstep, Reason: fmt.Sprintf("it gave %d outputs, and lockstep needs one", len(outputs))}
 	}
 	if framing == codec.Lines && bytes.ContainsRune(bytes.TrimSuffix(outputs[0].Body, []byte("\n")), '\n') {
-		return &Failure{Gear: g.name, Kind: KindLockstep, Reason: "its output has several lines, and lockstep on lines needs one"}
+		return &Failure{Gear: gear, Kind: KindLockstep, Reason: "its output has several lines, and lockstep on lines needs one"}
 	}
 	return nil
 }

@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/internal/flow"
+	"github.com/gearbox-project/gearbox/internal/host"
 	"github.com/gearbox-project/gearbox/internal/plan"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/proto"
@@ -34,12 +37,8 @@ func GearOf(s *Scenario, name string) (GearConfig, error) {
 // ErrNoSuchGear is returned, wrapped, for a name that is not in the scenario.
 var ErrNoSuchGear = errors.New("no such gear")
 
-// newSingle returns a supervisor of one gear, with nothing connected to its ports.
-func newSingle(config GearConfig, options Options) (*Supervisor, error) {
-	options, err := options.withDefaults()
-	if err != nil {
-		return nil, err
-	}
+// planSingle checks the config of a gear that runs by itself.
+func planSingle(config GearConfig, options Options) (p *plan.Plan, err error) {
 	parsed := config.parsed
 	if parsed == nil {
 		if parsed, err = scenario.FromValues(config.Name, config.Type, config.Config, config.Supervise); err != nil {
@@ -51,14 +50,7 @@ func newSingle(config GearConfig, options Options) (*Supervisor, error) {
 		gear.Inputs, gear.Outputs = []string{proto.PortIn}, []string{proto.PortOut}
 	}
 	gp, err := plan.ForGear(&gear, options.forPlan())
-	if err != nil {
-		return nil, err
-	}
-	s, err := newSupervisor(&plan.Plan{Name: gear.Name, Gears: []*plan.Gear{gp}}, options)
-	if err == nil {
-		s.callerSeesFailures = true
-	}
-	return s, err
+	return &plan.Plan{Name: gear.Name, Gears: []*plan.Gear{gp}}, err
 }
 
 // EmitFunc takes a run of a gear's outputs on one port. Calls come one at a
@@ -71,11 +63,11 @@ type EmitFunc func(port string, messages []proto.Message) error
 // without Start or Drain.
 type Gear struct {
 	sup   *Supervisor
-	inlet *inlet
-	ports []string
-	// submitting counts the calls that have messages still to admit. Guarded by the ledger's lock.
+	gear  *gear
+	inlet *flow.Inlet
+	room  *host.Signal
+	// submitting counts the calls that have messages still to admit. Guarded by the host's lock.
 	submitting int
-	closing    bool
 	// calls counts the accepted calls to Submit whose done has not yet returned.
 	calls sync.WaitGroup
 
@@ -87,55 +79,64 @@ type Gear struct {
 // NewGear checks a gear's config, and starts nothing. Without declared ports it
 // has "in" and "out". Call Stop when done.
 func NewGear(config GearConfig, options Options, emit EmitFunc) (*Gear, error) {
-	s, err := newSingle(config, options)
+	options, err := options.withDefaults()
 	if err != nil {
 		return nil, err
 	}
-	g := s.gears[0]
+	p, err := planSingle(config, options)
+	if err != nil {
+		return nil, err
+	}
+	s, err := newSupervisor(p, options, ofGear, codec.Lines)
+	if err != nil {
+		return nil, err
+	}
+	g := &Gear{sup: s, gear: s.gears[0], room: s.host.NewSignal(), ended: make(chan struct{})}
+	g.inlet = g.gear.flow.NewInlet(g.room.Wake)
+	s.connectStdout(g.gear)
+	if emit != nil {
+		outlet := s.host.NewOutlet("its host", writeTo(emit, s.host))
+		s.outlets = append(s.outlets, outlet)
+		for _, port := range g.gear.plan.Outputs {
+			g.gear.flow.Connect(port, &outlet.Queue, port)
+		}
+	}
+	return g, nil
+}
+
+// writeTo calls emit with each run of parcels that are for one port.
+func writeTo(emit EmitFunc, h *host.Host) host.WriteFunc {
 	var run []proto.Message
-	host := s.newOutlet("its host", func(parcels []parcel) error {
-		for i := range parcels {
-			if run = append(run, parcels[i].Message); i+1 < len(parcels) && parcels[i+1].port == parcels[i].port {
-				continue
+	return func(parcels []flow.Parcel) (written int) {
+		for written < len(parcels) && h.Life().Err() == nil {
+			rest := parcels[written:]
+			for i := 0; i < len(rest) && rest[i].Port == rest[0].Port; i++ {
+				run = append(run, rest[i].Message)
 			}
-			if s.life.Err() != nil {
-				return ErrStopped
+			if err := emit(rest[0].Port, run); err != nil {
+				h.Locked(func() {
+					for i := range run {
+						rest[i].Receipt.Refuse(err)
+					}
+				})
 			}
-			if err := emit(parcels[i].port, run); err != nil {
-				s.refuse(parcels[i+1-len(run):i+1], err)
-			}
+			written += len(run)
 			clear(run)
 			run = run[:0]
 		}
-		return nil
-	})
-	for _, port := range g.plan.Outputs {
-		if emit != nil {
-			g.connect(port, route{inbox: &host.inbox, port: port})
-		}
-	}
-	s.stdout = s.newStdout(codec.Lines)
-	s.connectStdout(g)
-	return &Gear{sup: s, inlet: s.newInlet(g), ports: g.plan.Inputs, ended: make(chan struct{})}, nil
-}
-
-func (s *Supervisor) refuse(parcels []parcel, err error) {
-	s.Lock()
-	defer s.Unlock()
-	for i := range parcels {
-		parcels[i].receipt.refuse(err)
+		return written
 	}
 }
 
 // Start launches the gear's workers, and returns once one is ready or ctx ends.
 func (g *Gear) Start(ctx context.Context) error {
 	g.launch()
-	s := g.sup
-	s.Lock()
-	defer s.Unlock()
-	err := s.await(ctx, s.overall, func() bool { return g.inlet.gear.everReady && !s.halted })
+	h := g.sup.host
+	h.Lock()
+	defer h.Unlock()
+	err := h.Changed.Await(ctx, func() bool { return g.gear.replicas.EverReady && !h.Halted() })
 	if errors.Is(err, ErrStopped) {
-		return cmp.Or(s.err, err)
+		return cmp.Or(h.Err(), err)
 	}
 	return err
 }
@@ -150,24 +151,34 @@ func (g *Gear) launch() {
 	})
 }
 
-// submission is the origin of the messages of one call.
+// submission is the source of the messages of one call.
 type submission struct {
-	sup  *Supervisor
+	host *host.Host
 	open int
 	errs []error
 	size int
 	done func(errs []error)
 }
 
-func (b *submission) settled(r *receipt) {
-	if r.refusal != nil {
-		if b.errs == nil {
-			b.errs = make([]error, b.size)
-		}
-		b.errs[r.id] = r.refusal
+// Settled implements flow.Source.
+func (b *submission) Settled(r *flow.Receipt) {
+	if err := r.Refusal(); err != nil {
+		b.refuse(int(r.ID), err)
 	}
-	if b.open--; b.open == 0 && b.done != nil {
-		b.sup.afterUnlock = append(b.sup.afterUnlock, func() { b.done(b.errs) })
+	b.close(1)
+}
+
+func (b *submission) refuse(index int, err error) {
+	if b.errs == nil {
+		b.errs = make([]error, b.size)
+	}
+	b.errs[index] = err
+}
+
+func (b *submission) close(count int) {
+	b.open -= count
+	if b.open == 0 && b.done != nil {
+		b.host.AfterUnlock(func() { b.done(b.errs) })
 	}
 }
 
@@ -179,20 +190,14 @@ func (b *submission) settled(r *receipt) {
 // *[Failure], an error from the EmitFunc, ctx's error for what was never queued,
 // or [ErrStopped].
 func (g *Gear) Submit(ctx context.Context, port string, messages []proto.Message, done func(errs []error)) {
-	s := g.sup
-	batch := &submission{sup: s, open: len(messages) + 1, size: len(messages), done: done}
-	receipts := make([]receipt, len(messages))
-	for i := range receipts {
-		receipts[i] = receipt{origin: batch, id: uint64(i)}
-	}
-	s.Lock()
-	defer s.Unlock()
-	admitted, err := 0, ErrStopped
-	if !slices.Contains(g.ports, port) {
-		err = fmt.Errorf("gear %q has no input port %q", g.inlet.gear.name, port)
-	} else if ctx.Err() != nil {
-		err = ctx.Err()
-	} else if !g.closing && !s.draining && !s.halted {
+	h := g.sup.host
+	// The call itself keeps the batch open, until it has queued all that it can.
+	batch := &submission{host: h, open: len(messages) + 1, size: len(messages), done: done}
+	receipts := make([]flow.Receipt, len(messages))
+	h.Lock()
+	defer h.Unlock()
+	queued, err := 0, g.refusal(ctx, port)
+	if err == nil {
 		if done != nil {
 			g.calls.Add(1)
 			batch.done = func(errs []error) {
@@ -200,17 +205,51 @@ func (g *Gear) Submit(ctx context.Context, port string, messages []proto.Message
 				done(errs)
 			}
 		}
-		g.submitting++
-		admitted, err = g.inlet.admit(ctx, port, messages, receipts)
-		if g.submitting--; g.closing && g.submitting == 0 {
-			g.inlet.close()
+		queued, err = g.queue(ctx, port, messages, receipts, batch)
+	}
+	for i := queued; i < len(messages); i++ {
+		batch.refuse(i, err)
+	}
+	batch.close(len(messages) - queued + 1)
+}
+
+// refusal says why a call's messages cannot be taken, if they cannot.
+func (g *Gear) refusal(ctx context.Context, port string) error {
+	switch h := g.sup.host; {
+	case !slices.Contains(g.gear.plan.Inputs, port):
+		return fmt.Errorf("gear %q has no input port %q", g.gear.plan.Name, port)
+	case ctx.Err() == nil && (h.Net.Draining() || h.Halted()):
+		return ErrStopped
+	}
+	return ctx.Err()
+}
+
+// queue puts messages in as the gear makes room for them, and returns how many it has.
+func (g *Gear) queue(ctx context.Context, port string, messages []proto.Message, receipts []flow.Receipt, source flow.Source) (int, error) {
+	h, now := g.sup.host, time.Now()
+	g.submitting++
+	defer func() {
+		g.submitting--
+		g.closeIfDrained()
+	}()
+	for i := range messages {
+		if g.inlet.Room() == 0 {
+			if err := g.room.Await(ctx, func() bool { return !h.Halted() && g.inlet.Room() > 0 }); err != nil {
+				return i, err
+			}
+			now = time.Now()
 		}
+		r := &receipts[i]
+		r.Source, r.ID, r.Returnable = source, uint64(i), true
+		g.inlet.Put(port, &messages[i], r, now)
 	}
-	for i := admitted; i < len(receipts); i++ {
-		receipts[i].refusal = err
-		batch.settled(&receipts[i])
+	return len(messages), nil
+}
+
+func (g *Gear) closeIfDrained() {
+	if g.submitting == 0 && g.sup.host.Net.Draining() {
+		g.inlet.Close()
 	}
-	batch.settled(&receipt{})
 }
 
 // Process is Submit for one message, and waits until it is settled: its outputs
@@ -232,13 +271,10 @@ func (g *Gear) Process(ctx context.Context, port string, message proto.Message) 
 // Drain refuses further messages, lets those already submitted go through, and
 // waits for the workers to exit. If ctx ends first, the drain goes on.
 func (g *Gear) Drain(ctx context.Context) error {
-	s := g.sup
-	s.Lock()
-	if g.closing = true; g.submitting == 0 {
-		g.inlet.close()
-	}
-	s.drain(nil)
-	s.Unlock()
+	g.sup.host.Locked(func() {
+		g.sup.drain(nil)
+		g.closeIfDrained()
+	})
 	g.launch()
 	select {
 	case <-g.ended:

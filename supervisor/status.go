@@ -2,9 +2,12 @@ package supervisor
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
+
+	"github.com/gearbox-project/gearbox/internal/flow"
+	"github.com/gearbox-project/gearbox/internal/lane"
+	"github.com/gearbox-project/gearbox/internal/replica"
 )
 
 // State is what a gear is doing.
@@ -19,13 +22,6 @@ const (
 	Stopped  State = "stopped"
 	Finished State = "finished"
 	Failed   State = "failed"
-)
-
-const (
-	// failingStreak is how many failed messages in a row make a gear unhealthy.
-	failingStreak = 100
-	// A busy gear is held up for a moment all the time. It is waiting only after this long.
-	waitingAfter = 250 * time.Millisecond
 )
 
 // Status is a supervisor's state at one moment. It quotes no payloads.
@@ -86,22 +82,18 @@ type GearStatus struct {
 	Deaths []Death `json:"deaths,omitempty"`
 }
 
-// Death is the unplanned end of a worker.
-type Death struct {
-	Time time.Time `json:"time"`
-	PID  int       `json:"pid,omitempty"`
-	Exit string    `json:"exit,omitempty"`
-	// Held counts the messages that it had not answered.
-	Held int `json:"held"`
-	// Cause is why the supervisor killed it, or why it could not start.
-	Cause  string   `json:"cause,omitempty"`
-	Stderr []string `json:"stderr,omitempty"`
-	// Stacks are the goroutines of a Go worker that hung.
-	Stacks string `json:"stacks,omitempty"`
-}
+// Death is the unplanned end of a worker: its Time, PID and Exit, how many messages it Held, the Cause
+// if the supervisor killed it or it could not start, its last lines of Stderr, and the Stacks of a Go
+// worker that hung. Its Summary is the cause where there is one, else the exit status.
+type Death = replica.Death
 
-// Summary is the cause where there is one, else the exit status.
-func (d Death) Summary() string { return cmp.Or(d.Cause, d.Exit) }
+// WireStatus is the state of a guaranteed wire that ends on this rack: From, To, Rack, Subject,
+// and the Backlog of messages that are stored and not yet settled.
+type WireStatus = lane.WireStatus
+
+// Refusal is what an output said when it would not take a message: the Time, the step (At), and
+// the Reason in full, which may quote a payload.
+type Refusal = flow.Refusal
 
 // Healthy reports whether every gear is.
 func (s Status) Healthy() bool {
@@ -110,35 +102,49 @@ func (s Status) Healthy() bool {
 
 // Status returns the state of every gear.
 func (s *Supervisor) Status() Status {
-	s.Lock()
-	defer s.Unlock()
+	s.host.Lock()
+	defer s.host.Unlock()
 	now := time.Now()
-	status := Status{Scenario: s.name, Draining: s.draining, Gears: make([]GearStatus, len(s.gears))}
-	if s.started {
+	status := Status{Scenario: s.name, Draining: s.host.Net.Draining(), Gears: make([]GearStatus, len(s.gears))}
+	if s.started() {
 		status.UptimeSeconds = now.Sub(s.startedAt).Seconds()
 	}
 	for i, g := range s.gears {
 		status.Gears[i] = g.status(now)
 	}
 	if s.lane != nil {
-		status.Wires = s.lane.status()
+		status.Wires = s.lane.Status(s.options.Rack)
 	}
 	return status
 }
 
+// LastRefusal returns what an output of the gear last said in refusing a message, if any has.
+// It is no part of Status, since it may quote a payload.
+func (s *Supervisor) LastRefusal(gear string) (Refusal, bool) {
+	s.host.Lock()
+	defer s.host.Unlock()
+	g, err := s.find(gear)
+	if err != nil {
+		return Refusal{}, false
+	}
+	return g.flow.LastRefusal()
+}
+
 func (g *gear) status(now time.Time) GearStatus {
+	counts, history := g.flow.Counts(), &g.replicas.History
 	status := GearStatus{
-		Name: g.name, Type: string(g.plan.Type), Rack: g.sup.options.Rack, PIDs: []int{}, Counts: g.counts,
-		Queued: g.inbox.parcels.Len() + len(g.replay), Deaths: slices.Clone(g.deaths), StartSeconds: g.startTime.Seconds(),
-		Rate: g.rate(now), Ports: g.portNames(),
+		Name: g.plan.Name, Type: string(g.plan.Type), Rack: g.sup.options.Rack, PIDs: []int{}, Ports: g.portNames(),
+		Counts: Counts{Restarts: history.Restarts, In: counts.In, Out: counts.Out, Failed: counts.Failed, DeadLetters: counts.DeadLetters},
+		Queued: g.flow.Waiting(), Deaths: slices.Clone(history.Deaths), StartSeconds: history.StartTime.Seconds(), Rate: g.rate(now),
 	}
 	for _, w := range g.workers {
-		if !w.dead {
+		if w.life.State() != replica.Exited {
 			status.PIDs = append(status.PIDs, w.link.PID())
-			status.UptimeSeconds = now.Sub(w.startedAt).Seconds() // They are in the order of their starts.
+			status.UptimeSeconds = w.life.Age(now).Seconds() // They are in the order of their starts.
 		}
-		status.InFlight += w.count + w.relaying
-		status.OldestSeconds = max(status.OldestSeconds, w.oldest(now).Seconds())
+		load := w.life.Load()
+		status.InFlight += load.Held + load.Downstream
+		status.OldestSeconds = max(status.OldestSeconds, w.meters.oldest(load, now).Seconds())
 	}
 	status.State, status.Detail = g.state(now)
 	status.Ready = g.unready() == ""
@@ -148,32 +154,19 @@ func (g *gear) status(now time.Time) GearStatus {
 }
 
 func (g *gear) state(now time.Time) (state State, detail string) {
-	switch {
-	case g.gone:
+	ready := g.replicas.Has((*replica.Life).IsReady)
+	switch waitingOn := g.flow.WaitingOn(now); {
+	case g.flow.Gone():
 		return Failed, ""
-	case g.finished:
+	case g.flow.Finished():
 		return Finished, ""
-	case (g.stopped || g.sup.halted) && !g.hasProcess():
+	case (g.flow.Stopped() || g.sup.host.Halted()) && !g.flow.HasWorkers():
 		return Stopped, ""
-	}
-	var waitingOn string
-	ready := false
-	for _, w := range g.workers {
-		ready = ready || (w.ready != nil && !w.dead)
-		waitingOn = cmp.Or(waitingOn, w.waitingOn)
-	}
-	if now.Sub(g.movedAt) > waitingAfter {
-		waitingOn = cmp.Or(g.blockedOn(), waitingOn)
-	}
-	if g.retrying > 0 {
-		waitingOn = "a retry of " + cmp.Or(g.refusedBy, "a refused message")
-	}
-	switch {
 	case ready && waitingOn != "":
 		return Waiting, "waiting on " + waitingOn
 	case ready:
 		return Running, ""
-	case g.sup.started && !g.hasProcess() && !g.swapping && len(g.deaths) > 0:
+	case g.replicas.InBackoff(now):
 		return Backoff, ""
 	}
 	return Starting, ""
@@ -181,34 +174,19 @@ func (g *gear) state(now time.Time) (state State, detail string) {
 
 // trouble says why the gear is unhealthy, if it is.
 func (g *gear) trouble(state State, now time.Time) string {
-	// A gear may have finished while what it left is still on its way to disk.
-	if g.posted.count > 0 && g.sup.letters.trouble != "" {
-		return "waiting on " + g.sup.letters.holdsBack(g)
-	}
+	// A gear may have finished while what it left is still on its way.
+	trouble := g.flow.OutputTrouble()
 	if g.sup.lane != nil {
-		if trouble := g.sup.lane.troubleOf(g); trouble != "" {
-			return trouble
-		}
+		trouble = cmp.Or(g.sup.lane.TroubleOf(g.flow), trouble)
 	}
-	if g.doubted > 0 {
-		return fmt.Sprintf("surplus output: up to %d messages got the wrong replies; the log names them", g.doubted)
+	last, hasDied := g.replicas.LastDeath()
+	switch {
+	case trouble != "" || state == Stopped || state == Finished:
+		return trouble
+	case state == Failed && hasDied:
+		return "died: " + last.Summary()
+	case g.replicas.Looping(now) && !g.flow.IsPoisoned():
+		return "crash loop: " + last.Summary()
 	}
-	if state == Stopped || state == Finished {
-		return ""
-	}
-	if n := len(g.deaths); n > 0 {
-		last := g.deaths[n-1]
-		if state == Failed {
-			return "died: " + last.Summary()
-		}
-		for _, s := range g.slots {
-			if state == Backoff || s.restarts.Looping(now.Sub(last.Time)) {
-				return "crash loop: " + last.Summary()
-			}
-		}
-	}
-	if g.failedInARow >= failingStreak {
-		return fmt.Sprintf("its last %d messages all failed", g.failedInARow)
-	}
-	return ""
+	return g.flow.Trouble(now)
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/gearbox-project/gearbox/internal/flow"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
@@ -21,13 +23,13 @@ type tap struct {
 	removed chan struct{}
 }
 
-func (t *tap) offer(port string, p *parcel) {
+func (t *tap) offer(port string, m proto.Message) {
 	if port != t.port {
 		return
 	}
-	if t.bytes.Load() < inboxBytes && len(t.messages) < cap(t.messages) {
-		t.bytes.Add(int64(len(p.Body)))
-		t.messages <- p.Message // Only the holder of the ledger's lock sends, so there is room.
+	if t.bytes.Load() < flow.QueueBytes && len(t.messages) < cap(t.messages) {
+		t.bytes.Add(int64(len(m.Body)))
+		t.messages <- m // Only the holder of the host's lock sends, so there is room.
 	} else {
 		t.missed.Add(1)
 	}
@@ -36,6 +38,7 @@ func (t *tap) offer(port string, p *parcel) {
 // noSuchPort counts as ErrNoSuchGear, and says what it is in its own words.
 type noSuchPort struct{ error }
 
+func (e noSuchPort) Unwrap() error      { return e.error }
 func (noSuchPort) Is(target error) bool { return target == ErrNoSuchGear }
 
 // Tap calls see with each message that passes one of a gear's ports, until ctx
@@ -43,21 +46,23 @@ func (noSuchPort) Is(target error) bool { return target == ErrNoSuchGear }
 // messages before this one that see was too slow for.
 func (s *Supervisor) Tap(ctx context.Context, gearName, port string, see func(m proto.Message, missed uint64) error) error {
 	t := &tap{port: port, messages: make(chan proto.Message, 4096), removed: make(chan struct{})}
-	s.Lock()
+	s.host.Lock()
 	g, err := s.find(gearName)
 	if err == nil && !slices.Contains(g.portNames(), port) {
-		err = noSuchPort{fmt.Errorf("gear %q has no port %q\nhint: its ports are: %s", gearName, port, cmp.Or(strings.Join(g.portNames(), ", "), "none"))}
+		err = noSuchPort{hint.New(fmt.Sprintf("gear %q has no port %q", gearName, port), "its ports are: "+cmp.Or(strings.Join(g.portNames(), ", "), "none"))}
 	}
 	if err != nil {
-		s.Unlock()
+		s.host.Unlock()
 		return err
 	}
-	g.taps = append(g.taps, t)
-	s.Unlock()
+	g.watcher.taps = append(g.watcher.taps, t)
+	g.watch()
+	s.host.Unlock()
 	defer func() {
-		s.Lock()
-		defer s.Unlock()
-		g.taps = slices.DeleteFunc(g.taps, func(other *tap) bool { return other == t })
+		s.host.Lock()
+		defer s.host.Unlock()
+		g.watcher.taps = slices.DeleteFunc(g.watcher.taps, func(other *tap) bool { return other == t })
+		g.watch()
 	}()
 	for err == nil {
 		select {
@@ -70,7 +75,7 @@ func (s *Supervisor) Tap(ctx context.Context, gearName, port string, see func(m 
 			if len(t.messages) == 0 {
 				return fmt.Errorf("%w any more: a reload removed %q", ErrNoSuchGear, gearName)
 			}
-		case <-s.life.Done():
+		case <-s.host.Life().Done():
 			if len(t.messages) == 0 {
 				return nil
 			}

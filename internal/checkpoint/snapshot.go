@@ -23,8 +23,8 @@ func (r *Run) Snapshot(gears []*flow.Gear) Snapshot {
 	states := make(map[*flow.Gear]*gearState, len(gears))
 	for _, g := range gears {
 		state := r.gears[g]
-		if now := g.Checkpoint(); state == nil || state.Version != now.Version {
-			state = newGearState(now)
+		if state == nil || state.Version != g.CheckpointVersion() {
+			state = newGearState(g.Checkpoint())
 		}
 		states[g], s.gears[g.Name()] = state, state
 	}

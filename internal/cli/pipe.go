@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/internal/geartype"
 	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/printable"
 	"github.com/gearbox-project/gearbox/internal/scenario"
@@ -54,7 +55,7 @@ func pipeCommand(engine *supervisor.Engine) *cobra.Command {
 	cmd.Flags().DurationVar(&flags.timeout, "timeout", 0, "how long a message may take before its worker counts as hung (default 30s)")
 	cmd.Flags().IntVar(&flags.replicas, "replicas", 0, "how many workers to run (default 1)")
 	cmd.Flags().BoolVar(&flags.lockstep, "lockstep", false, "give each message exactly one answer, on stdout or stderr, and print nothing else")
-	cmd.Flags().StringVar(&flags.gearType, "type", "exec", "the command's gear type: exec, subprocess, worker or plugin")
+	cmd.Flags().StringVar(&flags.gearType, "type", "exec", "the command's gear type: "+english.WordSeries(geartype.ProgramNames(), "or"))
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if cmd.Flags().NArg() > 0 && flags.gear == "" {
 			return hint.Wrap(err, "put -- before the command, as in gearbox pipe -- jq -c .id")
@@ -98,12 +99,12 @@ func (f *pipeFlags) gearConfig(cmd *cobra.Command, args []string) (supervisor.Ge
 
 func (f *pipeFlags) gearOfCommand(command []string, supervise map[string]any) (supervisor.GearConfig, error) {
 	config := map[string]any{"name": command[0], "args": command[1:]}
-	switch f.gearType {
-	case "exec", "subprocess":
+	kind := geartype.Find(f.gearType)
+	if kind == nil || kind.BuiltIn {
+		return supervisor.GearConfig{}, usagef("--type must be %s", english.WordSeries(geartype.ProgramNames(), "or"))
+	}
+	if kind.IsCommand {
 		config["codec_send"], config["codec_recv"] = f.codec, f.codec
-	case "worker", "plugin":
-	default:
-		return supervisor.GearConfig{}, usagef("--type must be exec, subprocess, worker or plugin")
 	}
 	return supervisor.GearConfig{Name: f.gearType, Type: f.gearType, Config: config, Supervise: supervise}, nil
 }
@@ -141,7 +142,9 @@ func (f *pipeFlags) run(ctx context.Context, engine *supervisor.Engine, config s
 	if f.lockstep {
 		options.Log = zerolog.New(io.Discard).Level(zerolog.Disabled) // Its host takes any line on stderr for an answer.
 	}
-	sup, err := supervisor.Pipe(config, options, supervisor.PipeOptions{Codec: framing, Lockstep: f.lockstep, Failed: printFailure})
+	sup, err := stoppable(func() (*supervisor.Supervisor, error) {
+		return supervisor.Pipe(config, options, supervisor.PipeOptions{Codec: framing, Lockstep: f.lockstep, Failed: printFailure})
+	})
 	if err != nil {
 		return err
 	}

@@ -84,7 +84,7 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 	}
 	options.Rack, options.NATS, options.StreamSize = f.rack, f.nats, int64(f.streamSize)
 	options.Memory = cmp.Or(int64(f.memory), proc.MemoryLimit()/10*9)
-	sup, err := supervisor.New(scenario, options)
+	sup, err := stoppable(func() (*supervisor.Supervisor, error) { return supervisor.New(scenario, options) })
 	if err != nil {
 		return err
 	}

@@ -124,6 +124,9 @@ func (g *Gear) Checkpoint() Checkpoint {
 	return c
 }
 
+// CheckpointVersion is the Version of Checkpoint, without the cost of a copy.
+func (g *Gear) CheckpointVersion() uint64 { return g.emitted.checkpoint.Version }
+
 // Resume makes a gear that has had no worker go on from an earlier run's checkpoint.
 func (g *Gear) Resume(c Checkpoint) {
 	g.emitted.kept, c.Kept = maps.Clone(c.Kept), maps.Clone(c.Kept)

@@ -103,6 +103,11 @@ func (g *Gear) Watch(watcher Watcher) { g.watcher = watcher }
 // Reconfigure is for when all of the gear's workers have been replaced. mayBeSource says whether the new ones can be.
 func (g *Gear) Reconfigure(policy Policy, mayBeSource bool) {
 	g.policy, g.sourceOpen = policy, mayBeSource
+	g.Forgive()
+}
+
+// Forgive ends a retry's wait, and forgets the failures that make the gear unhealthy.
+func (g *Gear) Forgive() {
 	g.retry.due, g.retry.rounds = time.Time{}, 0
 	g.health.failedInARow, g.health.convictedInARow, g.health.doubted = 0, 0, 0
 	g.review()

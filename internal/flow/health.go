@@ -149,7 +149,7 @@ func (g *Gear) OutputTrouble() string {
 // Trouble says why the gear is not getting its messages through, if it is not.
 func (g *Gear) Trouble(now time.Time) string {
 	switch h := &g.health; {
-	case h.convictedInARow >= poisonStreak:
+	case g.IsPoisoned():
 		return fmt.Sprintf("its last %d messages each killed its worker; something that it needs may be down", h.convictedInARow)
 	case h.stalledFor > g.policy.Timeout+h.hold && !h.progressed:
 		text := fmt.Sprintf("no progress for %s", h.stalledFor.Round(time.Second))
@@ -162,6 +162,9 @@ func (g *Gear) Trouble(now time.Time) string {
 	}
 	return ""
 }
+
+// IsPoisoned reports whether several messages in a row have killed the gear's workers.
+func (g *Gear) IsPoisoned() bool { return g.health.convictedInARow >= poisonStreak }
 
 // FailedInARow counts the messages that have failed since the last one that did not.
 func (g *Gear) FailedInARow() int { return g.health.failedInARow }

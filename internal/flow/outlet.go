@@ -59,6 +59,14 @@ func (out *Outlet) Done(err error) {
 	clear(batch)
 }
 
+// Wrote settles the first n parcels of the batch, before Interrupted.
+func (out *Outlet) Wrote(n int) {
+	for _, p := range out.writing[:n] {
+		out.net.release(p.Receipt)
+	}
+	out.writing = out.writing[n:]
+}
+
 // Interrupted puts the batch back, for a write that a halt has cut short or will not wait for.
 // Its writer may still be reading it, and must not call Done.
 func (out *Outlet) Interrupted() {

@@ -30,7 +30,9 @@ const (
 	reading
 	// stopping: it has been sent a drain.
 	stopping
-	ended
+	// stopped and usedUp: it has ended, after a drain or by itself.
+	stopped
+	usedUp
 )
 
 // Sizing says how a worker's deliveries are cut.
@@ -93,7 +95,10 @@ func (w *Worker) Stage() Stage { return w.stage }
 func (w *Worker) Reading() bool { return w.source == reading || w.source == stopping }
 
 // SourceEnded reports whether it is one that has.
-func (w *Worker) SourceEnded() bool { return w.source == ended }
+func (w *Worker) SourceEnded() bool { return w.source == stopped || w.source == usedUp }
+
+// WasDrained reports whether it has been told to stop reading.
+func (w *Worker) WasDrained() bool { return w.source == stopping || w.source == stopped }
 
 // Hold is how long it keeps messages on purpose, for a batch or a window.
 func (w *Worker) Hold() time.Duration { return time.Duration(w.ready.HoldMS) * time.Millisecond }
@@ -140,7 +145,10 @@ func (w *Worker) End() (again bool) {
 		return false
 	}
 	g, wasStopped := w.gear, w.source == stopping
-	w.source = ended
+	w.source = usedUp
+	if wasStopped {
+		w.source = stopped
+	}
 	switch {
 	case wasStopped && !g.Draining():
 		// It is not used up: the next worker goes on from here.

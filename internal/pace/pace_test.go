@@ -92,7 +92,7 @@ func TestDelayDoublesWithJitterUpToTheCap(t *testing.T) {
 
 var lives = rapid.Custom(func(t *rapid.T) Life {
 	life := rapid.Make[Life]().Draw(t, "life")
-	life.Length, life.Convicted = durations(0, 2*Settled).Draw(t, "length"), life.Convicted && life.Probing
+	life.Length, life.Convicted = durations(0, 2*Settled).Draw(t, "length"), life.Convicted && life.Suspected
 	return life
 })
 
@@ -138,43 +138,42 @@ func TestProgressOrALongLifeResetsTheBackOff(t *testing.T) {
 	})
 }
 
-func TestBlameSkipsTheBackOffUntilFiveConvictionsInARow(t *testing.T) {
+func TestPoisonCostsAtMostAQuarterOfASecondEach(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		r, attempts := withHistory(t), rapid.IntRange(1, 5).Draw(t, "attempts")
-		convict := func() (waited time.Duration) {
-			for attempt := 1; attempt <= attempts; attempt++ {
-				waited += r.After(Life{Probing: true, Convicted: attempt == attempts})
+		r, deaths := withHistory(t), rapid.IntRange(1, 20).Draw(t, "deaths for each")
+		r.After(Life{Progress: true})
+		for message := 1; message <= 50; message++ {
+			var waited time.Duration
+			for death := 1; death <= deaths; death++ {
+				waited += r.After(Life{Suspected: true, Convicted: death == deaths})
 			}
-			return waited
-		}
-		for range 2 {
-			r.After(Life{Progress: true})
-			for message := 1; message <= 7; message++ {
-				if waited := convict(); (waited > 0) != (message >= 5) {
-					t.Fatalf("message %d waited %s", message, waited)
-				}
+			if (waited > 0) != (message >= ConvictionStreak) || waited > time.Second/4 {
+				t.Fatalf("message %d waited %s", message, waited)
+			}
+			if message == 1 && r.Looping(0) {
+				t.Fatal("one bad message counts as a crash loop")
 			}
 		}
 	})
 }
 
-func TestShortLivesAreACrashLoopEvenWithProgress(t *testing.T) {
+func TestDeathsWithoutProgressAreACrashLoopHoweverLongEachLife(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		r := withHistory(t)
+		r, length := withHistory(t), durations(0, time.Hour).Draw(t, "length")
 		for range loopDeaths {
-			r.After(Life{Length: 1500 * time.Millisecond, Progress: rapid.Bool().Draw(t, "progress")})
+			r.After(Life{Length: length, Suspected: rapid.Bool().Draw(t, "suspected")})
 		}
-		if !r.Looping(1500*time.Millisecond) || r.Looping(Settled) {
-			t.Fatalf("looping is %v at 1.5 s, and %v once settled", r.Looping(1500*time.Millisecond), r.Looping(Settled))
+		if !r.Looping(length) || r.Looping(3*length+2*Settled) {
+			t.Fatalf("looping is %v at that age, and %v far past it", r.Looping(length), r.Looping(3*length+2*Settled))
 		}
 	})
 }
 
-func TestCleanExitsAfterWorkAreNoCrashLoop(t *testing.T) {
+func TestDeathsAfterWorkAreNoCrashLoop(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		r := withHistory(t)
 		for range 10 {
-			if delay := r.After(Life{Progress: true, Clean: true}); delay != 0 || r.Looping(0) {
+			if delay := r.After(Life{Progress: true}); delay != 0 || r.Looping(0) {
 				t.Fatalf("delay %s, looping %v", delay, r.Looping(0))
 			}
 		}

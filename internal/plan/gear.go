@@ -187,7 +187,7 @@ func (g *Gear) planCommand(options Options) scenario.Problems {
 		RequestCodec: g.Command.CodecSend, ReplyCodec: g.Command.CodecRecv,
 		MaxReply: min(cmp.Or(g.Command.MaxBuffer, options.MaxMessage), options.MaxMessage),
 		Port:     g.Traits.PassTo, Source: g.Traits.OwnInput, Lockstep: g.Kind.Lockstep,
-		Timeout: g.Supervise.Timeout, StartTimeout: g.Supervise.StartTimeout,
+		Timeout: g.Supervise.Timeout, StartTimeout: g.Supervise.StartTimeout, MaxMessage: options.MaxMessage,
 	}
 	g.Process, g.Transport = plain.Unbuffered(g.Process), plain.Transport()
 	g.FramesPerWindow, g.FrameBytes = 2, burstBytes // One burst at the command, and the next to hand.

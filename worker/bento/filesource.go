@@ -106,7 +106,7 @@ func (g *gear) emitRecords(ctx context.Context, file *openFile, at *cursor.Place
 		port = g.plan.DirectPort // There is nothing to come back for.
 	}
 	for {
-		credit, err := s.Credit(ctx)
+		credit, err := s.Credit(ctx, port)
 		if err != nil {
 			return file.endOr(err, at)
 		}

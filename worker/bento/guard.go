@@ -86,6 +86,7 @@ func (g *gear) guard(ctx context.Context, batch service.MessageBatch, mode confi
 	switch mode {
 	case config.GuardExempt:
 		noteArrival(batch, false)
+		g.holdups.offer(path, len(batch), false)
 		return batch
 	case config.GuardReject:
 		noteArrival(batch, true)
@@ -112,9 +113,7 @@ func (g *gear) guard(ctx context.Context, batch service.MessageBatch, mode confi
 	}
 	if mode == config.GuardLeaf {
 		noteArrival(passed, false)
-	}
-	if mode == config.GuardLeaf && g.plan.IsOwnOutput(path) {
-		g.session.Count(0, len(passed))
+		g.holdups.offer(path, len(passed), true)
 	}
 	for _, alike := range bySources(stopped) {
 		sourcesOf(alike...).note(parts.Failed)

@@ -15,30 +15,46 @@ const emitFrameBytes = 1 << 20
 
 type emits struct {
 	nextID, credit uint64
+	// toSelf counts the emits to proto.PortSelf.
+	toSelf, selfCredit uint64
 	// groups holds one entry for each call to Emit, oldest first, until it is settled.
-	groups         deque.Deque[*group]
-	unsettledBytes int
-	inherited      int
-	refusedEarlier bool
+	groups deque.Deque[*group]
+	// Emits to the gear itself have a budget of their own: they are settled only once it has emitted the others.
+	unsettledBytes, unsettledSelfBytes int
+	inherited                          int
+	refusedEarlier                     bool
 }
 
 type group struct {
 	first, end, open uint64
 	bytes            int
-	refused          bool
-	done             func(refused bool)
+	// budget is the count that has its bytes.
+	budget  *int
+	refused bool
+	done    func(refused bool)
 }
 
-func (s *Session) mayEmit() bool {
-	return s.nextID < s.credit && s.unsettledBytes < proto.EmitBytes && s.outboxHasRoom()
+func (s *Session) budgetOf(port string) *int {
+	if port == proto.PortSelf {
+		return &s.unsettledSelfBytes
+	}
+	return &s.unsettledBytes
 }
 
-// Credit waits until the worker may emit, and returns how many messages.
-func (s *Session) Credit(ctx context.Context) (int, error) {
+func (s *Session) mayEmit(budget *int) bool {
+	return s.nextID < s.credit && *budget < proto.EmitBytes && s.outboxHasRoom()
+}
+
+// Credit waits until the worker may emit to port, and returns how many messages.
+func (s *Session) Credit(ctx context.Context, port string) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.await(ctx, s.mayEmit); err != nil {
+	budget, isSelf := s.budgetOf(port), port == proto.PortSelf
+	if err := s.await(ctx, func() bool { return s.mayEmit(budget) && (!isSelf || s.toSelf < s.selfCredit) }); err != nil {
 		return 0, err
+	}
+	if isSelf {
+		return int(min(s.credit-s.nextID, s.selfCredit-s.toSelf)), nil
 	}
 	return int(s.credit - s.nextID), nil
 }
@@ -49,8 +65,14 @@ func (s *Session) Credit(ctx context.Context) (int, error) {
 func (s *Session) Emit(ctx context.Context, items []proto.Item, keep map[string][]byte, done func(refused bool)) error {
 	// cuts are the items that begin a new frame. With keep there are none: it must be accepted with all of them.
 	var cuts []int
-	size, lastCut := 0, 0
+	size, lastCut, toSelf, budget := 0, 0, uint64(0), &s.unsettledBytes
 	for i := range items {
+		if items[i].Port == proto.PortSelf {
+			toSelf++
+		}
+		if items[i].Port == proto.PortSelf || items[i].Failure != nil { // A failure may come back to be retried.
+			budget = &s.unsettledSelfBytes
+		}
 		if keep == nil && size-lastCut >= emitFrameBytes {
 			cuts, lastCut = append(cuts, i), size
 		}
@@ -62,10 +84,10 @@ func (s *Session) Emit(ctx context.Context, items []proto.Item, keep map[string]
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if n := uint64(len(items)); n > 0 {
-		if err := s.await(ctx, s.mayEmit); err != nil {
+		if err := s.await(ctx, func() bool { return s.mayEmit(budget) }); err != nil {
 			return err
 		}
-		s.groups.PushBack(&group{first: s.nextID, end: s.nextID + n, open: n, bytes: size, done: done})
+		s.groups.PushBack(&group{first: s.nextID, end: s.nextID + n, open: n, bytes: size, budget: budget, done: done})
 	}
 	frame, ok := s.lastQueued().(*proto.Emit)
 	if !ok {
@@ -84,7 +106,8 @@ func (s *Session) Emit(ctx context.Context, items []proto.Item, keep map[string]
 	}
 	maps.Copy(frame.Keep, keep)
 	s.nextID += uint64(len(items))
-	s.unsettledBytes += size
+	s.toSelf += toSelf
+	*budget += size
 	s.queuedBytes += size
 	return nil
 }
@@ -113,6 +136,7 @@ func (s *Session) RefusedEarlier() bool {
 func (s *Session) onSettle(settle *proto.Settle) {
 	s.mu.Lock()
 	s.credit, s.inherited, s.refusedEarlier = max(s.credit, settle.Credit), settle.Inherited, settle.RefusedEarlier
+	s.selfCredit = max(s.selfCredit, settle.SelfCredit)
 	settled := s.settleSpans(nil, settle.Refused, true)
 	settled = s.settleSpans(settled, settle.Done, false)
 	s.mu.Unlock()
@@ -139,7 +163,8 @@ func (s *Session) settleSpans(settled []*group, spans []proto.Span, refused bool
 			if g.open -= min(end, g.end) - max(first, g.first); g.open > 0 {
 				continue
 			}
-			if s.unsettledBytes -= g.bytes; g.done != nil {
+			*g.budget -= g.bytes
+			if g.done != nil {
 				settled = append(settled, g)
 			}
 		}

@@ -83,7 +83,7 @@ var expired = func() context.Context {
 
 func (p *peer) credit() int {
 	p.Flush()
-	n, _ := p.Credit(expired)
+	n, _ := p.Credit(expired, proto.PortOut)
 	return n
 }
 

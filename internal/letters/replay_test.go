@@ -1,4 +1,4 @@
-package supervisor
+package letters
 
 import (
 	"testing"
@@ -10,7 +10,7 @@ import (
 )
 
 func TestReplayWithNoRateLeavesOutAPurgedLetter(t *testing.T) {
-	l := &letters{store: deadletter.NewStore(embedded.New(t.TempDir(), embedded.Options{}), "")}
+	l := &Replayer{store: deadletter.NewStore(embedded.New(t.TempDir(), embedded.Options{}), "")}
 	if err := l.store.Put(t.Context(), []deadletter.Letter{{ID: "kept"}}); err != nil {
 		t.Fatal(err)
 	}
