@@ -17,7 +17,7 @@ import (
 	"github.com/gearbox-project/gearbox/supervisor"
 )
 
-// loner copies its input. It leaves a file if another of its kind is alive, and fails while "broken" exists.
+// loner copies its input. It leaves a file if another of its kind is at work, and fails while "broken" exists.
 var loner = program("loner", func() {
 	if _, err := os.Stat("broken"); err == nil {
 		fmt.Fprintln(os.Stderr, "it is broken")
