@@ -86,6 +86,22 @@ func (k *worker) checkWindow() {
 	}
 }
 
+// checkWorksOnTheNextAlone holds where much is parked: any other answer might only be discarded.
+func (g *gear) checkWorksOnTheNextAlone(deliver *proto.Deliver) {
+	if g.answerBytes+g.answeredInputBytes <= pauseParked {
+		return
+	}
+	if len(deliver.Items) > 1 || !g.isNext(g.delivery(seqOf(&deliver.Items[0].Message))) {
+		g.world.failf("%s works ahead, with %d bytes of answers parked", g.name, g.answerBytes)
+	}
+}
+
+func (g *gear) checkMayBeRead() {
+	if g.letterBytes > overflow || slices.ContainsFunc(g.routes, func(r route) bool { return r.queue.bytes > overflow }) {
+		g.world.failf("the workers of %s are read while what it feeds overflows", g.name)
+	}
+}
+
 func (w *world) checkBounds() {
 	for q := range w.queues {
 		if q.bytes > q.allowed {

@@ -58,6 +58,8 @@ type outlet struct {
 	queue   *queue
 	awake   bool
 	writing []parcel
+	// writingFor leaves out a suspension.
+	writingFor time.Duration
 	// A write begins at takenAt. It does not end before stuckUntil, and it fails before failsUntil.
 	takenAt, stuckUntil, failsUntil time.Time
 }
@@ -97,7 +99,7 @@ func (out *outlet) finishWrite() bool {
 		p.receipt.refused = p.receipt.refused || err != nil
 		w.release(p.receipt)
 	}
-	out.writing = nil
+	out.writing, out.writingFor = nil, 0
 	out.flow.Done(err)
 	return true
 }

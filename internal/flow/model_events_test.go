@@ -65,7 +65,7 @@ func (w *world) apply(e event) {
 	case storeDown:
 		w.store.downUntil = until
 	case suspend:
-		w.now = w.now.Add(3 * timeout)
+		w.now = w.now.Add(3 * timeout) // As after SIGSTOP.
 		w.tick(0)
 	case drain:
 		w.net.Drain()

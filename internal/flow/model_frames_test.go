@@ -3,6 +3,7 @@ package flow_test
 import (
 	"slices"
 
+	"github.com/gearbox-project/gearbox/internal/flow"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
@@ -16,7 +17,7 @@ func (k *worker) checkFrame(frame proto.Frame) {
 		w.logf("%s is told %v", k.name, frame)
 		k.checkSettle(frame)
 	case *proto.Drain:
-		if k.drained || !k.reading || !(k.retired || g.flow.Draining()) {
+		if k.drained || !k.reading || (!k.retired && !g.flow.Draining()) {
 			w.failf("%s is told to drain for no reason", k.name)
 		}
 		k.drained = true
@@ -58,6 +59,7 @@ func (k *worker) checkDeliver(deliver *proto.Deliver) {
 		k.delivered++
 	}
 	k.checkWindow()
+	g.checkWorksOnTheNextAlone(deliver)
 }
 
 func (d *delivery) needsWorker() bool { return d.holder == nil && d.answer == nil && !d.convicted }
@@ -79,6 +81,8 @@ func (k *worker) checkSettle(settle *proto.Settle) {
 		w.failf("the credit of %s fell from %+v to %+v", k.name, k.told, settle)
 	case settle.Credit > max(k.told.Credit, uint64(len(k.emits))) && g.downstreamIsFull() && !k.drained:
 		w.failf("%s is granted credit while downstream is full", k.name)
+	case settle.Credit > max(k.told.Credit, uint64(len(k.emits))) && k.readsAheadOfRetry():
+		w.failf("%s is granted credit during a retry, and has nothing to answer", k.name)
 	case settle.SelfCredit > max(k.told.SelfCredit, k.process.selfEmits) && g.queue.isFull():
 		w.failf("%s is granted self credit while its queue is full", k.name)
 	}
@@ -96,6 +100,11 @@ func (k *worker) checkSettle(settle *proto.Settle) {
 		w.failf("%s is told %+v, with %d inherited", k.name, settle, k.inherited())
 	}
 	k.told = *settle
+}
+
+func (k *worker) readsAheadOfRetry() bool {
+	isLeaving := k.retired || k.drained || k.flow.Stage() == flow.Finishing
+	return len(k.held) == 0 && !isLeaving && slices.ContainsFunc(k.gear.deliveries, (*delivery).isBeingRetried)
 }
 
 // inherited counts the unsettled emits of the gear's other workers.

@@ -71,6 +71,19 @@ func (g *gear) checkHealth() {
 	case strings.HasPrefix(trouble, "no progress") && !g.stall.mayBeIll:
 		w.failf("nothing is wrong with %s, and it has %q", g.name, trouble)
 	}
+	g.checkOutputTrouble()
+}
+
+func (g *gear) checkOutputTrouble() {
+	w := g.world
+	isTroubled := g.letterBytes > 0 && w.store.complained
+	for _, out := range w.outlets {
+		leadsThere := slices.ContainsFunc(g.routes, func(r route) bool { return r.queue == out.queue })
+		isTroubled = isTroubled || (leadsThere && out.writingFor > timeout)
+	}
+	if trouble := g.flow.OutputTrouble(); (trouble != "") != isTroubled {
+		w.failf("%s has output trouble %q, want %t", g.name, trouble, isTroubled)
+	}
 }
 
 // checkHang kills a worker that has hung. It must be one that was made to, so no kill ever frees a Net that is stuck.

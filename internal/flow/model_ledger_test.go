@@ -209,12 +209,17 @@ func (g *gear) indexOf(seq uint64) int {
 
 func (g *gear) delivery(seq uint64) *delivery { return g.deliveries[g.indexOf(seq)] }
 
+// isNext reports whether nothing has to leave before d. A reload may have left a mix of ordered deliveries and others.
+func (g *gear) isNext(d *delivery) bool {
+	return !d.ordered || !slices.ContainsFunc(g.deliveries[:g.indexOf(d.seq)], func(earlier *delivery) bool { return earlier.ordered })
+}
+
 // Ended implements flow.Watcher.
 func (g *gear) Ended(seq uint64, got flow.Kind) {
 	w, i := g.world, g.indexOf(seq)
 	w.bookTurnedAway()
 	d := g.deliveries[i]
-	if d.ordered && slices.ContainsFunc(g.deliveries[:i], func(earlier *delivery) bool { return earlier.ordered }) {
+	if !g.isNext(d) {
 		w.failf("%s released delivery %d out of order", g.name, seq)
 	}
 	kind := g.outcome(d)

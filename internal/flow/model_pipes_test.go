@@ -100,6 +100,7 @@ func (k *worker) read() bool {
 		k.mayRead = false
 		return false
 	}
+	k.gear.checkMayBeRead()
 	frame := p.stdout[0]
 	p.stdout = p.stdout[1:]
 	if err := k.take(frame); err != nil {

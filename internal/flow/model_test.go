@@ -11,7 +11,7 @@ import (
 func TestMain(m *testing.M) {
 	// The command line, parsed later, can override these.
 	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.checks", "600")
+	_ = flag.Set("rapid.checks", "1000")
 	_ = flag.Set("rapid.nofailfile", "true")
 	os.Exit(m.Run())
 }
@@ -25,9 +25,13 @@ func TestMain(m *testing.M) {
 //	events      faults and commands
 //	halt        the end of one run and the start of the next
 //	process     a worker's process, which follows docs/protocol.md
-//	supervise   what a supervisor does for a gear: starts, pipes, deaths and swaps
+//	emitter     its credit, batches and source
+//	supervise   what a supervisor does for a gear: starts, stops and swaps
+//	pipes       how it carries one worker's frames
 //	edges       inlets, outlets and the dead-letter store
-//	ledger      where each message must be, by docs/delivery.md
+//	body        messages that cost no memory
+//	ledger      where each message must be
+//	fate        what must come of an answer, an emit or a failure, by docs/delivery.md
 //	frames      what a worker may be sent
 //	bounds, blame, health, checkpoint
 //	            the other checks

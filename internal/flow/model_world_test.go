@@ -146,6 +146,11 @@ func (w *world) tick(counted time.Duration) {
 	for _, g := range w.gears {
 		g.timeStall(counted)
 	}
+	for _, out := range w.outlets {
+		if out.writing != nil {
+			out.writingFor += counted
+		}
+	}
 	w.tickedAt = w.now
 	w.ledger.inTick = true
 	w.net.Tick(w.now)
