@@ -121,7 +121,7 @@ func (m *model) delete() {
 }
 
 func (m *model) queue() {
-	ids, queued := m.someIDs(), m.random.IntN(3) == 0
+	ids, queued := m.someIDs(), m.random.IntN(2) == 0
 	check(m.T, m.store.SetQueued(m.Context(), ids, queued))
 	for _, id := range ids {
 		if l, stored := m.letters[id]; stored {
@@ -168,7 +168,7 @@ func (m *model) changeWithoutTheIndex() {
 	for _, path := range pathsOf(m.store, fileSuffix) {
 		before[path] = must(stampOf(path))
 	}
-	pick(m, m.put, m.delete, m.queue)()
+	pick(m, m.put, m.delete, m.queue, m.queue)()
 	for _, path := range pathsOf(m.store, fileSuffix) {
 		if must(stampOf(path)) != before[path] {
 			check(m.T, os.Chtimes(path, time.Time{}, time.Now().Truncate(coarsestTick)))
@@ -219,6 +219,7 @@ func (m *model) compare() {
 	if _, want := m.letters[id]; must(m.store.Has(m.Context(), id)) != want {
 		m.Fatalf("Has(%s) is not %v", id, want)
 	}
+	wantIDs(m.T, m.store, Filter{Queued: true}, idsOf(m.matches(Filter{Queued: true}))...)
 	for range 3 {
 		f := Filter{
 			IDs: pick(m, nil, nil, nil, m.someIDs()), Gear: pick(m, "", "", m.someGear()), Reason: pick(m, "", "", "late"),
