@@ -138,7 +138,9 @@ func TestDynamicPaths(t *testing.T) {
 	_, err := time.ParseDuration(p.want(200, "GET /my/api/outputs/one/uptime", ""))
 	must(t, err)
 	wantText(t, "the config", p.want(200, "GET /my/api/outputs/two.b", ""), `{"stdout":{}}`+"\n")
-	p.want(405, "PUT /my/api/outputs/one", "drop: {}")
+	for range 50 { // A refusal races with the sending of a body that it does not need.
+		p.want(405, "PUT /my/api/outputs/one", "drop: {}"+strings.Repeat(" ", 100_000))
+	}
 	p.want(405, "DELETE /my/api/outputs", "")
 	r.command("stop", "a").run(0)
 	p.want(503, "GET /gears/a/inputs", "")

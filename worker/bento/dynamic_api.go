@@ -67,7 +67,11 @@ func (d *dynamics) api() http.Handler {
 			http.MethodDelete: func(_ http.ResponseWriter, r *http.Request) error { return d.delete(set, mux.Vars(r)["id"]) },
 		})
 	}
-	return router
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		router.ServeHTTP(w, r)
+		// If we hung up on a body that the supervisor is still passing on, it would answer 502 in place of our refusal.
+		_, _ = io.CopyN(io.Discard, r.Body, 8*maxPosted)
+	})
 }
 
 type (
