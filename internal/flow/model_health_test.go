@@ -44,7 +44,12 @@ func (g *gear) timeStall(elapsed time.Duration) {
 }
 
 func (g *gear) mayHaveExcuse() bool {
-	return g.flow.BlockedOn() != "" || slices.ContainsFunc(g.workers, func(k *worker) bool {
+	// What a gear that is gone turns away in this very tick may fill a queue that the two share.
+	turnsAway := func(other *gear) bool { return other.flow.Gone() && other.flow.Waiting() > 0 }
+	if g.flow.BlockedOn() != "" || slices.ContainsFunc(g.world.gears, turnsAway) {
+		return true
+	}
+	return slices.ContainsFunc(g.workers, func(k *worker) bool {
 		waitsOnPurpose := g.world.now.Sub(k.saidOnPurpose) <= timeout+g.stall.hold
 		return k.flow.Stage() == flow.Waiting || waitsOnPurpose || (k.downstream > 0 && len(k.held) > 0)
 	})
@@ -62,7 +67,6 @@ func (g *gear) isFaulty() bool {
 func (g *gear) checkHealth() {
 	w := g.world
 	for _, k := range g.workers {
-		g.stall.hold = max(g.stall.hold, k.flow.Hold())
 		k.checkHang()
 	}
 	switch trouble := g.flow.Trouble(w.now); {

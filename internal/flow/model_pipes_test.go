@@ -49,6 +49,7 @@ func (g *gear) startWorker(p program, opensSource bool) *worker {
 func (k *worker) serve() {
 	p := k.process
 	p.reading, p.cursor = k.reading, cursorIn(k.gear.flow.Kept())
+	k.gear.stall.hold = max(k.gear.stall.hold, p.program.Hold)
 	k.flow.Serve(proto.Ready{
 		Source: k.reading, Awaited: k.reading && p.program.Source.Awaited, Concurrency: p.program.Concurrency, HoldMS: p.program.Hold.Milliseconds(),
 	})

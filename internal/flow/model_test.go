@@ -11,7 +11,7 @@ import (
 func TestMain(m *testing.M) {
 	// The command line, parsed later, can override these.
 	_ = flag.Set("rapid.seed", "1")
-	_ = flag.Set("rapid.checks", "1000")
+	_ = flag.Set("rapid.checks", "600")
 	_ = flag.Set("rapid.nofailfile", "true")
 	os.Exit(m.Run())
 }

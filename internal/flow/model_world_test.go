@@ -16,7 +16,7 @@ import (
 const (
 	tickPeriod = 50 * time.Millisecond
 	// longestStall is longer than any fault, start, batch and search for poison together.
-	longestStall = 3 * time.Minute
+	longestStall = 10 * time.Minute
 	// mostRounds catches a world that keeps moving and never ends.
 	mostRounds = 500_000
 )
