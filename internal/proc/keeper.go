@@ -28,7 +28,6 @@ type Spec struct {
 	Env        []string   // KEY=VALUE, added to the inherited environment
 	Dir        string     // default the working directory
 	ExtraFiles []*os.File // descriptors 3 and up; the caller closes its copies
-	OutputSize int        // how many bytes its stdout holds; default PipeSize
 }
 
 // Keeper starts processes and makes sure that they end with this program, even
@@ -62,7 +61,7 @@ func (k *Keeper) Start(spec Spec) (*Process, error) {
 	if err := k.ensureWatchdog(); err != nil {
 		return nil, err
 	}
-	ours, theirs, err := openPipes(cmp.Or(spec.OutputSize, PipeSize))
+	ours, theirs, err := openPipes()
 	if err != nil {
 		return nil, explain(spec, err)
 	}

@@ -9,9 +9,6 @@ import (
 	"time"
 )
 
-// PipeSize is how many bytes a child's stdin and stdout hold, where the system lets us choose.
-const PipeSize = 256 << 10
-
 // pipeReader ends a pipe at its writer's exit rather than at EOF.
 type pipeReader struct {
 	file *os.File
@@ -85,7 +82,7 @@ func withDescriptor(f *os.File, use func(fd int) error) error {
 }
 
 // openPipes returns both sides of a child's stdin, stdout and stderr.
-func openPipes(outputSize int) (ours, theirs [3]*os.File, err error) {
+func openPipes() (ours, theirs [3]*os.File, err error) {
 	for i := range ours {
 		if ours[i], theirs[i], err = os.Pipe(); err != nil {
 			closeAll(ours[:i]...)
@@ -94,8 +91,8 @@ func openPipes(outputSize int) (ours, theirs [3]*os.File, err error) {
 		}
 	}
 	ours[0], theirs[0] = theirs[0], ours[0]
-	resizePipe(ours[0], PipeSize)
-	resizePipe(ours[1], outputSize)
+	enlargePipe(ours[0])
+	enlargePipe(ours[1])
 	return ours, theirs, nil
 }
 

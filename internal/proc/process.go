@@ -117,9 +117,6 @@ func (p *Process) UnreadInput() int { return bytesInPipe(p.Stdin) }
 // PendingOutput returns how many bytes wait in the Stdout pipe.
 func (p *Process) PendingOutput() int { return bytesInPipe(p.Stdout) }
 
-// ResizeOutput makes the Stdout pipe hold size bytes, if the system allows that and it now holds no more.
-func (p *Process) ResizeOutput(size int) { resizePipe(p.Stdout, size) }
-
 // Close closes our ends of the pipes. It does not end the process.
 func (p *Process) Close() { closeAll(p.Stdin, p.Stdout, p.Stderr) }
 

@@ -98,10 +98,10 @@ func TestPipesAreLargeAndTakeDeadlines(t *testing.T) {
 	p := start(t, shell(`sleep 600`))
 	written := make(chan error)
 	go func() {
-		_, err := p.Stdin.Write(make([]byte, 2*PipeSize))
+		_, err := p.Stdin.Write(make([]byte, 2*pipeSize))
 		written <- err
 	}()
-	eventually(t, "the pipe is full", func() bool { return p.UnreadInput() == PipeSize })
+	eventually(t, "the pipe is full", func() bool { return p.UnreadInput() == pipeSize })
 	check(p.Stdin.SetWriteDeadline(time.Now()))
 	check(p.Stdout.SetReadDeadline(time.Now()))
 	_, readErr := p.Output().Read(make([]byte, 1))

@@ -53,6 +53,6 @@ func awaitExitEvent(pid int) error {
 
 func shareAddressSpace(int, int) bool { return false }
 
-func resizePipe(*os.File, int) {}
+func enlargePipe(*os.File) {}
 
 func readableBytes(fd int) (int, error) { return unix.IoctlGetInt(fd, fionread) }

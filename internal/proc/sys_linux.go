@@ -8,6 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const pipeSize = 256 << 10
+
 func childAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }
@@ -29,10 +31,10 @@ func shareAddressSpace(a, b int) bool {
 	return errno == 0 && order == 0
 }
 
-// resizePipe may fail: the kernel limits each user's pipe memory.
-func resizePipe(f *os.File, size int) {
+// enlargePipe may fail: the kernel limits each user's pipe memory.
+func enlargePipe(f *os.File) {
 	_ = withDescriptor(f, func(fd int) error {
-		_, err := unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, size)
+		_, err := unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, pipeSize)
 		return err
 	})
 }

@@ -1,9 +1,7 @@
 package stdio
 
 import (
-	"errors"
 	"io"
-	"net"
 	"os"
 	"syscall"
 	"time"
@@ -22,27 +20,17 @@ type descriptor struct {
 	woken, wake *os.File
 }
 
-// descriptorOf returns nil if src cannot be polled. It goes by concrete types,
-// since one that merely embeds a file may hold bytes of its own.
+// descriptorOf returns nil if src cannot be polled.
 func descriptorOf(src io.Reader) *descriptor {
-	switch src.(type) {
-	case *os.File, *net.TCPConn, *net.UnixConn:
-	default:
+	raw := rawConnOf(src)
+	if raw == nil || poll(raw, unix.POLLIN, 0)&unix.POLLNVAL != 0 { // as macOS says of a terminal
 		return nil
 	}
-	raw, err := src.(syscall.Conn).SyscallConn()
+	woken, wake, err := os.Pipe()
 	if err != nil {
 		return nil
 	}
-	d := &descriptor{raw: raw}
-	if d.poll(0)&unix.POLLNVAL != 0 { // as macOS says of a terminal
-		return nil
-	}
-	d.woken, d.wake, err = os.Pipe()
-	if err != nil {
-		return nil
-	}
-	return d
+	return &descriptor{raw: raw, woken: woken, wake: wake}
 }
 
 func (d *descriptor) interrupt() { _ = d.wake.Close() }
@@ -55,36 +43,18 @@ func (d *descriptor) release() {
 func (d *descriptor) awaitBytesOrInterrupt() {
 	woken := unix.PollFd{Fd: int32(d.woken.Fd()), Events: unix.POLLIN}
 	for events := int16(0); events == 0; {
-		events = d.poll(longestPoll, woken)
+		events = poll(d.raw, unix.POLLIN, longestPoll, woken)
 	}
 }
 
 // awaitBytes reports whether a read would return at once, and waits for that until deadline.
 func (d *descriptor) awaitBytes(deadline time.Time) bool {
 	for time.Now().Before(deadline) {
-		if d.poll(min(time.Until(deadline), longestPoll)) != 0 {
+		if poll(d.raw, unix.POLLIN, min(time.Until(deadline), longestPoll)) != 0 {
 			return true
 		}
 	}
 	return false
-}
-
-// poll returns the events of the descriptor and of others. A failure counts as
-// an event, so that the read that follows reports it.
-func (d *descriptor) poll(timeout time.Duration, others ...unix.PollFd) (events int16) {
-	events = unix.POLLERR
-	_ = d.raw.Control(func(fd uintptr) {
-		all := append([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, others...)
-		_, err := unix.Poll(all, int(max(timeout+time.Millisecond-1, 0).Milliseconds()))
-		if err != nil && !errors.Is(err, unix.EINTR) {
-			return
-		}
-		events = 0
-		for _, one := range all {
-			events |= one.Revents
-		}
-	})
-	return events
 }
 
 // peek copies the next bytes into p without taking them, where the kind of descriptor allows it.

@@ -15,26 +15,29 @@ import (
 // ErrOutputClosed halts a run whose output has been closed by its reader, who has seen enough.
 var ErrOutputClosed = errors.New("stdout is closed")
 
-// NewOutput returns the outlet that owns standard output. One write carries whole
-// messages only, so those of several gears never interleave. An error halts the run.
+// NewOutput returns the outlet that owns standard output. It writes whole messages
+// only, so those of several gears never interleave. An error halts the run.
 func NewOutput(h *host.Host, to io.Writer, framing codec.Codec) *host.Outlet {
+	w := newWriter(h.Life(), to)
 	var buf []byte
+	var ends []int
 	return h.NewOutlet("stdout", func(parcels []flow.Parcel) int {
-		buf = buf[:0]
+		buf, ends = buf[:0], ends[:0]
 		for i := range parcels {
 			buf = appendRecord(buf, &parcels[i], framing)
+			ends = append(ends, len(buf))
 		}
-		_, err := to.Write(buf)
+		written, err := w.write(buf, ends)
 		switch {
 		case err == nil:
-			return len(parcels)
+			return written
 		case errors.Is(err, syscall.EPIPE):
 			err = ErrOutputClosed
 		default:
 			err = fmt.Errorf("cannot write to stdout: %w", err)
 		}
 		h.Locked(func() { h.Halt(err) })
-		return 0
+		return written
 	})
 }
 
