@@ -96,7 +96,7 @@ func TestDrainStopsASourceCommandAndKeepsItsLastLines(t *testing.T) {
 
 func TestShortLivedSourceCommandOutlastsASlowDownstream(t *testing.T) {
 	r := newRig(t)
-	run := r.scenario(wired(commandGear("g", "exec", "", "sh", "-c", "seq 900; echo $$ > pid")+
+	run := r.scenario(wired(commandGear("g", "exec", "", "sh", "-c", "seq 5000; echo $$ > pid")+
 		commandGear("slow", "exec", "", "sh", "-c", "until [ -e go ]; do sleep 0.01; done; exec cat")+stdoutSink,
 		"g.out > slow.in", "slow.out > print.in")).start()
 	eventually(t, "the source to exit", func() bool {
@@ -105,7 +105,7 @@ func TestShortLivedSourceCommandOutlastsASlowDownstream(t *testing.T) {
 		return err == nil && syscall.Kill(pid, 0) != nil
 	})
 	r.write("go", "")
-	run.wait(0).wantStdout(numbers(1, 900))
+	run.wait(0).wantStdout(numbers(1, 5000))
 }
 
 func TestSinkCommandConfirmsEachMessage(t *testing.T) {

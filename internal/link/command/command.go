@@ -59,13 +59,9 @@ type history struct {
 
 func (c *Command) maxMessage() int { return cmp.Or(c.MaxMessage, proto.LargestMaxMessage) }
 
-// Unbuffered returns spec changed so that C and Python programs flush each reply without being asked,
-// and so that a source cannot print far ahead of its credit.
+// Unbuffered returns spec changed so that C and Python programs flush each reply without being asked.
 func (c *Command) Unbuffered(spec proc.Spec) proc.Spec {
 	spec.Env = append([]string{"PYTHONUNBUFFERED=1"}, spec.Env...)
-	if c.Source {
-		spec.OutputSize = narrowestPipe
-	}
 	stdbuf, err := exec.LookPath("stdbuf")
 	if err != nil {
 		return spec

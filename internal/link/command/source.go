@@ -8,27 +8,21 @@ import (
 	"github.com/gearbox-project/gearbox/codec"
 	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/link"
-	"github.com/gearbox-project/gearbox/internal/proc"
 	"github.com/gearbox-project/gearbox/internal/stdio"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
-// narrowestPipe is what a source's stdout holds until its credit calls for more.
-const narrowestPipe = 4 << 10
-
-// sourceOutput is a source's stdout. What the command has printed cannot be
-// had again, so both the reads and the pipe are kept to about its credit.
+// sourceOutput is a source's stdout, of which little more is read than it has credit for.
 type sourceOutput struct {
 	child   *child
 	records *codec.Reader
 	sizer   stdio.Sizer
 	// room is how many more records are wanted.
-	room     int
-	pipeSize int
+	room int
 }
 
 func (a *adapter) newSourceOutput() *sourceOutput {
-	o := &sourceOutput{child: a.child, pipeSize: narrowestPipe}
+	o := &sourceOutput{child: a.child}
 	o.records = codec.NewReader(o, a.ReplyCodec, a.MaxReply)
 	o.records.SkipBOM()
 	return o
@@ -36,12 +30,7 @@ func (a *adapter) newSourceOutput() *sourceOutput {
 
 // Read is the source of o.records.
 func (o *sourceOutput) Read(p []byte) (int, error) {
-	size := min(len(p), o.sizer.SizeFor(o.records, o.room))
-	if size > o.pipeSize/2 && o.pipeSize < proc.PipeSize {
-		o.pipeSize *= 2
-		o.child.ResizeOutput(o.pipeSize)
-	}
-	return o.child.Read(p[:size])
+	return o.child.Read(p[:min(len(p), o.sizer.SizeFor(o.records, o.room))])
 }
 
 // take blocks for one record or an error, and returns up to room records as the items of a frame.
