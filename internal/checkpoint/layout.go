@@ -21,7 +21,9 @@ type layout struct {
 	job bool
 	// resuming are the gears whose file source keeps a cursor. startingOver are those that read only files, and keep none.
 	resuming, startingOver []string
-	printsToStdout         bool
+	// outputFiles are the outputs that the configs name, those of an engine binary too. Workers report any others.
+	outputFiles    []string
+	printsToStdout bool
 	// settlesEarly is set if a gear settles messages that it still holds, so that only a drain makes a checkpoint true.
 	settlesEarly bool
 }
@@ -37,6 +39,7 @@ func layoutOf(p *plan.Plan) layout {
 			l.startingOver = append(l.startingOver, g.Name)
 		}
 		hasOtherSource = hasOtherSource || isOtherSource(g)
+		l.outputFiles = append(l.outputFiles, g.Traits.OutputFiles...)
 		l.printsToStdout = l.printsToStdout || g.Traits.Stdout
 		l.settlesEarly = l.settlesEarly || hasMemoryBuffer(g.Bento)
 	}

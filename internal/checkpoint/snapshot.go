@@ -42,7 +42,7 @@ func (r *Run) Store(s Snapshot) error {
 	if r.store == nil || (len(s.layout.resuming) == 0 && len(next.Inputs) == 0 && last.isEmpty()) {
 		return nil
 	}
-	var written []string
+	written := slices.Clone(s.layout.outputFiles)
 	for _, state := range s.gears {
 		written = append(written, state.outputs()...)
 	}
