@@ -74,14 +74,14 @@ func TestNewerStateFormatIsRefused(t *testing.T) {
 	r.command("dlq", "list").run(1).wantStderr("has format 999")
 }
 
-var addState = flag.String("add-state", "", "store a state directory as testdata/states/`NAME`.zip, for later releases to open")
+var addState = flag.String("add-state", "", "store a state directory as testdata/states/`NAME`.zip, for later releases to open; NAME begins with format- or resume-")
 
-// TestStoredStatesStillOpen must pass with every archive as it is. Add one when the format changes; replace none.
-func TestStoredStatesStillOpen(t *testing.T) {
+// eachStoredState opens each archive whose name has the prefix. Add one when the format changes; replace none.
+func eachStoredState(t *testing.T, prefix string, leave, open func(*rig)) {
 	t.Parallel()
-	if *addState != "" {
+	if strings.HasPrefix(*addState, prefix) {
 		r := (&rig{t: t}).another()
-		leaveState(r)
+		leave(r)
 		sockets, _ := filepath.Glob(filepath.Join(r.state, "*.sock"))
 		for _, socket := range sockets {
 			must(t, os.Remove(socket))
@@ -93,7 +93,7 @@ func TestStoredStatesStillOpen(t *testing.T) {
 		must(t, archive.Close())
 		must(t, file.Close())
 	}
-	archives, _ := filepath.Glob("testdata/states/*.zip")
+	archives, _ := filepath.Glob("testdata/states/" + prefix + "*.zip")
 	if len(archives) == 0 {
 		t.Fatal("there is no stored state")
 	}
@@ -104,15 +104,42 @@ func TestStoredStatesStillOpen(t *testing.T) {
 			must(t, err)
 			defer archive.Close()
 			must(t, os.CopyFS(r.state, archive))
-			r.write("open", "")
-			r.scenario(cardSluice).run(0).wantStdout(storedCards)
-			letters := r.letters()
-			wantLetters(t, letters, "parse", "bad "+card)
-			format, err := os.ReadFile(filepath.Join(r.state, "gearbox.format"))
-			must(t, err)
-			wantText(t, "the format", string(format), "2\n")
-			r.command("dlq", "replay", letters[0].ID).run(0)
-			r.scenario(strings.Replace(cardSluice, "root = this", "root = content()", 1)).run(0).wantStdout("bad " + card + "\n")
+			open(r)
+			wantText(t, "the format", stateFormat(r), "2\n")
 		})
 	}
+}
+
+func stateFormat(r *rig) string {
+	format, err := os.ReadFile(filepath.Join(r.state, "gearbox.format"))
+	must(r.t, err)
+	return string(format)
+}
+
+func TestStoredStatesStillOpen(t *testing.T) {
+	eachStoredState(t, "format-", func(r *rig) { leaveState(r) }, func(r *rig) {
+		r.write("open", "")
+		r.scenario(cardSluice).run(0).wantStdout(storedCards)
+		letters := r.letters()
+		wantLetters(r.t, letters, "parse", "bad "+card)
+		r.command("dlq", "replay", letters[0].ID).run(0)
+		r.scenario(strings.Replace(cardSluice, "root = this", "root = content()", 1)).run(0).wantStdout("bad " + card + "\n")
+	})
+}
+
+func TestStoredStatesStillResume(t *testing.T) {
+	job, key := slowJob(`file: {paths: ["*.in"]}`), []string{"--state-key-file", "key"}
+	prepare := func(r *rig) {
+		r.write("a.in", numbers(1, 3))
+		r.write("b.in", numbers(4, 2000))
+		r.write("key", "the right key\n")
+	}
+	eachStoredState(t, "resume-", func(r *rig) {
+		prepare(r)
+		stopHeld(r, r.scenario(job, append(key, "--drain-timeout", "1ms")...).start()).wait(5)
+	}, func(r *rig) {
+		prepare(r)
+		r.write("open", "")
+		r.scenario(job, key...).run(0).wantStdout(numbers(1, 2000)).wantStderr("resuming", "b.in", "stored")
+	})
 }

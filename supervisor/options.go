@@ -28,11 +28,13 @@ const DefaultDrainTimeout = 25 * time.Second
 type Options struct {
 	// Engine is needed for bento gears.
 	Engine *Engine
-	// StateDir holds dead letters and sockets. It is created if need be, and
+	// StateDir holds dead letters, checkpoints and sockets. It is created if need be, and
 	// locked. Default: none, and a failed message is refused at its source.
 	StateDir string
 	// StateKey encrypts what is stored there. Default: no encryption.
 	StateKey string
+	// FromStart discards the checkpoints and the stored input that the last run left in StateDir. Default: the run resumes.
+	FromStart bool
 	// Rack selects the gears that are deployed to it. Default: all gears run here.
 	Rack string
 	// NATS is an outside server for the guaranteed lane. Default: one that is embedded, in StateDir.

@@ -115,6 +115,7 @@ func (s *Supervisor) commit(p *plan.Plan, all swaps) (changes Changes, leaving [
 		}
 	}
 	s.name = p.Name
+	s.checkpoints.Reloaded(p)
 	order := map[string]int{}
 	for i, gp := range p.Gears {
 		order[gp.Name] = i - len(p.Gears)

@@ -9,7 +9,6 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/gearbox-project/gearbox/internal/replica"
-	"github.com/gearbox-project/gearbox/internal/stdio"
 )
 
 // writePatience is how long a halted run waits for a write that is under way. It cannot interrupt every one.
@@ -31,6 +30,7 @@ func (s *Supervisor) Run(ctx context.Context) error {
 		s.start()
 	}
 	_ = h.Changed.Await(context.Background(), s.isOver) // A halt is an end too.
+	s.drained = !h.Halted() && h.Net.IsOver()
 	h.Halt(nil)
 	h.Unlock()
 	return s.end()
@@ -39,6 +39,10 @@ func (s *Supervisor) Run(ctx context.Context) error {
 func (s *Supervisor) started() bool { return !s.startedAt.IsZero() }
 
 func (s *Supervisor) start() {
+	if err := s.resume(); err != nil {
+		s.host.Halt(err)
+		return
+	}
 	s.startExporters()
 	for _, g := range s.gears {
 		g.addReplicas(g.plan, replica.Active)
@@ -70,7 +74,7 @@ func (s *Supervisor) isOver() bool {
 }
 
 // heed acts on what the end of a worker means for the run.
-func (s *Supervisor) heed(consequence replica.Consequence, err error) {
+func (s *Supervisor) heed(g *gear, consequence replica.Consequence, err error) {
 	switch consequence {
 	case replica.GoOn:
 	case replica.Spoil:
@@ -82,6 +86,7 @@ func (s *Supervisor) heed(consequence replica.Consequence, err error) {
 			s.host.Halt(err)
 		}
 		s.cannotGoOn = true
+		s.neverWorked = s.neverWorked || g.flow.DealtWith() <= g.flow.Counts().Failed
 		s.drain(err)
 	}
 }
@@ -90,7 +95,8 @@ func (s *Supervisor) heed(consequence replica.Consequence, err error) {
 func (s *Supervisor) storesInput() bool { return s.mode == ofScenario && s.stores != nil }
 
 // Drain stops the sources and returns at once. Run returns when all that they had
-// handed over is settled, or with an error after Options.DrainTimeout.
+// handed over is settled, or with an error after Options.DrainTimeout. For a job
+// that had not read all its files, it returns ErrInterrupted.
 func (s *Supervisor) Drain() { s.host.Locked(func() { s.drain(nil) }) }
 
 // drain begins a drain. If a fault is the reason, Run will return it.
@@ -103,6 +109,7 @@ func (s *Supervisor) drain(reason error) {
 	if h.Net.Draining() {
 		return
 	}
+	s.checkpoints.Draining(s.flowGears())
 	h.Net.Drain()
 	if s.stdin != nil {
 		s.stdin.Stop()
@@ -120,8 +127,8 @@ func (s *Supervisor) drain(reason error) {
 	context.AfterFunc(h.Life(), func() { deadline.Stop() })
 }
 
-// Stop kills the workers and returns at once. Unsettled messages are never
-// acknowledged, so a source that can redeliver them will.
+// Stop kills the workers and returns at once. Unsettled messages are never acknowledged, so a
+// source that can redeliver them will. With a state directory, the others are stored for the next run.
 func (s *Supervisor) Stop() { s.stop("stopped") }
 
 func (s *Supervisor) stop(why string) { s.host.Locked(func() { s.host.Halt(&stopError{why: why}) }) }
@@ -148,25 +155,13 @@ func (s *Supervisor) settleAffairs() error {
 	if s.stores != nil {
 		h.Spoil(s.stores.writer.Flush())
 	}
-	err := s.outcome()
-	h.Net.Abandon()
-	if errors.Is(err, stdio.ErrOutputClosed) {
-		return nil
-	}
-	return err
-}
-
-func (s *Supervisor) outcome() error {
-	net, err := s.host.Net, s.host.Err()
+	err := h.Err()
 	if stopped, ok := errors.AsType[*stopError](err); ok {
-		return &stopError{why: stopped.why, unsettled: net.Unsettled()}
+		err = &stopError{why: stopped.why, unsettled: h.Net.Unsettled()}
 	}
-	failed := net.Failures().All
-	if net.Draining() {
-		failed = net.Failures().Unstored // A service is not at fault for what it has stored in its long life.
+	if !s.checkpoints.HasBegun() {
+		h.Net.Abandon()
+		return err
 	}
-	if err == nil && failed > 0 {
-		return fmt.Errorf("%w: %d", ErrMessagesFailed, failed)
-	}
-	return err
+	return s.leaveToNextRun(err)
 }

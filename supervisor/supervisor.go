@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/gearbox-project/gearbox/codec"
+	"github.com/gearbox-project/gearbox/internal/checkpoint"
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/internal/flow"
 	"github.com/gearbox-project/gearbox/internal/hint"
@@ -68,13 +69,16 @@ type Supervisor struct {
 	end func() error
 
 	// These are guarded by the host's lock.
-	name      string
-	gears     []*gear
-	exporters exporters
+	name        string
+	checkpoints *checkpoint.Run
+	gears       []*gear
+	exporters   exporters
 	// startedAt is zero until Run.
 	startedAt time.Time
-	// cannotGoOn is set once a gear has shown that it cannot work.
-	cannotGoOn bool
+	// cannotGoOn is set once a gear has shown that it cannot work, and neverWorked if no message has got through it.
+	cannotGoOn, neverWorked bool
+	// drained is set if the workers ended by themselves, with all settled.
+	drained bool
 }
 
 // New checks a scenario and takes the state directory. It starts nothing. A bad
@@ -121,8 +125,11 @@ func newSupervisor(p *plan.Plan, options Options, mode mode, stdoutCodec codec.C
 		}
 		s.sockets.dir = s.stores.dir
 	}
+	if err := s.openCheckpoints(p); err != nil {
+		return nil, errors.Join(err, s.stores.close())
+	}
 	s.keeper = proc.NewKeeper()
-	s.outlets = append(s.outlets, stdio.NewOutput(s.host, options.Stdout, stdoutCodec))
+	s.outlets = append(s.outlets, stdio.NewOutput(s.host, options.Stdout, stdoutCodec, s.checkpoints.OwnStdout()))
 	s.warn(p.Warnings)
 	for _, gp := range p.Gears {
 		s.gears = append(s.gears, s.newGear(gp))

@@ -42,7 +42,8 @@ func (g *gear) keepFilled(r *replica.Replica) {
 			g.wake.Wait()
 			timer.Stop()
 		default:
-			g.sup.heed(g.runWorker(r))
+			consequence, err := g.runWorker(r)
+			g.sup.heed(g, consequence, err)
 		}
 	}
 }

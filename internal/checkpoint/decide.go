@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/gearbox-project/gearbox/internal/cursor"
 	"github.com/gearbox-project/gearbox/internal/hint"
 )
@@ -14,12 +16,9 @@ import (
 // ErrInterrupted is wrapped by the error of a job that was stopped before its end.
 var ErrInterrupted = errors.New("the job was stopped before its end")
 
-// A Notice is something that a run tells its user.
-type Notice struct{ Text, Hint string }
-
 // decide says what a run makes of the record that an earlier one left, given its outputs as they are now. With no
 // notice and no error there is nothing to resume. Only a job is refused: a service must come up by itself.
-func decide(left *record, l *layout, now outputs) (*Notice, error) {
+func decide(left *record, l *layout, now outputs) (notice, refusal error) {
 	if left.isEmpty() {
 		return nil, nil
 	}
@@ -40,12 +39,12 @@ func decide(left *record, l *layout, now outputs) (*Notice, error) {
 		return nil, nil
 	}
 	parts = append(parts, l.startsOver()...)
-	return &Notice{Text: "resuming: " + strings.Join(parts, "; "), Hint: "if that is not what you want, " + startOver}, nil
+	return hint.New("resuming: "+strings.Join(parts, "; "), "if that is not what you want, "+startOver), nil
 }
 
 // obstacle says why the rest of a job would not fit what its earlier runs have written, if so.
 func obstacle(left *record, l *layout, now outputs) (problem, cure string) {
-	if left.Scenario != l.fingerprint {
+	if left.Scenario != l.fingerprint && left.Scenario != anyScenario {
 		return "the scenario has changed since it was stopped", "undo the change"
 	}
 	for _, path := range slices.Sorted(maps.Keys(now.Files)) {
@@ -100,9 +99,4 @@ func interruption(left *record, l *layout, halt error) error {
 	return hint.Wrap(fmt.Errorf("%w: %s", err, strings.Join(parts, "; ")), cure)
 }
 
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
+func count(n int, noun string) string { return english.Plural(n, noun, "") }

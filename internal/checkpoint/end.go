@@ -15,6 +15,8 @@ type Ending struct {
 	Halt error
 	// StdoutClosed is set if the reader of stdout has seen enough.
 	StdoutClosed bool
+	// NeverWorked is set if a gear cannot work, and no message has got through it. The user will mend it, and try again.
+	NeverWorked bool
 	// Backlog is set if a guaranteed wire may still hold messages for this run's gears.
 	Backlog bool
 }
@@ -25,25 +27,35 @@ type Outcome struct {
 	Stored int
 	// Interrupted is set for a job that is not finished. It wraps ErrInterrupted and Ending.Halt.
 	Interrupted error
-	// FailedEarlier counts the messages that failed in the earlier runs of a job that is now finished.
+	// Finished is set for a job that is. FailedEarlier then counts the messages that failed in its earlier runs.
+	Finished      bool
 	FailedEarlier int
+	// Strays counts the messages of stored input that became dead letters for want of a queue.
+	Strays int
 	// Trouble is why something could not be stored or erased.
 	Trouble error
 }
 
 // End empties the net of a run that has halted, whose workers are gone. It stores what is unsettled, and the last checkpoints.
 func (r *Run) End(gears []*flow.Gear, how Ending) (outcome Outcome) {
+	l := &r.layout
+	outcome.Strays = r.restorer.strays
+	if l.job && (how.StdoutClosed || r.isFalseStart(gears, how)) {
+		r.net.Abandon()
+		outcome.Trouble = r.erase()
+		return outcome
+	}
 	cutShort := r.cutShort || r.readsWithoutCursor(gears)
 	stored, err := r.storeLeftovers(how)
 	outcome.Trouble = err
 
 	last := r.Snapshot(gears)
 	last.record.Drained = how.Drained
-	if r.layout.job && (how.StdoutClosed || (!cutShort && isFinished(&last, how))) {
-		outcome.FailedEarlier = r.left.Failed
-		if r.store != nil {
-			outcome.Trouble = r.store.erase()
-		}
+	if how.NeverWorked && r.left.Scenario == anyScenario {
+		last.record.Scenario = anyScenario
+	}
+	if l.job && !cutShort && isFinished(&last, how) {
+		outcome.Finished, outcome.FailedEarlier, outcome.Trouble = true, r.left.Failed, r.erase()
 		return outcome
 	}
 	if err := r.Store(last); err != nil {
@@ -51,30 +63,69 @@ func (r *Run) End(gears []*flow.Gear, how Ending) (outcome Outcome) {
 	} else {
 		outcome.Stored = stored
 	}
-	if r.layout.job {
-		outcome.Interrupted = interruption(r.stored.record, &r.layout, how.Halt)
+	if l.job {
+		outcome.Interrupted = interruption(r.stored.record, l, how.Halt)
 	}
 	return outcome
+}
+
+// isFalseStart reports whether a job that began afresh has met a gear that cannot work before it had done anything but fail.
+func (r *Run) isFalseStart(gears []*flow.Gear, how Ending) bool {
+	if !how.NeverWorked || how.Backlog || !r.left.isEmpty() {
+		return false
+	}
+	var settled int64
+	for _, g := range gears {
+		settled += cursor.Records(g.Checkpoint().Kept)
+	}
+	return settled <= int64(r.net.Failures().All)
+}
+
+func (r *Run) erase() error {
+	if r.store == nil {
+		return nil
+	}
+	return r.store.erase()
 }
 
 func (r *Run) storeLeftovers(how Ending) (count int, err error) {
 	l := &r.layout
 	readsThemAgain := l.job && (len(l.resuming) == 0 || l.settlesEarly)
-	var leftovers []flow.Leftover
-	if r.store != nil && !how.StdoutClosed && !readsThemAgain {
-		leftovers = r.net.Leftovers()
-	}
-	number := r.restorer.nextNumber()
-	if len(leftovers) > 0 {
-		err = r.store.putInput(number, leftovers)
-	}
-	if len(leftovers) == 0 || err != nil {
+	if r.store == nil || how.StdoutClosed || readsThemAgain {
 		r.net.Abandon()
-		return 0, err
+		return 0, nil
+	}
+	leftovers := r.net.Leftovers()
+	if how.NeverWorked && len(l.resuming) == 0 && len(r.restorer.inputs) == 0 {
+		leftovers = r.deadLetterFirstTry(leftovers)
+	}
+	if len(leftovers) > 0 {
+		number := r.restorer.nextNumber()
+		if err := r.store.putInput(number, leftovers, l.senders); err != nil {
+			r.net.Abandon()
+			return 0, err
+		}
+		r.restorer.inputs = append(r.restorer.inputs, newInput(number, len(leftovers)))
 	}
 	r.net.LeftoversStored()
-	r.restorer.inputs = append(r.restorer.inputs, newInput(number, len(leftovers)))
 	return len(leftovers), nil
+}
+
+// deadLetterFirstTry makes dead letters of what waits for gears, and returns the rest. Whoever
+// mends the scenario is likely to feed it the same input again, and stored input would then come twice.
+func (r *Run) deadLetterFirstTry(leftovers []flow.Leftover) (rest []flow.Leftover) {
+	var strays []Stray
+	for _, leftover := range leftovers {
+		if leftover.Gear != "" {
+			strays = append(strays, Stray{Leftover: leftover})
+		} else {
+			rest = append(rest, leftover)
+		}
+	}
+	if len(strays) == 0 || r.deadLetter(strays, "the run ended because a gear cannot work") != nil {
+		return leftovers
+	}
+	return rest
 }
 
 func isFinished(s *Snapshot, how Ending) bool {

@@ -24,12 +24,17 @@ type layout struct {
 	// outputFiles are the outputs that the configs name, those of an engine binary too. Workers report any others.
 	outputFiles    []string
 	printsToStdout bool
+	// senders has the gear at the start of each guaranteed wire, by its subject.
+	senders map[string]string
 	// settlesEarly is set if a gear settles messages that it still holds, so that only a drain makes a checkpoint true.
 	settlesEarly bool
 }
 
 func layoutOf(p *plan.Plan) layout {
-	l := layout{fingerprint: fingerprintOf(p)}
+	l := layout{fingerprint: fingerprintOf(p), senders: map[string]string{}}
+	for from, subject := range p.Stored {
+		l.senders[subject] = from.Gear
+	}
 	hasOtherSource := slices.ContainsFunc(p.Fetched, func(wire plan.FetchedWire) bool { return !wire.Local })
 	for _, g := range p.Gears {
 		switch {
@@ -69,6 +74,9 @@ func hasMemoryBuffer(config *yaml.Node) bool {
 
 // Fingerprint stands for what a scenario means, whatever its comments, its quoting, and the order of its keys, gears and wires.
 type Fingerprint [sha256.Size]byte
+
+// anyScenario is left by a job whose scenario has to be mended before it can go on.
+var anyScenario Fingerprint
 
 func fingerprintOf(p *plan.Plan) Fingerprint {
 	var parts []string

@@ -1,10 +1,11 @@
 package checkpoint
 
 import (
-	"bytes"
+	"strings"
 
+	"github.com/gearbox-project/gearbox/internal/deadletter"
 	"github.com/gearbox-project/gearbox/internal/flow"
-	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/internal/letters"
 )
 
 // message is a leftover as it is stored.
@@ -18,27 +19,22 @@ type message struct {
 	Meta      map[string]string `cbor:"7,keyasint,omitempty"`
 	Body      []byte            `cbor:"8,keyasint"`
 	Envelope  []byte            `cbor:"9,keyasint,omitempty"`
+	// Sender is the gear that a message in the queue of a guaranteed wire has left.
+	Sender string `cbor:"10,keyasint,omitempty"`
 }
 
-func messageOf(l *flow.Leftover) message {
-	m := &l.Message
-	stored := message{Queue: l.Queue, Gear: l.Gear, Port: l.Port, BlankLine: l.BlankLine, Seen: l.Seen, ID: m.ID, Meta: m.Meta, Body: m.Body}
-	if origin := m.Origin(); origin != nil {
-		stored.Envelope, _ = origin.Marshal()
-	} else if m.CameAsData() {
-		stored.Envelope, _ = m.Envelope(false).Marshal()
+func messageOf(l *flow.Leftover, senders map[string]string) message {
+	letter := letters.FromMessage(&l.Message)
+	subject := l.Queue[strings.LastIndexByte(l.Queue, ' ')+1:]
+	return message{
+		Queue: l.Queue, Gear: l.Gear, Port: l.Port, BlankLine: l.BlankLine, Seen: l.Seen, Sender: senders[subject],
+		ID: letter.FluxID, Meta: letter.Meta, Body: letter.Payload, Envelope: letter.Envelope,
 	}
-	return stored
 }
 
 func (m *message) leftover() flow.Leftover {
-	l := flow.Leftover{Queue: m.Queue, Gear: m.Gear, Port: m.Port, BlankLine: m.BlankLine, Seen: m.Seen}
-	if envelope, err := proto.ParseEnvelope(m.Envelope); err == nil {
-		l.Message, _ = envelope.Message()
+	return flow.Leftover{
+		Queue: m.Queue, Gear: m.Gear, Port: m.Port, BlankLine: m.BlankLine, Seen: m.Seen,
+		Message: letters.ToMessage(&deadletter.Letter{FluxID: m.ID, Meta: m.Meta, Payload: m.Body, Envelope: m.Envelope}),
 	}
-	l.Message.ID, l.Message.Meta = m.ID, m.Meta
-	if !bytes.Equal(l.Message.Body, m.Body) {
-		l.Message.Body = m.Body
-	}
-	return l
 }

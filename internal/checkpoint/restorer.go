@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"errors"
 	"math"
 
@@ -12,32 +13,38 @@ type restorer struct {
 	inputs []input
 	// waiting is what has been read, and not yet put back.
 	waiting []*restored
+	// strays counts the messages that had no queue to go back to.
+	strays int
 }
 
 // restored is one message of stored input.
 type restored struct {
-	leftover *flow.Leftover
-	receipt  flow.Receipt
-	stored   flow.Stored
-	queue    string
-	input    input
-	index    int
+	// message is nil once it is back in its queue.
+	message *message
+	receipt flow.Receipt
+	stored  flow.Stored
+	queue   string
+	input   input
+	index   int
 }
 
-// A Stray is a stored message whose queue the scenario no longer has.
+// A Stray is an unsettled message that is to become a dead letter of its Gear.
 type Stray struct {
 	flow.Leftover
-	// Stored is to be called, with the lock of the net, once the message is safe elsewhere.
-	Stored func()
+	// Output is set if it had left that gear by its Port.
+	Output bool
 }
+
+// DeadLetterFunc returns once strays are on disk as dead letters.
+type DeadLetterFunc func(strays []Stray, reason string) error
 
 func (r *restorer) read(from *store, inputs []input) error {
 	r.inputs = stillNeeded(inputs)
 	for i, in := range r.inputs {
 		r.inputs[i].Begun = true
-		err := from.readInput(&in, func(index int, leftover flow.Leftover) {
-			leftover.Seen = leftover.Seen || in.Begun
-			r.waiting = append(r.waiting, &restored{leftover: &leftover, queue: leftover.Queue, input: in, index: index})
+		err := from.readInput(&in, func(index int, m *message) {
+			m.Seen = m.Seen || in.Begun
+			r.waiting = append(r.waiting, &restored{message: m, queue: m.Queue, input: in, index: index})
 		})
 		if err != nil {
 			return err
@@ -46,18 +53,32 @@ func (r *restorer) read(from *store, inputs []input) error {
 	return nil
 }
 
-func (r *restorer) restore(net *flow.Net) (strays []Stray) {
+func (r *restorer) restore(net *flow.Net, deadLetter DeadLetterFunc) error {
+	var strays []Stray
+	var homeless []*restored
 	for _, m := range r.waiting {
-		leftover := m.leftover
+		leftover, sender := m.message.leftover(), m.message.Sender
 		// The message has no source that a refusal could leave it with, so it counts as stored for too long to be refused.
 		m.stored = flow.Stored{Place: m, ID: leftover.Message.ID, Age: math.MaxInt64}
-		m.leftover, m.receipt = nil, flow.Receipt{Source: m, Stored: &m.stored}
-		if !net.Restore(leftover, &m.receipt) {
-			strays = append(strays, Stray{Leftover: *leftover, Stored: m.settle})
+		m.message, m.receipt = nil, flow.Receipt{Source: m, Stored: &m.stored}
+		if !net.Restore(&leftover, &m.receipt) {
+			stray := Stray{Leftover: leftover, Output: leftover.Gear == ""}
+			stray.Gear = cmp.Or(stray.Gear, sender)
+			strays, homeless = append(strays, stray), append(homeless, m)
 		}
 	}
 	r.waiting = nil
-	return strays
+	if len(strays) == 0 {
+		return nil
+	}
+	if err := deadLetter(strays, "the last run stored it for a gear or a guaranteed wire that the scenario no longer has"); err != nil {
+		return err
+	}
+	for _, m := range homeless {
+		m.settle()
+	}
+	r.strays = len(strays)
+	return nil
 }
 
 // Key names the message in the same way in every run, so that one which fails again after a kill is one dead letter.

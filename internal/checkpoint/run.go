@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"errors"
 	"io"
 	"maps"
 	"slices"
@@ -34,11 +35,12 @@ type Run struct {
 	store *store
 	// left is the record that the run began with.
 	left   *record
-	notice *Notice
+	notice error
 
-	net      *flow.Net
-	restorer restorer
-	gears    map[*flow.Gear]*gearState
+	net        *flow.Net
+	deadLetter DeadLetterFunc
+	restorer   restorer
+	gears      map[*flow.Gear]*gearState
 	// cutShort is set if a drain has stopped a source that cannot resume.
 	cutShort bool
 
@@ -57,7 +59,7 @@ func Open(p *plan.Plan, options Options) (*Run, error) {
 	left, err := r.store.load()
 	if options.FromStart {
 		if err == nil && left.stored() > 0 {
-			r.notice = &Notice{Text: "starting over, and discarding " + count(left.stored(), "stored message")}
+			r.notice = errors.New("starting over, and discarding " + count(left.stored(), "stored message"))
 		}
 		return r, nil
 	} else if err != nil {
@@ -78,18 +80,18 @@ func (r *Run) stdout(l *layout) io.Writer {
 	return nil
 }
 
-// Notice is what the run should say before anything else, or nil.
-func (r *Run) Notice() *Notice { return r.notice }
+// Notice is what the run should say before anything else, with its hint, or nil. It is no failure.
+func (r *Run) Notice() error { return r.notice }
 
 // Begin gives the gears their checkpoints, and puts stored input back in its queues. Call it once the net is wired,
-// before any worker or inlet starts. It returns the messages whose queue is gone.
-func (r *Run) Begin(net *flow.Net, gears []*flow.Gear) ([]Stray, error) {
-	if r.options.FromStart && r.store != nil {
-		if err := r.store.erase(); err != nil {
-			return nil, err
+// before any worker or inlet starts.
+func (r *Run) Begin(net *flow.Net, gears []*flow.Gear, deadLetter DeadLetterFunc) error {
+	if r.options.FromStart {
+		if err := r.erase(); err != nil {
+			return err
 		}
 	}
-	r.net = net
+	r.net, r.deadLetter = net, deadLetter
 	written := cursor.Written(slices.Collect(maps.Keys(r.left.Outputs.Files)))
 	for _, g := range gears {
 		old, known := r.left.Gears[g.Name()]
@@ -107,8 +109,11 @@ func (r *Run) Begin(net *flow.Net, gears []*flow.Gear) ([]Stray, error) {
 	if len(r.left.Inputs) > 0 {
 		_ = r.Store(r.Snapshot(gears)) // This notes that they are begun. If it fails, so will the next, which is reported.
 	}
-	return r.restorer.restore(net), nil
+	return r.restorer.restore(net, deadLetter)
 }
+
+// HasBegun reports whether Begin has been called. Only then may End be.
+func (r *Run) HasBegun() bool { return r.net != nil }
 
 // Reloaded takes the plan that a reload has put in place.
 func (r *Run) Reloaded(p *plan.Plan) { r.layout = layoutOf(p) }

@@ -62,7 +62,6 @@ type rig struct {
 	worker  *flow.Worker
 	out     *flow.Outlet
 	emitted uint64
-	strays  []Stray
 }
 
 func begin(t *testing.T, text string, options Options) *rig {
@@ -73,8 +72,7 @@ func begin(t *testing.T, text string, options Options) *rig {
 	g := net.AddGear("src", flow.Policy{Replicas: 1}, nil, func() {})
 	r := &rig{Run: run, t: t, gears: []*flow.Gear{g}, out: net.NewOutlet("stdout", func() {})}
 	g.Connect(proto.PortOut, &r.out.Queue, proto.PortIn)
-	r.strays, err = run.Begin(net, r.gears)
-	check(t, err)
+	check(t, run.Begin(net, r.gears, nil))
 	r.worker = g.AddWorker(flow.Sizing{})
 	r.worker.Serve(proto.Ready{Source: true})
 	_, change := cursor.Begin(g.Kept(), cursor.Input{Identity: []byte("lines"), Paths: []string{"in"}})
@@ -256,6 +254,24 @@ func TestFinishedJobLeavesNothingAndAServiceItsPlaces(t *testing.T) {
 		r.tick()
 		if outcome := r.end(Ending{Drained: true}); outcome.Interrupted != nil || (len(filesIn(t, options.StateDir)) == 0) != (text == job) {
 			t.Errorf("%s: the outcome is %+v", text, outcome)
+		}
+	}
+}
+
+func TestJobWhoseGearNeverWorkedMayBeMended(t *testing.T) {
+	mended := strings.Replace(job, "[in]", "[in], delete_on_finish: true", 1)
+	options := Options{StateDir: t.TempDir()}
+	for i, text := range []string{job, mended, job, mended} {
+		r := begin(t, text, options)
+		if i > 0 {
+			r.read(int64(i), int64(i))
+			r.print()
+		}
+		r.read(int64(i+1), int64(i+1))
+		r.tick()
+		r.end(Ending{NeverWorked: true})
+		if isEmpty := len(filesIn(t, options.StateDir)) == 0; isEmpty != (i == 0) {
+			t.Errorf("run %d has left something: %v", i, !isEmpty)
 		}
 	}
 }

@@ -47,11 +47,11 @@ func (s *store) load() (*record, error) {
 }
 
 // readInput calls take for each message of in that is not settled.
-func (s *store) readInput(in *input, take func(index int, leftover flow.Leftover)) error {
+func (s *store) readInput(in *input, take func(index int, m *message)) error {
 	path, index := filepath.Join(s.dir, inputName(in.Number)), 0
 	err := readFile(path, s.sealer, func(m *message) {
 		if index < in.Count && !in.isSettled(index) {
-			take(index, m.leftover())
+			take(index, m)
 		}
 		index++
 	})
@@ -73,14 +73,14 @@ func unreadable(path string, err error) error {
 }
 
 // putInput writes a file of stored input. It counts for nothing until a record names it.
-func (s *store) putInput(number int, leftovers []flow.Leftover) error {
+func (s *store) putInput(number int, leftovers []flow.Leftover, senders map[string]string) error {
 	err := s.create()
 	if err == nil {
 		err = state.MarkStoredInput(s.stateDir)
 	}
 	if err == nil {
 		err = replaceFile(filepath.Join(s.dir, inputName(number)), s.sealer, func(yield func(message) bool) {
-			for i := 0; i < len(leftovers) && yield(messageOf(&leftovers[i])); {
+			for i := 0; i < len(leftovers) && yield(messageOf(&leftovers[i], senders)); {
 				i++
 			}
 		})

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gearbox-project/gearbox/internal/control"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/printable"
 	"github.com/gearbox-project/gearbox/internal/proc"
 	"github.com/gearbox-project/gearbox/supervisor"
@@ -17,11 +18,12 @@ import (
 
 // The exit codes.
 const (
-	exitOK       = 0
-	exitError    = 1
-	exitUsage    = 2
-	exitFailed   = 3 // some messages failed, or a gear is unhealthy
-	exitNotFound = 4 // no such supervisor or gear
+	exitOK          = 0
+	exitError       = 1
+	exitUsage       = 2
+	exitFailed      = 3 // some messages failed, or a gear is unhealthy
+	exitNotFound    = 4 // no such supervisor or gear
+	exitInterrupted = 5 // a job was stopped before its end
 )
 
 // exitCode ends the command with a code and no words: they have been said.
@@ -46,7 +48,7 @@ func Main(engine *supervisor.Engine, version string) int {
 		Long: "Gearbox runs a fluxrig scenario, or a plain Bento config, with every gear in its own\n" +
 			"process. When a gear crashes, it is restarted and what it held is replayed.\n\n" +
 			"Exit codes: 0 good; 1 error; 2 usage; 3 some messages failed, or a gear is unhealthy;\n" +
-			"4 no such supervisor or gear.",
+			"4 no such supervisor or gear; 5 a job was stopped before its end.",
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -69,17 +71,27 @@ func Main(engine *supervisor.Engine, version string) int {
 	} else if errors.As(err, &silent) {
 		return int(silent)
 	}
-	fmt.Fprintln(os.Stderr, "gearbox:", printable.Text(err.Error()))
+	code := codeOf(err)
 	switch {
 	case !parsed || errors.As(err, new(usageError)):
-		fmt.Fprintf(os.Stderr, "hint: see %s --help\n", cmd.CommandPath())
-		return exitUsage
+		code, err = exitUsage, hint.Wrap(err, "see "+cmd.CommandPath()+" --help")
 	case errors.Is(err, control.ErrNotRunning):
-		fmt.Fprintln(os.Stderr, "hint: start one with gearbox run, or name its directory with --state")
-		return exitNotFound
+		err = hint.Wrap(err, "start one with gearbox run, or name its directory with --state")
+	}
+	fmt.Fprintln(os.Stderr, "gearbox:", printable.Text(err.Error()))
+	return code
+}
+
+// codeOf returns the exit code of a command that has run.
+func codeOf(err error) int {
+	switch {
+	case err == nil:
+		return exitOK
+	case errors.Is(err, supervisor.ErrInterrupted):
+		return exitInterrupted
 	case errors.Is(err, supervisor.ErrMessagesFailed):
 		return exitFailed
-	case errors.Is(err, supervisor.ErrNoSuchGear), errors.Is(err, errNoState):
+	case errors.Is(err, control.ErrNotRunning), errors.Is(err, supervisor.ErrNoSuchGear), errors.Is(err, errNoState):
 		return exitNotFound
 	}
 	return exitError

@@ -20,6 +20,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/internal/control"
 	"github.com/gearbox-project/gearbox/internal/gateway"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/proc"
 	"github.com/gearbox-project/gearbox/internal/state"
 	"github.com/gearbox-project/gearbox/supervisor"
@@ -31,6 +32,7 @@ type runFlags struct {
 	tokenFile                  string
 	nats                       supervisor.NATS
 	memory, streamSize         size
+	fromStart                  bool
 	// servesHTTP is set before the run starts.
 	servesHTTP bool
 }
@@ -42,7 +44,9 @@ func runCommand(engine *supervisor.Engine) *cobra.Command {
 		Short: "Run a scenario or a plain Bento config",
 		Long: "Run checks the scenario, then starts a worker for each gear. It ends by itself when every\n" +
 			"source has finished and all messages are settled. SIGINT or SIGTERM drains; a second one\n" +
-			"stops at once. SIGHUP reloads the scenario.",
+			"stops at once. SIGHUP reloads the scenario.\n\n" +
+			"A run resumes where the last one stopped: file inputs go on at their place, and what a drain\n" +
+			"left unsettled comes first. A job, whose sources are all files, exits 5 if it is stopped early.",
 		Example: "  gearbox run scenario.yaml\n  gearbox run scenario.yaml -s gears.mask.supervise.timeout=5s",
 		Args:    cobra.ExactArgs(1),
 		RunE:    func(cmd *cobra.Command, args []string) error { return flags.run(cmd.Context(), engine, args[0]) },
@@ -50,6 +54,7 @@ func runCommand(engine *supervisor.Engine) *cobra.Command {
 	flags.add(cmd.Flags(), zerolog.InfoLevel)
 	addStateFlag(cmd.Flags(), &flags.state, "a folder for the scenario under $XDG_STATE_HOME/gearbox")
 	addKeyFlag(cmd.Flags(), &flags.keyFile)
+	cmd.Flags().BoolVar(&flags.fromStart, "from-start", false, "do not resume: read files from their start, and discard stored input")
 	addRackFlag(cmd.Flags(), &flags.rack)
 	addNATSFlags(cmd.Flags(), &flags.nats, "carry guaranteed wires on the server or cluster at `URL` (default: an embedded one)")
 	cmd.Flags().Var(&flags.streamSize, "stream-size", "what a stream that gearbox creates holds before traffic waits (default 1GiB)")
@@ -83,6 +88,7 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 		return err
 	}
 	options.Rack, options.NATS, options.StreamSize = f.rack, f.nats, int64(f.streamSize)
+	options.FromStart = f.fromStart
 	options.Memory = cmp.Or(int64(f.memory), proc.MemoryLimit()/10*9)
 	sup, err := stoppable(func() (*supervisor.Supervisor, error) { return supervisor.New(scenario, options) })
 	if err != nil {
@@ -120,11 +126,11 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 	err = supervise(ctx, sup, signals, options.Log)
 	stored := func(g supervisor.GearStatus) bool { return g.DeadLetters > 0 }
 	if errors.Is(err, supervisor.ErrMessagesFailed) && slices.ContainsFunc(sup.Status().Gears, stored) {
-		err = fmt.Errorf("%w\nhint: gearbox dlq list --state %s", err, shellWord(options.StateDir))
+		err = hint.Wrap(err, "gearbox dlq list --state "+shellWord(options.StateDir))
 	}
-	if errors.Is(err, supervisor.ErrMessagesFailed) && !isTerminal(os.Stderr) {
-		options.Log.Error().Msg(err.Error()) // Keep a log of JSON lines just that.
-		return exitCode(exitFailed)
+	if code := codeOf(err); (code == exitFailed || code == exitInterrupted) && !isTerminal(os.Stderr) {
+		hint.Log(options.Log.Error(), err) // Keep a log of JSON lines just that.
+		return exitCode(code)
 	}
 	return err
 }
@@ -152,7 +158,7 @@ func (f *runFlags) reload(sup *supervisor.Supervisor, path string, log zerolog.L
 	}
 	if !f.servesHTTP {
 		for gear := range sup.Endpoints() {
-			log.Error().Str("gear", gear).Msg("nobody can reach the gear: this run has no HTTP address\nhint: start a new run with --http")
+			hint.Log(log.Error().Str("gear", gear), hint.New("nobody can reach the gear: this run has no HTTP address", "start a new run with --http"))
 		}
 	}
 	return changes, err
@@ -165,7 +171,7 @@ func (f *runFlags) listen(sup *supervisor.Supervisor, log zerolog.Logger) (net.L
 	address, needed := cmp.Or(f.http, wished, gateway.DefaultAddress), len(serving) > 0
 	optional := f.http == "" && wished == "" && !needed
 	if address == "off" && needed {
-		return nil, fmt.Errorf("gear %q serves on the supervisor's HTTP address, which is off\nhint: give --http an address", serving[0])
+		return nil, hint.Wrap(fmt.Errorf("gear %q serves on the supervisor's HTTP address, which is off", serving[0]), "give --http an address")
 	}
 	gearHasPort := slices.ContainsFunc(taken, func(a string) bool { return strings.HasSuffix(a, ":4195") })
 	if address == "off" || (optional && gearHasPort) {
@@ -176,7 +182,7 @@ func (f *runFlags) listen(sup *supervisor.Supervisor, log zerolog.Logger) (net.L
 		log.Warn().Err(err).Msg("running without HTTP; choose an address with --http")
 		return nil, nil
 	} else if err != nil {
-		return nil, fmt.Errorf("%w\nhint: choose another address with --http, as in 127.0.0.1:4196", err)
+		return nil, hint.Wrap(err, "choose another address with --http, as in 127.0.0.1:4196")
 	}
 	log.Debug().Stringer("address", listener.Addr()).Msg("serving HTTP")
 	return listener, nil

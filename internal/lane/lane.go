@@ -96,6 +96,11 @@ func (l *Lane) Drain() {
 	}
 }
 
+// MayHoldMessages reports whether any wire that ends here is not known to have been read to its end.
+func (l *Lane) MayHoldMessages() bool {
+	return slices.ContainsFunc(l.fetchers, func(f *fetcher) bool { return !f.emptied })
+}
+
 // Close frees the space of the last settled messages, if that is quick. The lock must not be held.
 func (l *Lane) Close() {
 	if l.started {

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 	"syscall"
 
 	"github.com/gearbox-project/gearbox/codec"
 	"github.com/gearbox-project/gearbox/internal/flow"
 	"github.com/gearbox-project/gearbox/internal/host"
+	"github.com/gearbox-project/gearbox/internal/torn"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
@@ -17,11 +19,16 @@ var ErrOutputClosed = errors.New("stdout is closed")
 
 // NewOutput returns the outlet that owns standard output. It writes whole messages
 // only, so those of several gears never interleave. An error halts the run.
-func NewOutput(h *host.Host, to io.Writer, framing codec.Codec) *host.Outlet {
+// Before the first line it mends a torn one, for which ownFrom is as for torn.MendRedirected.
+func NewOutput(h *host.Host, to io.Writer, framing codec.Codec, ownFrom int64) *host.Outlet {
 	w := newWriter(h.Life(), to)
+	mend := sync.OnceFunc(func() { _ = torn.MendRedirected(to, ownFrom) }) // The write after it meets the same error.
 	var buf []byte
 	var ends []int
 	return h.NewOutlet("stdout", func(parcels []flow.Parcel) int {
+		if framing == codec.Lines && parcels[0].Port != proto.PortStdoutRaw {
+			mend()
+		}
 		buf, ends = buf[:0], ends[:0]
 		for i := range parcels {
 			buf = appendRecord(buf, &parcels[i], framing)
