@@ -11,6 +11,7 @@ import (
 func (w *Worker) Answer(result *proto.Result, now time.Time) (busy time.Duration, err error) {
 	g, h, firstID := w.gear, &w.held, w.held.firstID
 	var refused, discarded []*delivery
+	final := false
 	for i := range result.Answers {
 		answer := &result.Answers[i]
 		var d *delivery
@@ -27,9 +28,7 @@ func (w *Worker) Answer(result *proto.Result, now time.Time) (busy time.Duration
 			d.troubled()
 			discarded = append(discarded, d)
 		default:
-			if answer.Failure == nil || !answer.Failure.Retry {
-				g.health.progressed = true
-			}
+			final = final || answer.Failure == nil || !answer.Failure.Retry
 			g.complete(d, answer)
 		}
 	}
@@ -46,7 +45,8 @@ func (w *Worker) Answer(result *proto.Result, now time.Time) (busy time.Duration
 	}
 	busy = now.Sub(h.busySince)
 	h.window.Observe(len(result.Answers), now.Sub(h.pacedSince), g.BlockedOn() == "")
-	h.busySince, h.pacedSince, w.wait = now, now, wait{}
+	h.busySince, h.pacedSince = now, now
+	w.answered(final)
 	g.health.movedAt, g.health.convictedInARow = now, 0
 	g.fitQueue()
 	return busy, err

@@ -73,6 +73,9 @@ func (w *Watch) Look(now time.Time, facts Facts) (alive *proto.Alive, hung bool)
 		w.arrivedAt = now
 	}
 	alive = w.wait(now, facts, out, moved)
+	if alive != nil {
+		alive.Stuck = w.Output.Buffered && alive.WaitingOn != "" && !alive.OnPurpose
+	}
 	if first || moved || arrived || alive != nil || !facts.Flushing {
 		w.flushedAt = now
 	}
