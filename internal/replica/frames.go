@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gearbox-project/gearbox/internal/flow"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/link"
 	"github.com/gearbox-project/gearbox/internal/link/command"
 	"github.com/gearbox-project/gearbox/proto"
@@ -88,20 +89,21 @@ func (l *Life) endSource(now time.Time) {
 }
 
 func (l *Life) onFault(fault *proto.Fault) {
-	s, text := l.set(), string(fault.Text)
+	s, problem := l.set(), hint.New(string(fault.Text), string(fault.Hint))
+	text := problem.Error()
 	switch {
 	case fault.Fatal && fault.Lasting:
 		l.kill(&cause{sort: hopeless, text: text})
 	case fault.Fatal:
 		l.kill(&cause{sort: unfit, text: text})
 	case fault.Hung:
-		l.Kill(flow.KindHung, fmt.Sprintf("%s (%s)", text, l.plan().Supervise.Timeout))
+		l.Kill(flow.KindHung, hint.Join(fmt.Sprintf("%s (%s)", fault.Text, l.plan().Supervise.Timeout), string(fault.Hint)))
 	case fault.Doubted > 0:
 		s.gear.Doubt(fault.Doubted)
-		s.config.Log.Error().Msg(text)
+		hint.Log(s.config.Log.Error(), problem)
 	default:
 		s.gear.Lost()
-		s.config.Log.Error().Msg(text)
+		hint.Log(s.config.Log.Error(), problem)
 	}
 }
 
