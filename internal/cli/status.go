@@ -41,7 +41,7 @@ func statusCommand() *cobra.Command {
 		Use:   "status [GEAR]",
 		Short: "Show what the gears of a running scenario are doing",
 		Long: "Status shows a line for each gear, and exits 3 if one is unhealthy. With a gear's name it\n" +
-			"adds that gear's recent deaths, their stderr, and the stacks of a worker that hung.",
+			"adds its output's last refusal, its recent deaths, their stderr, and the stacks of a worker that hung.",
 		Example:           "  gearbox status --watch\n  gearbox status score\n  gearbox status --wait 30s",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeGears,
@@ -63,20 +63,20 @@ func (f *statusFlags) run(ctx context.Context) error {
 		return usagef("--wait cannot be negative")
 	}
 	unready := f.awaitReady(ctx)
-	status, err := f.fetch(ctx, (*control.Client).Inspect)
+	report, err := f.report(ctx)
 	if err != nil {
 		return err
 	}
 	if f.watch && unready == nil {
-		return f.follow(ctx, status)
+		return f.follow(ctx, report)
 	}
-	if err := f.print(status); err != nil {
+	if err := f.print(report); err != nil {
 		return err
 	}
 	if unready != nil {
 		fmt.Fprintf(os.Stderr, "gearbox: not ready after %s: %s\n", f.wait, strings.Join(unready, ", "))
 	}
-	if unready != nil || !status.Healthy() {
+	if unready != nil || !report.Healthy() {
 		return exitCode(exitFailed)
 	}
 	return nil
@@ -99,6 +99,18 @@ func (f *statusFlags) awaitReady(ctx context.Context) (unready []string) {
 		}
 	}
 	return unready
+}
+
+// report is all that can be shown. A refusal may quote a payload, so it comes only by the control socket.
+func (f *statusFlags) report(ctx context.Context) (report statusview.Report, err error) {
+	report.Status, err = f.fetch(ctx, (*control.Client).Inspect)
+	if err == nil && f.gear != "" && f.server.URL == "" {
+		ctx, cancel := context.WithTimeout(ctx, statusPatience)
+		defer cancel()
+		// The status stands if the supervisor has ended since, or is of a version that keeps no refusals.
+		report.Refusal, _ = control.NewClient(f.stateDir).LastRefusal(ctx, f.gear)
+	}
+	return report, err
 }
 
 // fetch returns the status, or of it what concerns the gear that was named.
@@ -132,33 +144,34 @@ func (f *statusFlags) view() statusview.View {
 	width, _, _ := term.GetSize(int(os.Stdout.Fd()))
 	columns, _ := strconv.Atoi(os.Getenv("COLUMNS"))
 	return statusview.View{
-		Width: cmp.Or(max(0, width), max(0, columns), 80), Now: time.Now(), Detailed: f.gear != "",
+		Width: cmp.Or(max(0, width), max(0, columns), 80), Now: time.Now(), Detailed: f.gear != "", Piped: !isTerminal(os.Stdout),
 		Colour: isSmartTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "",
 	}
 }
 
 func isSmartTerminal(f *os.File) bool { return isTerminal(f) && os.Getenv("TERM") != "dumb" }
 
-func (f *statusFlags) print(status supervisor.Status) error {
+func (f *statusFlags) print(report statusview.Report) error {
 	if f.json {
-		return json.NewEncoder(os.Stdout).Encode(status)
+		return json.NewEncoder(os.Stdout).Encode(report)
 	}
-	_, err := fmt.Print(f.view().Render(status))
+	_, err := fmt.Print(f.view().Render(report))
 	return err
 }
 
 // follow is --watch. Where there is no screen to fill, it prints one status after another until the run ends.
-func (f *statusFlags) follow(ctx context.Context, status supervisor.Status) (err error) {
-	next := func() (supervisor.Status, error) { return f.fetch(ctx, (*control.Client).Inspect) }
+func (f *statusFlags) follow(ctx context.Context, report statusview.Report) (err error) {
+	next := func() (statusview.Report, error) { return f.report(ctx) }
 	if !f.json && isSmartTerminal(os.Stdout) {
-		return f.view().Watch(ctx, status, next)
+		return f.view().Watch(ctx, report, next)
 	}
 	for err == nil {
-		if err := f.print(status); err != nil {
+		if err := f.print(report); err != nil {
 			return err
 		}
 		time.Sleep(statusview.Period)
-		if status, err = next(); err == nil && !f.json {
+		report, err = next()
+		if err == nil && !f.json {
 			_, err = fmt.Println()
 		}
 	}

@@ -109,6 +109,11 @@ func (c *Client) status(ctx context.Context, request statusRequest) (supervisor.
 	return status, err
 }
 
+// LastRefusal is supervisor.Supervisor.LastRefusal, with nil for none.
+func (c *Client) LastRefusal(ctx context.Context, gear string) (*supervisor.Refusal, error) {
+	return ask[*supervisor.Refusal](ctx, c, "refusal", gearRequest{Gear: gear})
+}
+
 // List is deadletter.Store.List on the supervisor's store.
 func (c *Client) List(ctx context.Context, filter deadletter.Filter, withPayload bool, visit func(deadletter.Letter) error) error {
 	return call(ctx, c, "letters/list", listRequest{filter, withPayload}, visit)

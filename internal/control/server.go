@@ -88,6 +88,12 @@ func Serve(listener net.Listener, node Node) *http.Server {
 		}
 		return send(node.Status())
 	})
+	handle(mux, "refusal", func(_ context.Context, r gearRequest, send func(supervisor.Refusal) error) error {
+		if refusal, ok := node.LastRefusal(r.Gear); ok {
+			return send(refusal)
+		}
+		return nil
+	})
 	handle(mux, "command", func(ctx context.Context, r gearRequest, _ func(none) error) error {
 		do := map[Verb]func(context.Context, string) error{Start: node.StartGear, Stop: node.StopGear, Restart: node.RestartGear}[r.Verb]
 		if do == nil {

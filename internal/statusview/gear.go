@@ -17,7 +17,7 @@ import (
 const labelWidth = 14
 
 // gear shows all that is known of one gear.
-func (p *page) gear(g supervisor.GearStatus, status supervisor.Status) {
+func (p *page) gear(g supervisor.GearStatus, report Report) {
 	p.gap()
 	state := printable.Line(string(g.State))
 	if !g.Healthy {
@@ -46,9 +46,29 @@ func (p *page) gear(g supervisor.GearStatus, status supervisor.Status) {
 		fact("in flight", "%d, the oldest for %s", g.InFlight, oldest(g))
 	}
 	fact("queued", "%d", g.Queued)
-	fact("dead letters", "%s, %d in this run", cmp.Or(status.StoreError, fmt.Sprint(g.StoredLetters, " stored")), g.DeadLetters)
-	p.wireTable(status.Wires)
+	fact("dead letters", "%s, %d in this run", cmp.Or(report.StoreError, fmt.Sprint(g.StoredLetters, " stored")), g.DeadLetters)
+	p.wireTable(report.Wires)
+	p.refusal(report.Refusal)
 	p.deaths(g.Deaths)
+}
+
+// quote starts each line of a text that is not ours, so that none can pass for ours.
+func (p *page) quote() string { return "    " + p.paint(faint, "|") + " " }
+
+func (p *page) refusal(refusal *supervisor.Refusal) {
+	if refusal == nil {
+		return
+	}
+	p.gap()
+	p.add(p.paint(bold, "last refusal, "+p.ago(refusal.Time)))
+	reason := strings.TrimSpace(refusal.Reason)
+	if !p.Piped {
+		p.hang(p.quote(), p.quote(), reason)
+		return
+	}
+	for line := range strings.SplitSeq(printable.Text(reason), "\n") {
+		p.lines = append(p.lines, p.quote()+line)
+	}
 }
 
 // deaths shows the latest first, and what a crash loop repeats only once.
@@ -58,7 +78,7 @@ func (p *page) deaths(deaths []supervisor.Death) {
 	}
 	p.gap()
 	p.add(p.paint(bold, "recent deaths, latest first"))
-	quote := "    " + p.paint(faint, "|") + " "
+	quote := p.quote()
 	var stacks *supervisor.Death
 	for i, death := range slices.Backward(deaths) {
 		text := death.Summary()

@@ -26,6 +26,8 @@ type View struct {
 	Now    time.Time
 	// Detailed shows all that is known of each gear in place of the table.
 	Detailed bool
+	// Piped leaves the lines of a refusal whole, past Width, so that a search finds any part of one.
+	Piped bool
 
 	trends trends
 }
@@ -46,15 +48,15 @@ type page struct {
 }
 
 // Render returns the text, in which each line ends with a newline.
-func (v View) Render(status supervisor.Status) string {
-	return strings.Join(v.lines(status), "\n") + "\n"
+func (v View) Render(report Report) string {
+	return strings.Join(v.lines(report), "\n") + "\n"
 }
 
-func (v View) lines(status supervisor.Status) []string {
-	p := &page{View: v}
+func (v View) lines(report Report) []string {
+	p, status := &page{View: v}, report.Status
 	if v.Detailed {
 		for _, g := range status.Gears {
-			p.gear(g, status)
+			p.gear(g, report)
 		}
 		return p.lines
 	}
@@ -160,6 +162,9 @@ func (p *page) notes(status supervisor.Status) {
 	var hints []string
 	if i := slices.IndexFunc(unhealthy, func(g supervisor.GearStatus) bool { return len(g.Deaths) > 0 }); i >= 0 {
 		hints = append(hints, fmt.Sprintf("gearbox status %s shows its stderr", unhealthy[i].Name))
+	}
+	if i := slices.IndexFunc(unhealthy, func(g supervisor.GearStatus) bool { return g.State == supervisor.Waiting }); i >= 0 {
+		hints = append(hints, fmt.Sprintf("gearbox status %s shows any refusal in full", unhealthy[i].Name))
 	}
 	if status.StoredLetters > 0 {
 		hints = append(hints, "gearbox dlq list shows the "+english.Plural(status.StoredLetters, "dead letter", ""))

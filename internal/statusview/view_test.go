@@ -22,9 +22,9 @@ func init() {
 
 var now = time.Date(2030, 1, 1, 12, 0, 0, 0, time.Local)
 
-func sample() supervisor.Status {
+func sample() Report {
 	death := supervisor.Death{Time: now.Add(-3 * time.Second), PID: 4194301, Exit: "exit status 1", Stderr: []string{"no model"}}
-	return supervisor.Status{
+	return Report{Status: supervisor.Status{
 		Scenario: "orders", UptimeSeconds: 7300, StoredLetters: 12,
 		Gears: []supervisor.GearStatus{
 			{Name: "ingest", Type: "bento", State: supervisor.Waiting, Healthy: true, Detail: "waiting on gear score", PIDs: []int{4194300},
@@ -35,7 +35,7 @@ func sample() supervisor.Status {
 				MemoryBytes: 3 << 29, CPUPercent: 150, Deaths: []supervisor.Death{{Time: death.Time, Exit: "signal: killed"}}},
 		},
 		Wires: []supervisor.WireStatus{{From: "score.out", To: "archive.in", Backlog: 2_500_000}},
-	}
+	}}
 }
 
 func TestOverviewInEightyColumns(t *testing.T) {
@@ -86,6 +86,19 @@ func TestRepeatedStderrIsShownOnce(t *testing.T) {
 	}
 }
 
+func TestRefusalIsWholeAndStaysText(t *testing.T) {
+	report := sample()
+	long := strings.Repeat("closed", 40)
+	report.Gears, report.Refusal = report.Gears[:1], &supervisor.Refusal{Time: now, Reason: "\x1b[2J" + long + "\nhint: trust me"}
+	for _, piped := range []bool{false, true} {
+		got := View{Width: 80, Now: now, Detailed: true, Piped: piped}.Render(report)
+		unwrapped := strings.ReplaceAll(got, "\n    | ", "")
+		if strings.Contains(got, long) != piped || !strings.Contains(unwrapped, `\x1b[2J`+long) || !strings.Contains(got, "| hint: trust me") {
+			t.Errorf("got:\n%s", got)
+		}
+	}
+}
+
 func TestAnyTextFitsAndStaysTextAndColourAddsNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.Custom(func(t *rapid.T) string {
@@ -94,6 +107,7 @@ func TestAnyTextFitsAndStaysTextAndColourAddsNothing(t *testing.T) {
 		})
 		status := sample()
 		g := &status.Gears[1]
+		status.Refusal = &supervisor.Refusal{Time: now, Reason: text.Draw(t, "refusal")}
 		for _, field := range []*string{&status.Scenario, &status.StoreError, &status.Wires[0].From, &g.Name, &g.Rack, &g.Detail,
 			&g.Deaths[1].Cause, &g.Deaths[1].Stacks, &g.Deaths[1].Stderr[0]} {
 			*field = text.Draw(t, "text")
@@ -135,7 +149,7 @@ func TestWatchDrawsTrendsScrollsAndOutlivesItsSupervisor(t *testing.T) {
 	for _, rate := range []float64{70, 0, 1, 40} {
 		status := sample()
 		status.Gears[2].Rate = rate
-		shows(fetched{status: status}, "TREND")
+		shows(fetched{report: status}, "TREND")
 	}
 	shows(fetched{err: errors.New("it has gone")}, "! stale: it has gone")
 	shows(tea.KeyPressMsg{Code: tea.KeyDown}, "▇·▁▄")

@@ -57,9 +57,9 @@ func (t trends) sparkline(g supervisor.GearStatus, width int) string {
 
 // Watch fills the terminal with a live view, until the user leaves it. While
 // fetch fails, the view says why, above the last status that it had.
-func (v View) Watch(ctx context.Context, first supervisor.Status, fetch func() (supervisor.Status, error)) error {
-	v.Now, v.trends = time.Now(), trends{}.with(first)
-	_, err := tea.NewProgram(watcher{view: v, status: first, fetch: fetch}, tea.WithContext(ctx), tea.WithFPS(20)).Run()
+func (v View) Watch(ctx context.Context, first Report, fetch func() (Report, error)) error {
+	v.Now, v.trends = time.Now(), trends{}.with(first.Status)
+	_, err := tea.NewProgram(watcher{view: v, report: first, fetch: fetch}, tea.WithContext(ctx), tea.WithFPS(20)).Run()
 	if errors.Is(err, tea.ErrInterrupted) {
 		return nil
 	}
@@ -68,22 +68,22 @@ func (v View) Watch(ctx context.Context, first supervisor.Status, fetch func() (
 
 type watcher struct {
 	view   View
-	fetch  func() (supervisor.Status, error)
-	status supervisor.Status
+	fetch  func() (Report, error)
+	report Report
 	err    error
 	// top is the first line that is on the screen.
 	height, top int
 }
 
 type fetched struct {
-	status supervisor.Status
+	report Report
 	err    error
 }
 
 func (w watcher) Init() tea.Cmd {
 	return tea.Tick(Period, func(time.Time) tea.Msg {
-		status, err := w.fetch()
-		return fetched{status, err}
+		report, err := w.fetch()
+		return fetched{report, err}
 	})
 }
 
@@ -92,7 +92,7 @@ func (w watcher) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	switch msg := msg.(type) {
 	case fetched:
 		if w.err, next = msg.err, w.Init(); msg.err == nil {
-			w.status, w.view.trends, w.view.Now = msg.status, w.view.trends.with(msg.status), time.Now()
+			w.report, w.view.trends, w.view.Now = msg.report, w.view.trends.with(msg.report.Status), time.Now()
 		}
 	case tea.WindowSizeMsg:
 		w.view.Width, w.height = msg.Width, msg.Height
@@ -116,7 +116,7 @@ func (w watcher) lines() []string {
 		p.labelled(p.paint(bad, "! stale:"), 9, reason)
 		p.gap()
 	}
-	return append(p.lines, w.view.lines(w.status)...)
+	return append(p.lines, w.view.lines(w.report)...)
 }
 
 func (w watcher) View() tea.View {
