@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	// cpuPeriod is how often the workers' CPU times are read, so that Inspect has something to compare with.
+	// cpuPeriod is how often the workers' CPU times are read, so that Inspect has something to compare with,
+	// and the time of a child that nobody waits for is not lost.
 	cpuPeriod = 5 * time.Second
 	// countPatience is how long Inspect waits for a dead-letter store that is busy or broken.
 	countPatience = time.Second
@@ -19,14 +20,9 @@ const (
 func (s *Supervisor) Inspect(ctx context.Context) Status {
 	measured := s.measure()
 	status := s.Status()
-	var stored map[string]int
-	if s.stores != nil {
-		ctx, cancel := context.WithTimeout(ctx, countPatience)
-		defer cancel()
-		var err error
-		if stored, err = s.stores.letters.Counts(ctx); err != nil {
-			status.StoreError = err.Error()
-		}
+	stored, err := s.countLetters(ctx)
+	if err != nil {
+		status.StoreError = err.Error()
 	}
 	for _, count := range stored {
 		status.StoredLetters += count
@@ -40,6 +36,16 @@ func (s *Supervisor) Inspect(ctx context.Context) Status {
 		}
 	}
 	return status
+}
+
+// countLetters returns the stored dead letters by gear, or nil if there is no store.
+func (s *Supervisor) countLetters(ctx context.Context) (map[string]int, error) {
+	if s.stores == nil {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, countPatience)
+	defer cancel()
+	return s.stores.letters.Counts(ctx)
 }
 
 type consumption struct {
@@ -65,6 +71,7 @@ func (s *Supervisor) measure() map[int]consumption {
 	measured := make(map[int]consumption, len(workers))
 	for _, w := range workers {
 		if u, alive := usage[w.link.PID()]; alive {
+			w.noteCPU(u.CPU)
 			measured[w.link.PID()] = consumption{u, w.meters.cpu.Percent(u.CPU, now, now.Add(-w.life.Age(now)))}
 		}
 	}

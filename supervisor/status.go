@@ -24,6 +24,8 @@ const (
 	Failed   State = "failed"
 )
 
+var states = []State{Starting, Running, Waiting, Backoff, Stopped, Finished, Failed}
+
 // Status is a supervisor's state at one moment. It quotes no payloads.
 type Status struct {
 	Scenario      string       `json:"scenario"`

@@ -28,7 +28,7 @@ func (s *Supervisor) tick() {
 		if age%suspensionPeriod == 0 {
 			s.findSuspendedSources()
 		}
-		if age%cpuPeriod == 0 && s.stores != nil {
+		if age%cpuPeriod == 0 && (s.stores != nil || !s.options.NoMetrics) {
 			s.measure()
 		}
 	}
@@ -74,6 +74,8 @@ func (g *gear) rate(now time.Time) float64 {
 
 // workerMeters are the readings of one worker.
 type workerMeters struct {
+	// cpuTime is the most that has been seen, all of which its gear's meters have.
+	cpuTime           time.Duration
 	deliveries, emits meter.Age
 	cpu               meter.CPU
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/link"
 	"github.com/gearbox-project/gearbox/internal/plan"
 	"github.com/gearbox-project/gearbox/internal/replica"
+	"github.com/gearbox-project/gearbox/internal/telemetry"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
@@ -50,10 +51,11 @@ func (g *gear) keepFilled(r *replica.Replica) {
 
 // worker is the goroutines of one process. They move frames, and leave every decision to its life.
 type worker struct {
-	gear *gear
-	plan *plan.Gear
-	life *replica.Life
-	link *link.Worker
+	gear     *gear
+	plan     *plan.Gear
+	life     *replica.Life
+	link     *link.Worker
+	reporter *telemetry.Reporter
 	// These are guarded by the host's lock. saved is the answer that it is owed to a save.
 	saved  *proto.Saved
 	meters workerMeters
@@ -64,7 +66,7 @@ func (g *gear) runWorker(r *replica.Replica) (replica.Consequence, error) {
 	s, h := g.sup, g.sup.host
 	life, configure := r.Begin(time.Now())
 	configure.NoMetrics, configure.Traced = s.options.NoMetrics, s.exporters.tracer != nil
-	w := &worker{gear: g, plan: r.Plan, life: life}
+	w := &worker{gear: g, plan: r.Plan, life: life, reporter: g.meters.reported.NewReporter()}
 	var err error
 	h.Unlocked(func() { w.link, err = s.launch(w.plan, &configure, g.relayLog(w.plan)) })
 	if err != nil {
@@ -105,6 +107,7 @@ func (w *worker) converse(configure *proto.Configure) link.Death {
 			<-w.link.Done()
 		}
 		w.link.AbortSend()
+		w.reporter.Close()
 		h.Locked(func() { w.life.Exited(w.link.Exit().Clean()) })
 	}()
 	if err := w.read(); link.IsEnd(err) {
@@ -148,7 +151,7 @@ func (w *worker) read() error {
 		if err != nil {
 			return err
 		}
-		w.gear.record(frame)
+		w.record(frame)
 		if err := w.receive(frame); err != nil {
 			return err
 		}

@@ -76,6 +76,8 @@ func timerUnit(name string) string {
 func (s Series) prometheusName() string {
 	name := plain(s.Name, "")
 	switch {
+	case s.Type == proto.Counter && s.Unit == "s":
+		return name + "_seconds_total"
 	case s.Type == proto.Counter:
 		return strings.TrimSuffix(name, "_total") + "_total"
 	case s.Type == proto.Timer || s.Unit == "s":

@@ -13,8 +13,7 @@ import (
 
 // Totals adds up what one gear's workers report, and outlives them. Their gauges do not.
 type Totals struct {
-	gear    string
-	lasting *Reporter
+	gear string
 
 	mu      sync.Mutex
 	entries []*entry
@@ -46,11 +45,7 @@ type seriesKey struct {
 }
 
 // NewTotals returns a gear's totals, with no series yet.
-func NewTotals(gear string) *Totals {
-	t := &Totals{gear: gear, index: map[seriesKey]*entry{}}
-	t.lasting = t.NewReporter()
-	return t
-}
+func NewTotals(gear string) *Totals { return &Totals{gear: gear, index: map[seriesKey]*entry{}} }
 
 // Reporter is one worker's way into its gear's Totals.
 type Reporter struct {
@@ -60,9 +55,6 @@ type Reporter struct {
 
 // NewReporter returns the Reporter for a new worker.
 func (t *Totals) NewReporter() *Reporter { return &Reporter{totals: t} }
-
-// Add is Reporter.Add for a worker that is never closed.
-func (t *Totals) Add(samples []proto.Sample) (firstRefusal bool) { return t.lasting.Add(samples) }
 
 // Close takes the worker's gauges away. What it adds to counters and timers still counts, even later.
 func (r *Reporter) Close() {
