@@ -10,6 +10,7 @@ import (
 // Conn sends and receives frames on a pair of byte streams.
 type Conn struct {
 	frames *codec.Reader
+	lent   slabs
 
 	sending sync.Mutex
 	out     io.Writer
@@ -22,12 +23,21 @@ func NewConn(in io.Reader, out io.Writer, maxFrame int) *Conn {
 }
 
 // Recv returns the next frame, or io.EOF. Only one goroutine may call it.
-func (c *Conn) Recv() (Frame, error) {
+func (c *Conn) Recv() (Frame, error) { return c.recv(new(slabs)) }
+
+// Borrow is Recv for a caller that is done with each frame before the next. The frame's lists of items,
+// answers and outputs are valid only until then, which saves allocating them. Bodies and metadata stay valid.
+func (c *Conn) Borrow() (Frame, error) {
+	c.lent.reset()
+	return c.recv(&c.lent)
+}
+
+func (c *Conn) recv(memory *slabs) (Frame, error) {
 	data, err := c.frames.Next()
 	if err != nil {
 		return nil, err
 	}
-	return ParseFrame(data)
+	return parseFrame(data, memory)
 }
 
 // Send writes the frames in one write. Any goroutine may call it.

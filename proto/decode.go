@@ -27,7 +27,9 @@ var errNotAFrame = errors.New("a frame must be a CBOR array of a kind and a map 
 
 // ParseFrame decodes the CBOR item of one frame. The bodies in it share data's
 // memory. A kind that this version does not know gives an *Unknown.
-func ParseFrame(data []byte) (Frame, error) {
+func ParseFrame(data []byte) (Frame, error) { return parseFrame(data, new(slabs)) }
+
+func parseFrame(data []byte, memory *slabs) (Frame, error) {
 	var outer struct {
 		_      struct{} `cbor:",toarray"`
 		Kind   string
@@ -40,7 +42,7 @@ func ParseFrame(data []byte) (Frame, error) {
 	if outer.Kind == "" {
 		return nil, errNotAFrame
 	}
-	frame, err := parseFields(outer.Kind, outer.Fields)
+	frame, err := parseFields(outer.Kind, outer.Fields, memory)
 	if _, skipped := frame.(*Unknown); !skipped && outer.Fields == nil {
 		err = errNotAFrame
 	}
@@ -50,17 +52,17 @@ func ParseFrame(data []byte) (Frame, error) {
 	return frame, nil
 }
 
-func parseFields(kind string, fields raw) (Frame, error) {
+func parseFields(kind string, fields raw, memory *slabs) (Frame, error) {
 	var frame Frame
 	switch kind {
 	case "deliver":
-		emit, err := parseItems(fields, PortIn)
+		emit, err := parseItems(fields, PortIn, memory)
 		return &Deliver{ID: emit.ID, Items: emit.Items}, err
 	case "emit":
-		emit, err := parseItems(fields, PortOut)
+		emit, err := parseItems(fields, PortOut, memory)
 		return &emit, err
 	case "result":
-		return parseResult(fields)
+		return parseResult(fields, memory)
 	case "hello":
 		frame = new(Hello)
 	case "configure":
@@ -107,7 +109,7 @@ type longForm struct {
 	Progress []byte            `cbor:"progress"`
 }
 
-func parseItems(fields raw, defaultPort string) (Emit, error) {
+func parseItems(fields raw, defaultPort string, memory *slabs) (Emit, error) {
 	var wire struct {
 		ID       uint64            `cbor:"id"`
 		FluxIDs  raw               `cbor:"flux_ids"`
@@ -121,7 +123,7 @@ func parseItems(fields raw, defaultPort string) (Emit, error) {
 	if err != nil {
 		return Emit{}, err
 	}
-	items := make([]Item, n)
+	items := take(&memory.items, n)
 	port, meta := defaultPort, map[string]string(nil)
 	for i := range items {
 		item := &items[i]
@@ -158,7 +160,7 @@ func parseItems(fields raw, defaultPort string) (Emit, error) {
 	return Emit{ID: wire.ID, Items: items, Keep: wire.Keep}, nil
 }
 
-func parseResult(fields raw) (*Result, error) {
+func parseResult(fields raw, memory *slabs) (*Result, error) {
 	var wire struct {
 		ID      uint64 `cbor:"id"`
 		Port    string `cbor:"port"`
@@ -172,8 +174,8 @@ func parseResult(fields raw) (*Result, error) {
 		return nil, err
 	}
 	port := cmp.Or(wire.Port, PortOut)
-	answers := make([]Answer, n)
-	singles := make([]Output, n) // One allocation serves every answer with one output.
+	answers := take(&memory.answers, n)
+	singles := take(&memory.outputs, n) // One slab serves every answer with one output.
 	total, shared := 0, sharedMeta{}
 	for i := range answers {
 		switch a := &answers[i]; rest.major() {

@@ -85,6 +85,18 @@ func TestFramesSurviveAConn(t *testing.T) {
 	})
 }
 
+func TestBorrowedFramesKeepNothingOfEarlierOnes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var wire bytes.Buffer
+		conn := NewConn(&wire, &wire, MaxFrame(DefaultMaxMessage))
+		sent := rapid.SliceOfN(frames, 2, 6).Draw(t, "frames")
+		equal(t, "error", conn.Send(sent...), nil)
+		for i := range sent {
+			equal(t, "frame", meaningOf(must(conn.Borrow())), meaningOf(sent[i]))
+		}
+	})
+}
+
 func TestConcurrentSendsDoNotInterleave(t *testing.T) {
 	var wire bytes.Buffer
 	conn := NewConn(&wire, &wire, 1<<20)

@@ -153,11 +153,14 @@ func (g *Gear) launch() {
 
 // submission is the source of the messages of one call.
 type submission struct {
-	host *host.Host
-	open int
-	errs []error
-	size int
-	done func(errs []error)
+	gear       *Gear
+	open, size int
+	errs       []error
+	done       func(errs []error)
+	// accepted is set if the gear's end waits for done.
+	accepted bool
+	// oneReceipt saves the usual call an allocation.
+	oneReceipt [1]flow.Receipt
 }
 
 // Settled implements flow.Source.
@@ -178,8 +181,16 @@ func (b *submission) refuse(index int, err error) {
 func (b *submission) close(count int) {
 	b.open -= count
 	if b.open == 0 && b.done != nil {
-		b.host.AfterUnlock(func() { b.done(b.errs) })
+		b.gear.sup.host.AfterUnlock(b)
 	}
+}
+
+// Call implements host.Callback.
+func (b *submission) Call() {
+	if b.accepted {
+		defer b.gear.calls.Done()
+	}
+	b.done(b.errs)
 }
 
 // Submit queues messages at an input port, waiting only while the gear has no
@@ -192,18 +203,15 @@ func (b *submission) close(count int) {
 func (g *Gear) Submit(ctx context.Context, port string, messages []proto.Message, done func(errs []error)) {
 	h := g.sup.host
 	// The call itself keeps the batch open, until it has queued all that it can.
-	batch := &submission{host: h, open: len(messages) + 1, size: len(messages), done: done}
-	receipts := make([]flow.Receipt, len(messages))
+	batch := &submission{gear: g, open: len(messages) + 1, size: len(messages), done: done}
+	receipts := slices.Grow(batch.oneReceipt[:0], len(messages))[:len(messages)]
 	h.Lock()
 	defer h.Unlock()
 	queued, err := 0, g.refusal(ctx, port)
 	if err == nil {
 		if done != nil {
 			g.calls.Add(1)
-			batch.done = func(errs []error) {
-				defer g.calls.Done()
-				done(errs)
-			}
+			batch.accepted = true
 		}
 		queued, err = g.queue(ctx, port, messages, receipts, batch)
 	}

@@ -147,7 +147,7 @@ func (w *worker) awaitFrames(frames []proto.Frame) []proto.Frame {
 
 func (w *worker) read() error {
 	for {
-		frame, err := w.link.Recv()
+		frame, err := w.link.Borrow()
 		if err != nil {
 			return err
 		}

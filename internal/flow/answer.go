@@ -7,7 +7,7 @@ import (
 )
 
 // Answer takes a result frame, and returns how long the worker was busy with it.
-// An error means that the worker broke the protocol; the answers before it stand.
+// It keeps none of the frame's lists. An error means that the worker broke the protocol; the answers before it stand.
 func (w *Worker) Answer(result *proto.Result, now time.Time) (busy time.Duration, err error) {
 	g, h, firstID := w.gear, &w.held, w.held.firstID
 	var refused, discarded []*delivery
@@ -59,7 +59,7 @@ func (g *Gear) complete(d *delivery, answer *proto.Answer) {
 		g.retry.end()
 	}
 	if !b.isNext(d) {
-		d.answer, d.answered = *answer, true
+		d.answer, d.answered = proto.Answer{Outputs: append(d.oneOutput[:0], answer.Outputs...), Failure: answer.Failure}, true
 		b.parked += d.size + outputsSize(answer)
 		return
 	}

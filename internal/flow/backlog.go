@@ -26,6 +26,8 @@ type delivery struct {
 	seq      uint64
 	answer   proto.Answer
 	answered bool
+	// oneOutput is room for the usual answer, while it is parked.
+	oneOutput [1]proto.Output
 	// ordered is set if it stands in the backlog's inOrder.
 	ordered bool
 	history *history

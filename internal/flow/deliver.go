@@ -2,6 +2,7 @@ package flow
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gammazero/deque"
@@ -30,6 +31,9 @@ type holdings struct {
 	answered bool
 	lastSeq  uint64
 
+	// frame is the last delivery. Its memory serves for the next.
+	frame proto.Deliver
+
 	sizing Sizing
 	window pace.Window
 	// busySince starts the time that the worker takes. pacedSince starts the time that sizes its window,
@@ -39,6 +43,15 @@ type holdings struct {
 }
 
 func (h *holdings) nextID() uint64 { return h.firstID + uint64(h.byID.Len()) }
+
+// forgetFrame lets go of the bodies in the last delivery.
+func (h *holdings) forgetFrame() {
+	clear(h.frame.Items)
+	h.frame.Items = h.frame.Items[:0]
+	if cap(h.frame.Items) > 2*maxFrameCount {
+		h.frame.Items = nil
+	}
+}
 
 func (h *holdings) isFresh() bool { return h.count == 0 && !h.answered }
 
@@ -186,7 +199,8 @@ func (w *Worker) beginDeliver(n int, now time.Time) *proto.Deliver {
 		}
 	}
 	h.wasBlocked = false
-	return &proto.Deliver{ID: h.nextID(), Items: make([]proto.Item, n)}
+	h.frame = proto.Deliver{ID: h.nextID(), Items: slices.Grow(h.frame.Items, n)[:n]}
+	return &h.frame
 }
 
 func (w *Worker) hand(d *delivery, item *proto.Item) {

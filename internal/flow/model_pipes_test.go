@@ -72,7 +72,10 @@ func (k *worker) write() bool {
 	}
 	k.mayWrite = false
 	frames := k.flow.NextFrames(nil, k.gear.world.now)
-	for _, frame := range frames {
+	for i, frame := range frames {
+		if deliver, ok := frame.(*proto.Deliver); ok {
+			frames[i] = &proto.Deliver{ID: deliver.ID, Items: slices.Clone(deliver.Items)} // As a pipe would.
+		}
 		k.checkFrame(frame)
 		k.mayWrite = true
 	}

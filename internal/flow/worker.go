@@ -111,9 +111,10 @@ func (w *Worker) waitsForDownstream() bool {
 	return w.emits.downstream > 0 || w.gear.Overflows() || (w.emits.next >= w.emits.credit && w.gear.BlockedOn() != "")
 }
 
-// NextFrames appends what there is to tell the worker now.
+// NextFrames appends what there is to tell the worker now. A delivery is valid until the next call.
 func (w *Worker) NextFrames(frames []proto.Frame, now time.Time) []proto.Frame {
 	g := w.gear
+	w.held.forgetFrame()
 	if w.stage == Waiting || w.stage == Left {
 		return frames
 	}

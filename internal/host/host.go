@@ -20,8 +20,9 @@ type Host struct {
 	Changed *Signal
 
 	mu sync.Mutex
-	// afterUnlock holds users' callbacks, which must not run under the lock.
-	afterUnlock []func()
+	// afterUnlock holds users' callbacks. There are likely to be about as many as last time.
+	afterUnlock   []Callback
+	lastCallbacks int
 	// awaited has the signals that someone waits on, for a halt to wake.
 	awaited map[*Signal]struct{}
 	outlets map[*Outlet]struct{}
@@ -50,15 +51,33 @@ func (h *Host) Lock() { h.mu.Lock() }
 // Unlock gives it up, and then makes the calls that AfterUnlock has collected.
 func (h *Host) Unlock() {
 	callbacks := h.afterUnlock
-	h.afterUnlock = nil
+	if callbacks == nil {
+		h.mu.Unlock()
+		return
+	}
+	h.afterUnlock, h.lastCallbacks = nil, len(callbacks)
 	h.mu.Unlock()
-	for _, call := range callbacks {
-		call()
+	for _, callback := range callbacks {
+		callback.Call()
 	}
 }
 
-// AfterUnlock has call made as soon as the lock is given up.
-func (h *Host) AfterUnlock(call func()) { h.afterUnlock = append(h.afterUnlock, call) }
+// A Callback is a call that must not be made under the lock. Unlike a closure, it need not be allocated.
+type Callback interface{ Call() }
+
+// CallbackFunc is a function as a Callback.
+type CallbackFunc func()
+
+// Call implements Callback.
+func (f CallbackFunc) Call() { f() }
+
+// AfterUnlock has callback called as soon as the lock is given up.
+func (h *Host) AfterUnlock(callback Callback) {
+	if h.afterUnlock == nil {
+		h.afterUnlock = make([]Callback, 0, h.lastCallbacks)
+	}
+	h.afterUnlock = append(h.afterUnlock, callback)
+}
 
 // Locked calls do with the lock, which the caller must not hold.
 func (h *Host) Locked(do func()) {

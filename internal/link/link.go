@@ -22,9 +22,11 @@ var longAgo = time.Unix(1, 0)
 // Conn is a worker's end of the protocol, whether the worker speaks it or an adapter does.
 type Conn interface {
 	// Send is called by one goroutine, and Recv by one other. Both must
-	// return once the process has died.
+	// return once the process has died. Send keeps none of a frame's lists.
 	Send(frames ...proto.Frame) error
 	Recv() (proto.Frame, error)
+	// Borrow is Recv for a caller that keeps none of a frame's lists either.
+	Borrow() (proto.Frame, error)
 }
 
 // Child is a started process as a Transport sees it.

@@ -165,6 +165,14 @@ func (c *pluginConn) Recv() (proto.Frame, error) {
 	return c.frames.Recv()
 }
 
+func (c *pluginConn) Borrow() (proto.Frame, error) {
+	<-c.connected
+	if c.err != nil {
+		return nil, c.err
+	}
+	return c.frames.Borrow()
+}
+
 // endsQuietly ends a stream as a pipe would. A connection has many errors for
 // the death of its peer, and the exit status says more than any of them.
 type endsQuietly struct{ stream io.Reader }

@@ -154,13 +154,13 @@ func (in *Source) Settled(r *flow.Receipt) {
 		return
 	}
 	h.BeginChore() // The run must not end before the failure is reported.
-	h.AfterUnlock(func() {
+	h.AfterUnlock(host.CallbackFunc(func() {
 		in.config.Report(number, err)
 		h.Lock()
 		defer h.Unlock()
 		in.done()
 		h.EndChore()
-	})
+	}))
 }
 
 func (in *Source) done() {

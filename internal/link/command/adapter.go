@@ -3,6 +3,7 @@ package command
 import (
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -106,7 +107,9 @@ func (a *adapter) Recv() (proto.Frame, error) {
 	return nil, a.err
 }
 
-func (a *adapter) Send(frames ...proto.Frame) error {
+func (a *adapter) Borrow() (proto.Frame, error) { return a.Recv() }
+
+func (a *adapter) Send(frames ...proto.Frame) (err error) {
 	for _, frame := range frames {
 		switch f := frame.(type) {
 		case *proto.Settle:
@@ -118,15 +121,25 @@ func (a *adapter) Send(frames ...proto.Frame) error {
 		case *proto.Drain:
 			a.stopping.Store(true)
 			a.running.Go(func() { a.child.Terminate(link.Grace) })
-		case *proto.Deliver, *proto.Finish:
-			select {
-			case a.in <- frame:
-			case <-a.child.Done():
-				return io.ErrClosedPipe
-			}
+		case *proto.Deliver:
+			err = a.queue(&proto.Deliver{ID: f.ID, Items: slices.Clone(f.Items)})
+		case *proto.Finish:
+			err = a.queue(f)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (a *adapter) queue(frame proto.Frame) error {
+	select {
+	case a.in <- frame:
+		return nil
+	case <-a.child.Done():
+		return io.ErrClosedPipe
+	}
 }
 
 // Close is called once the process has gone.
