@@ -71,6 +71,13 @@ func (g *gear) discard(d *delivery, parked int) {
 	g.setAnswer(d, nil)
 }
 
+// allowDownstream is for a gear that is gone. All that its workers held may move on at once, which takes no more memory.
+func (g *gear) allowDownstream(bytes int) {
+	for _, r := range g.routes {
+		r.queue.allowed += bytes
+	}
+}
+
 func (k *worker) window() int {
 	if k.process.program.Hold > 0 {
 		return holdingWindow + maxMessage

@@ -231,6 +231,9 @@ func (g *gear) Ended(seq uint64, got flow.Kind) {
 			g.route(out.Port, parcel{body: bodyOf(&out, d.body), receipt: d.receipt})
 		}
 	}
+	if kind == flow.KindGearGone {
+		g.allowDownstream(len(d.body))
+	}
 	if kind != "" {
 		g.fail(d.parcel, kind)
 	}
