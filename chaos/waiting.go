@@ -40,35 +40,10 @@ var waiting = []gap{
 		},
 	},
 	{
-		"poison that crashes a gear which batches or windows", promise.Stalled,
-		"such a gear is never blamed, so it crashes for ever",
-		func(s shape.Shape) bool {
-			return s.Poison == "crash" && s.GearHas(s.Poisoned(), shape.Batches|shape.Windows)
-		},
-	},
-	{
 		"poison that crashes the gear of an input which starts over", promise.Stalled,
 		"the processors see the message before the supervisor has it, so nothing is blamed",
 		func(s shape.Shape) bool {
 			return s.Poison == "crash" && s.Poisoned() == 0 && s.Has(shape.StartsOver) && s.Has(shape.Unsupervised)
-		},
-	},
-	{
-		"a gear that reads a file and batches or windows, with a small max_in_flight", promise.Stalled,
-		"the file's records and the gear's outputs wait for the same credit",
-		func(s shape.Shape) bool {
-			return s.Has(shape.Files) && !s.Has(shape.Unsupervised) && s.GearHas(0, shape.LittleCredit) && s.GearHas(0, shape.Batches|shape.Windows)
-		},
-	},
-	{
-		"the death or replacement of a worker that batches or windows, with a small max_in_flight or a message under retry", promise.Stalled,
-		"the replayed messages take the credit that the next worker needs for its outputs",
-		func(s shape.Shape) bool {
-			wedges := func(gear int) bool {
-				retries := s.OnError == "retry" && gear == s.Poisoned()
-				return s.GearHas(gear, shape.Batches|shape.Windows) && (s.GearHas(gear, shape.LittleCredit) || retries)
-			}
-			return s.Has(shape.KillsVictim|shape.Replaces) && wedges(s.Victim())
 		},
 	},
 	{
@@ -89,11 +64,6 @@ var waiting = []gap{
 		},
 	},
 	{
-		"a message that is rejected to a socket, in a run that a signal ends", promise.FalseSuccess,
-		"a drain exits 0 even after failures that nothing stored",
-		func(s shape.Shape) bool { return rejectsToEngine(s) && s.Has(shape.Socket) },
-	},
-	{
 		"a dedupe in the batch policy of an output that refuses a write", promise.Blamed,
 		"it filters the retry, so the message is dead-lettered",
 		func(s shape.Shape) bool {
@@ -108,21 +78,13 @@ var waiting = []gap{
 		},
 	},
 	{
-		"an output that is down for longer than its gear's timeout", promise.Unreported,
-		"a gear that retries a write counts as healthy",
-		func(s shape.Shape) bool { return s.Fault == "outage" },
-	},
-	{
 		"a drain of a run that reads files", promise.FalseSuccess,
 		"a drain exits 0 even before the end of the files",
 		func(s shape.Shape) bool { return s.Fault == "drain" && s.Has(shape.Files) },
 	},
 }
 
-// bufferDies includes an outage, in which a worker that is emptying its buffer is taken for hung.
-func bufferDies(s shape.Shape) bool {
-	return s.Disrupted(shape.AcksEarly) || s.Fault == "outage" && s.GearHas(s.Last(), shape.AcksEarly)
-}
+func bufferDies(s shape.Shape) bool { return s.Disrupted(shape.AcksEarly) }
 
 func rejectsToEngine(s shape.Shape) bool {
 	fails := s.Poison != "" || s.Has(shape.RefusesForGood)
