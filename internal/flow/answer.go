@@ -44,7 +44,7 @@ func (w *Worker) Answer(result *proto.Result, now time.Time) (busy time.Duration
 		w.progressAt = now
 	}
 	busy = now.Sub(h.busySince)
-	h.window.Observe(len(result.Answers), now.Sub(h.pacedSince), g.BlockedOn() == "")
+	h.window.Observe(len(result.Answers), now.Sub(h.pacedSince), g.mayGrowWindow(h.window.Size()))
 	h.busySince, h.pacedSince = now, now
 	w.answered(final)
 	g.health.movedAt, g.health.convictedInARow = now, 0
