@@ -43,6 +43,7 @@ func TestEachFlawFailsItsCheck(t *testing.T) {
 		{"no hello", "hello", `its first frame was "ready"`},
 		{"no ready", "ready", "for ready"},
 		{"wants settings", "ready", "it cannot work: no model\nhint: if it wants settings"},
+		{"knows its cure", "ready", "it cannot work: no model\nhint: train one"},
 		{"ready twice", "alone", "ready twice"},
 		{"waits for more input", "alone", "1 of 1 ids are unanswered, from id 0"},
 		{"prints between frames", "alone", `found "handling`},
@@ -197,6 +198,8 @@ func (w flawed) getReady() {
 		return
 	case "wants settings":
 		w.send("fault", fields{"text": "no model", "fatal": true})
+	case "knows its cure":
+		w.send("fault", fields{"text": "no model", "hint": "train one", "fatal": true})
 	case "ready twice":
 		w.send("ready", fields{})
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gearbox-project/gearbox/internal/hint"
@@ -64,8 +63,7 @@ func (l *ledger) judge(frame proto.Frame) error {
 	switch f := frame.(type) {
 	case *proto.Fault:
 		if f.Fatal {
-			text, cure, _ := strings.Cut(string(f.Text), "\nhint: ")
-			return hint.Wrap(fmt.Errorf("it says that it cannot work: %s", text), cmp.Or(cure, "if it wants settings, give them with --settings"))
+			return hint.Wrap(fmt.Errorf("it says that it cannot work: %s", f.Text), cmp.Or(string(f.Hint), "if it wants settings, give them with --settings"))
 		}
 	case *proto.Hello:
 		return l.onHello(f)

@@ -601,13 +601,14 @@ _link = _take_stdio() if os.environ.pop("GEARBOX_WORKER", "") else None
 try:
     import cbor2
 except ImportError:
-    _advice = (
-        f"{sys.executable} cannot import cbor2\n"
-        "hint: pip install cbor2, or apt install python3-cbor2 and run /usr/bin/python3"
-    )
+    _problem = f"{sys.executable} cannot import cbor2"
+    _cure = "pip install cbor2, or apt install python3-cbor2 and run /usr/bin/python3"
     if _link is None:
-        raise ImportError(_advice) from None
+        raise ImportError(f"{_problem}\nhint: {_cure}") from None
     # A fatal fault, spelt by hand, since no restart would mend this.
-    _text = _valid_text(_advice).encode()
-    _link.write(b"\x82efault\xa2efatal\xf5dtext\x79" + len(_text).to_bytes(2, "big") + _text)
+    _fault = b"\x82efault\xa3efatal\xf5"
+    for _key, _value in ((b"dtext", _problem), (b"dhint", _cure)):
+        _text = _valid_text(_value).encode()
+        _fault += _key + b"\x79" + len(_text).to_bytes(2, "big") + _text
+    _link.write(_fault)
     sys.exit(1)

@@ -107,7 +107,7 @@ func (p *subprocess) Process(_ context.Context, msg *service.Message) (service.M
 
 // giveUp has the supervisor end the run, so that no message fails for a command that cannot work.
 func (p *subprocess) giveUp(err error) {
-	p.gear.session.Post(&proto.Fault{Text: proto.Text(fmt.Sprintf("subprocess %q: %v", p.name, err)), Fatal: true, Lasting: true})
+	p.gear.session.Report(fmt.Errorf("subprocess %q: %w", p.name, err), proto.Fault{Fatal: true, Lasting: true})
 	p.gear.session.Flush()
 	select {}
 }

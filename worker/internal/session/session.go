@@ -9,6 +9,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
 )
 
@@ -84,8 +85,15 @@ func (s *Session) Listen(deliver func(*proto.Deliver)) error {
 
 // Fail tells the supervisor why this worker cannot work.
 func (s *Session) Fail(err error) {
-	s.Post(&proto.Fault{Text: proto.Text(err.Error()), Fatal: true})
+	s.Report(err, proto.Fault{Fatal: true})
 	s.Flush()
+}
+
+// Report posts a fault that says err, with its cure in a field of its own.
+func (s *Session) Report(err error, fault proto.Fault) {
+	text, cure := hint.Split(err)
+	fault.Text, fault.Hint = proto.Text(text), proto.Text(cure)
+	s.Post(&fault)
 }
 
 // await waits, with the lock held, until ready holds or ctx ends.
