@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"bytes"
 	"time"
 
 	"github.com/gearbox-project/gearbox/proto"
@@ -61,12 +62,23 @@ func (g *Gear) complete(d *delivery, answer *proto.Answer) {
 	if !b.isNext(d) {
 		d.answer, d.answered = proto.Answer{Outputs: append(d.oneOutput[:0], answer.Outputs...), Failure: answer.Failure}, true
 		b.parked += d.size + outputsSize(answer)
+		if b.parked > parkedBytes {
+			detach(d.answer.Outputs)
+		}
 		return
 	}
 	if d.ordered {
 		b.inOrder.PopFront()
 	}
 	g.release(d, answer)
+}
+
+// detach copies bodies out of the frame that they came in. A small one would
+// otherwise keep in memory the large answers beside it that were discarded.
+func detach(outputs []proto.Output) {
+	for i := range outputs {
+		outputs[i].Body = bytes.Clone(outputs[i].Body)
+	}
 }
 
 // convict completes a delivery with a failure that no worker gave.
