@@ -64,8 +64,13 @@ func (w *world) stopEverything(storesLetters bool) {
 		}
 	}
 	for _, out := range w.outlets {
+		written := w.random.IntN(len(out.writing) + 1)
+		for _, p := range out.writing[:written] {
+			w.release(p.receipt)
+		}
+		out.flow.Wrote(written)
 		out.flow.Interrupted()
-		out.queue.parcels = append(out.writing, out.queue.parcels...)
+		out.queue.parcels = append(out.writing[written:], out.queue.parcels...)
 	}
 	for storesLetters && !w.now.Before(w.store.downUntil) && w.store.take() {
 		w.store.store()
