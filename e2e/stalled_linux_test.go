@@ -41,3 +41,16 @@ func TestLineThatADrainFindsUnfinishedIsAFailedMessage(t *testing.T) {
 	eventually(t, "stdin to be read", func() bool { return bytesInPipe(t, stdin) == 0 })
 	run.signal(syscall.SIGTERM).wait(3).wantStdout("whole\n").wantStderr("message 2")
 }
+
+func TestNextRunGoesOnWhereAStalledReaderWasLeft(t *testing.T) {
+	r := newRig(t)
+	input, scenario := wide(numbers(1, 20_000)), piping(commandGear("main", "exec", "", "cat"))
+	first := r.scenario(scenario, "--drain-timeout", "200ms")
+	rest, stdout := first.shareStdin(input), first.takeStdout()
+	first.start()
+	eventually(t, "stdout to fill", func() bool { return bytesInPipe(t, stdout) > 20_000 })
+	first.signal(syscall.SIGTERM).awaitStderr("stored")
+	<-first.exited
+	second := r.scenario(scenario).feed(rest()).run(0)
+	wantText(t, "the output of both runs", readAll(t, stdout)+second.stdout.String(), input)
+}

@@ -72,19 +72,23 @@ type failure struct {
 func (f failure) Error() string { return "a reply was missing or could not be read (" + f.at + ")" }
 
 func noReply(what, cure string) failure {
-	return failure{at: NoReply, reason: hint.New(NoReply+": "+what, cure).Error()}
+	return failure{at: NoReply, reason: hint.Join(NoReply+": "+what, cure)}
 }
 
 // unreadable returns the failure for an error in the framing of a reply.
 func (c *Command) unreadable(err error) failure {
 	if errors.As(err, new(*codec.TooLargeError)) && !errors.As(err, new(*hint.Error)) {
-		return failure{at: "max_buffer", reason: hint.Wrap(err, fmt.Sprintf("raise max_buffer, which is %d", c.MaxReply)).Error()}
+		return failure{at: "max_buffer", reason: hint.Join(err.Error(), c.maxBufferHint())}
 	}
 	return failure{at: "codec_recv", reason: err.Error()}
 }
 
+func (c *Command) maxBufferHint() string {
+	return fmt.Sprintf("raise max_buffer, which is %d", c.MaxReply)
+}
+
 // overLimit returns the failure of a message whose lines have replies that are too large together.
 func (c *Command) overLimit() failure {
-	err := fmt.Errorf("the replies to its lines come to more than the message limit of %d bytes", c.maxMessage())
-	return failure{at: "max_buffer", reason: hint.Wrap(err, "raise --max-message, or split the message into its lines first").Error()}
+	text := fmt.Sprintf("the replies to its lines come to more than the message limit of %d bytes", c.maxMessage())
+	return failure{at: "max_buffer", reason: hint.Join(text, "raise --max-message, or split the message into its lines first")}
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 
 	"github.com/gearbox-project/gearbox/codec"
-	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/link"
 	"github.com/gearbox-project/gearbox/internal/stdio"
 	"github.com/gearbox-project/gearbox/proto"
@@ -62,7 +61,10 @@ func (a *adapter) emitAll() error {
 		switch {
 		case a.ReplyCodec == codec.Lines && errors.As(err, new(*codec.TooLargeError)):
 			skipped++
-			a.post(&proto.Fault{Text: proto.Text(fmt.Sprintf("line %d of its output was skipped: %s", next+skipped, a.unreadable(err).reason))})
+			a.post(&proto.Fault{
+				Text: proto.Text(fmt.Sprintf("line %d of its output was skipped: %v", next+skipped, err)),
+				Hint: proto.Text(a.maxBufferHint()),
+			})
 		case err != nil:
 			return a.endSource(err, next)
 		}
@@ -73,8 +75,8 @@ func (a *adapter) emitAll() error {
 func (a *adapter) endSource(err error, emitted uint64) error {
 	stopping := a.stopping.Load()
 	if cutShort := stopping && link.IsEnd(err); !isOver(err) && !cutShort {
-		unread := fmt.Errorf("its output cannot be read past message %d: it is not framed as %s, or a frame is over max_buffer", emitted, a.ReplyCodec)
-		a.post(&proto.Fault{Text: proto.Text(hint.Wrap(unread, "check codec_recv, and print all text on stderr").Error())})
+		unread := fmt.Sprintf("its output cannot be read past message %d: it is not framed as %s, or a frame is over max_buffer", emitted, a.ReplyCodec)
+		a.post(&proto.Fault{Text: proto.Text(unread), Hint: "check codec_recv, and print all text on stderr"})
 	}
 	switch {
 	case stopping:
