@@ -116,6 +116,7 @@ func TestDeadDatabaseMakesItsGearUnhealthyUntilItIsBack(t *testing.T) {
 		"retry gives up": `output: {retry: {max_retries: 1, backoff: {initial_interval: 10ms}, output: REFUSES}}`,
 		"fallback":       `output: {fallback: [REFUSES, REFUSES]}`,
 		"one of two":     `output: {broker: {pattern: fan_out_fail_fast, outputs: [{file: {path: copy.txt}}, REFUSES]}}`,
+		"that, buffered": `buffer: {memory: {}}, output: {broker: {pattern: fan_out_fail_fast, outputs: [{file: {path: copy.txt}}, REFUSES]}}`,
 		"batched":        `output: {broker: {batching: {count: 5, period: 200ms}, outputs: [REFUSES]}}`,
 		"memory buffer":  `buffer: {memory: {}}, output: REFUSES`,
 		"dynamic":        `output: {dynamic: {outputs: {ledger: REFUSES}}}`,

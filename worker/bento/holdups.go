@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/holdup"
 )
 
@@ -20,7 +21,7 @@ type holdups struct {
 
 func newHoldups(g *gear) *holdups {
 	h := &holdups{gear: g}
-	h.Output.Buffered = g.plan.Buffer == "memory"
+	h.Output.Buffered, h.Output.TakesTurns = g.plan.Buffer == "memory", g.plan.OutputsTakeTurns()
 	h.Output.Count = func(messages int) { g.session.Count(0, messages) }
 	for _, limit := range g.plan.RateLimits() {
 		// An engine binary's counters do not say whose they are, so there all limits are one.
@@ -42,13 +43,16 @@ func (h *holdups) offer(path string, messages int, counted bool) {
 }
 
 // listener returns what is to be called when the given counter of the engine's rises, or nil.
-func (h *holdups) listener(counter, path, label string) func(by int64) {
-	if counter == "output_sent" && isOutput(path) {
-		return func(by int64) { h.Output.Written(int(by)) }
+func (h *holdups) listener(counter string, at config.Place) func(by int64) {
+	if counter == "output_sent" {
+		leaf := config.UserPath(at.Path) // As the log has it.
+		if isOutput(leaf) {
+			return func(by int64) { h.Output.Written(leaf, int(by), time.Now()) }
+		}
 	}
 	for _, limit := range h.Limits {
 		switch {
-		case label != "" && !slices.Contains(limit.Labels, label):
+		case at.Label != "" && !slices.Contains(limit.Labels, at.Label):
 		case counter == "rate_limit_triggered":
 			return func(int64) { limit.Denied(time.Now()) }
 		// An engine binary's counters come late, and in no order.

@@ -136,7 +136,7 @@ func (l *engineLog) overhear(line, safe string) {
 	case strings.HasPrefix(line, "Failed to connect to"):
 		l.output.Unreachable(refusal)
 	case strings.HasPrefix(line, "Failed to send message to"):
-		l.output.Refused(refusal, time.Now())
+		l.output.Refused(l.path, refusal, time.Now())
 	case strings.HasPrefix(line, "Failed to send message"):
 		l.output.Retrying(refusal, time.Now())
 	case strings.HasPrefix(line, "Message dropped due to"):

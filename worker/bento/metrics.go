@@ -132,7 +132,7 @@ func (e *exporter) fromEngine(kind proto.SampleType, name string, keys, values [
 	s := e.newSeries(kind, known, labels)
 	s.rises = e.gear.connections.listener(name, known.path)
 	if s.rises == nil {
-		s.rises = e.gear.holdups.listener(name, known.path, at.Label)
+		s.rises = e.gear.holdups.listener(name, at)
 	}
 	return s
 }

@@ -40,6 +40,13 @@ func (p *Plan) RateLimits() (limits []RateLimit) {
 	return limits
 }
 
+// OutputsTakeTurns reports whether a broker gives each batch to just one of several outputs. Call it before Stream.
+func (p *Plan) OutputsTakeTurns() bool {
+	return slices.ContainsFunc(p.all.outputs, func(c component) bool {
+		return c.kind == "broker" && slices.Contains([]string{"round_robin", "greedy"}, Text(c.fields, "pattern")) && len(items(c.fields, "outputs")) > 1
+	})
+}
+
 // CountsWrites reports whether the engine counts what the leaf output at path has written.
 func (p *Plan) CountsWrites(path string) bool {
 	return !slices.ContainsFunc(p.all.outputs, func(c component) bool { return c.kind == "inproc" && c.path == path })

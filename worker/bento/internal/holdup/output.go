@@ -1,6 +1,7 @@
 package holdup
 
 import (
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -26,6 +27,8 @@ type Refusal struct {
 type Output struct {
 	// Buffered is set where writes end before their messages get to a leaf.
 	Buffered bool
+	// TakesTurns is set where a retry may go to another leaf than the one that refused.
+	TakesTurns bool
 	// Count is told of the messages that have left the scenario.
 	Count func(messages int)
 
@@ -43,6 +46,9 @@ type Output struct {
 	refusedAt time.Time
 	// retrying is set while the refused messages are still in the output.
 	retrying bool
+	// refusers are the leaves that have refused since anything got through, and repeating is set once a wrapper has begun to retry.
+	refusers  []string
+	repeating bool
 	// unreachable is the last failure to connect.
 	unreachable Refusal
 }
@@ -69,7 +75,7 @@ func (o *Output) End(nack error) (hidden string) {
 		hidden = o.refusal.Text
 	}
 	if o.writes == 0 {
-		o.atLeaves, o.retrying, o.refusedAt = 0, false, time.Time{}
+		o.atLeaves, o.retrying, o.repeating, o.refusedAt = 0, false, false, time.Time{}
 	}
 	return hidden
 }
@@ -85,12 +91,16 @@ func (o *Output) Offer(messages int, leadsOut bool) {
 }
 
 // Written notes that a leaf has written messages. It may count an archive as all that went into it.
-func (o *Output) Written(messages int) {
+func (o *Output) Written(leaf string, messages int, now time.Time) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.atLeaves, o.written = max(0, o.atLeaves-messages), o.written+messages
+	// One leaf that takes every retry of what another refuses is no progress.
+	if o.repeating && !o.TakesTurns && !slices.Contains(o.refusers, leaf) && now.Sub(o.refusedAt) < retryPause {
+		return
+	}
 	o.tookSome()
-	// Otherwise the count waits for a write to succeed: one leaf that takes every retry of what another refuses is no progress.
+	// Where it can, the count waits for a whole write to succeed, as the supervisor may be the one that retries.
 	if o.Buffered {
 		o.count()
 	}
@@ -105,9 +115,12 @@ func (o *Output) Dropped() {
 }
 
 // Refused notes a leaf's refusal of a write.
-func (o *Output) Refused(refusal Refusal, now time.Time) {
+func (o *Output) Refused(leaf string, refusal Refusal, now time.Time) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if !slices.Contains(o.refusers, leaf) {
+		o.refusers = append(o.refusers, leaf)
+	}
 	o.refuse(refusal, now)
 }
 
@@ -118,6 +131,7 @@ func (o *Output) Retrying(refusal Refusal, now time.Time) {
 	if !o.retrying {
 		o.refuse(refusal, now)
 	}
+	o.repeating = true
 }
 
 func (o *Output) refuse(refusal Refusal, now time.Time) {
@@ -139,7 +153,7 @@ func (r Refusal) clipped() Refusal {
 
 func (o *Output) tookSome() {
 	o.taken++
-	o.stands, o.retrying = false, false
+	o.stands, o.retrying, o.repeating, o.refusers = false, false, false, nil
 }
 
 func (o *Output) count() {
