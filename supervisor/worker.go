@@ -76,6 +76,7 @@ func (g *gear) runWorker(r *replica.Replica) (replica.Consequence, error) {
 	g.workers = append(g.workers, w)
 	var death link.Death
 	h.Unlocked(func() { death = w.converse(&configure) })
+	w.noteCPU(death.CPU)
 	g.workers = slices.DeleteFunc(g.workers, func(other *worker) bool { return other == w })
 	if h.Halted() {
 		life.Dismiss()

@@ -142,6 +142,7 @@ func (w *Worker) Quit() {
 // Death is how a worker ended.
 type Death struct {
 	Exit proc.Exit
+	CPU  time.Duration
 	// Stderr holds its last lines.
 	Stderr []string
 	Stacks string
@@ -160,7 +161,7 @@ func (w *Worker) Wait() Death {
 		adapter.Close()
 	}
 	_, offPipe := w.Conn.(interface{ BypassesStdin() })
-	death := Death{Exit: w.child.Exit(), Read: w.hasDeliver && (offPipe || w.child.Consumed() > w.beforeDeliver)}
+	death := Death{Exit: w.child.Exit(), CPU: w.child.CPU(), Read: w.hasDeliver && (offPipe || w.child.Consumed() > w.beforeDeliver)}
 	death.Stderr, death.Stacks = w.child.Stderr.wait()
 	w.child.Close()
 	return death

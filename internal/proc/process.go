@@ -59,6 +59,14 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 // Exit tells how the leader ended. It is valid once Done is closed.
 func (p *Process) Exit() Exit { return p.exit }
 
+// CPU is the time that the leader used, with the children that it waited for. It is valid once Done is closed.
+func (p *Process) CPU() time.Duration {
+	if state := p.cmd.ProcessState; state != nil {
+		return state.UserTime() + state.SystemTime()
+	}
+	return 0
+}
+
 // Signal sends sig to the whole group. It does nothing after the leader's exit.
 func (p *Process) Signal(sig syscall.Signal) {
 	p.mu.Lock()

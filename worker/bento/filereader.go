@@ -262,7 +262,7 @@ func (o *openFile) itemOf(msg *service.Message) (item proto.Item, fits bool) {
 	meta := metaOf(msg, identity{}, nil)
 	maps.Copy(meta, o.meta)
 	if err := msg.GetError(); err != nil {
-		reason := aboutFile(o.path, err)
+		reason := aboutFile(o.path, err).Error()
 		meta[proto.MetaError] = reason
 		if errors.As(err, new(unreadRow)) {
 			item.Port, item.Failure = proto.PortError, &proto.Failure{Reason: proto.Text(reason), At: proto.Text(reason)}
@@ -290,7 +290,7 @@ func bytesOf(msg *service.Message) []byte {
 	return body
 }
 
-func aboutFile(path string, err error) string { return fmt.Sprintf("file %q: %v", path, err) }
+func aboutFile(path string, err error) error { return fmt.Errorf("file %q: %w", path, err) }
 
 // passOver reports that some of the file will not be read.
 func (o *openFile) passOver(err error) {
@@ -305,7 +305,7 @@ func (g *gear) reportUnread(path string, err error) {
 	if errors.As(err, &pathErr) {
 		err = fmt.Errorf("cannot %s it: %w", pathErr.Op, pathErr.Err)
 	}
-	g.session.Post(&proto.Fault{Text: proto.Text(aboutFile(path, err))})
+	g.session.Report(aboutFile(path, err), proto.Fault{})
 }
 
 // end takes the error that ended the reading, and closes the file.
