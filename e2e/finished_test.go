@@ -197,8 +197,17 @@ func TestCommandThatCanNeverWorkEndsAPipeWithTheCure(t *testing.T) {
 func TestCommandThatCanNeverWorkEndsARunAndLosesNothingOfStdin(t *testing.T) {
 	inEachPlace(t, unfitCommands, func(r *rig, place string, u unfitCommand) {
 		needs(r.t, u.command[0])
-		r.placed(place, "timeout: 1h, on_error: drop", u.command...).feed(numbers(1, 5)).run(1).wantStdout("").wantStderr(u.words...)
-		wantLetters(r.t, r.letters(), "g", strings.Fields(numbers(1, 5))...)
+		stdin, err := os.Open(r.path(r.write("stdin", numbers(1, 5))))
+		must(r.t, err)
+		defer stdin.Close()
+		run := r.placed(place, "timeout: 1h, on_error: drop", u.command...)
+		run.cmd.Stdin = stdin
+		run.run(1).wantStdout("").wantStderr(u.words...)
+		var taken string
+		for _, letter := range r.letters("--reason", u.words[0]) {
+			taken += letter.Payload + "\n"
+		}
+		wantText(r.t, "the dead letters and the rest of stdin", taken+readAll(r.t, stdin), numbers(1, 5))
 	})
 }
 

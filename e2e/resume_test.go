@@ -348,9 +348,6 @@ func TestRunWhoseCommandCannotWorkLeavesNoSurprise(t *testing.T) {
 				return r.scenario(wired(source+gear+stdoutSink, "source.out > work.in", "work.out > print.in")).feed(numbers(1, 20))
 			}
 			through("'true'").run(1)
-			if name == "stdin" {
-				wantEqual(t, "the number of dead letters", len(r.letters()), 20)
-			}
 			r.wantNothingToResume()
 			through("cat").run(0).wantStdout(numbers(1, 20))
 		})

@@ -70,10 +70,14 @@ func (s *Supervisor) storeCheckpoints() {
 // deadLetterLeftovers keeps the lock while it writes: no worker runs yet, or any more.
 func (s *Supervisor) deadLetterLeftovers(strays []checkpoint.Stray, reason string) error {
 	batch, now := make([]deadletter.Letter, len(strays)), time.Now()
+	inFull := reason
+	if fault := s.host.Err(); fault != nil {
+		inFull += ": " + hint.OneLine(fault)
+	}
 	for i, stray := range strays {
 		letter := letters.FromMessage(&stray.Message)
 		letter.ID, letter.Failures, letter.Time = deadletter.NewID(), 1, now
-		letter.Gear, letter.Port, letter.Unwired, letter.Kind, letter.Reason = stray.Gear, stray.Port, stray.Output, string(KindGearGone), reason
+		letter.Gear, letter.Port, letter.Unwired, letter.Kind, letter.Reason = stray.Gear, stray.Port, stray.Output, string(KindGearGone), inFull
 		batch[i] = letter
 	}
 	if err := s.stores.letters.Put(context.Background(), batch); err != nil {

@@ -115,13 +115,17 @@ func (r *Run) storeLeftovers(how Ending) (count int, err error) {
 // mends the scenario is likely to feed it the same input again, and stored input would then come twice.
 func (r *Run) deadLetterFirstTry(leftovers []flow.Leftover) (rest []flow.Leftover) {
 	var strays []Stray
-	for _, leftover := range leftovers {
+	ranks := map[string]int{}
+	for i, leftover := range leftovers {
 		if leftover.Gear != "" {
+			ranks[leftover.Gear] = i
 			strays = append(strays, Stray{Leftover: leftover})
 		} else {
 			rest = append(rest, leftover)
 		}
 	}
+	// A later gear has the older messages, which a replay should send first.
+	slices.SortStableFunc(strays, func(a, b Stray) int { return ranks[b.Gear] - ranks[a.Gear] })
 	if len(strays) == 0 || r.deadLetter(strays, "the run ended because a gear cannot work") != nil {
 		return leftovers
 	}
