@@ -37,11 +37,13 @@ func (j *generatedJob) grow(name string, count int) {
 			text.WriteString(lineEnd)
 		}
 		j.records[name]++
-		if fmt.Fprintf(&text, "%s:%d", name, j.records[name]); j.csv {
+		fmt.Fprintf(&text, "%s:%d", name, j.records[name])
+		if j.csv {
 			text.WriteString(",\"two\nlines\"")
 		}
 	}
-	if j.unterminated[name] = j.random.IntN(2) == 0; !j.unterminated[name] {
+	j.unterminated[name] = j.random.IntN(2) == 0
+	if !j.unterminated[name] {
 		text.WriteString(lineEnd)
 	}
 	if j.zipped {
@@ -110,10 +112,12 @@ func TestGeneratedJobsSurviveDrainsAndKills(t *testing.T) {
 				ending := []string{"drain", "deadline", "kill"}[random.IntN(map[bool]int{false: 2, true: 3}[kills])]
 				run := start("--drain-timeout", map[bool]string{false: "1h", true: "300ms"}[ending == "deadline"])
 				eventually(t, "some output", func() bool { return strings.Count(j.read("out"), "\n") > before || j.gear("turnstile").InFlight > 0 })
-				if j.awaitReady("print"); random.IntN(3) == 0 {
+				j.awaitReady("print")
+				if random.IntN(3) == 0 {
 					j.kill("source")
 				}
-				switch endings = append(endings, ending); ending {
+				endings = append(endings, ending)
+				switch ending {
 				case "drain":
 					drainHeld(j.rig, run).wait(5)
 					must(t, os.Remove(j.path("open")))

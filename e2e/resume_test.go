@@ -137,7 +137,7 @@ func TestJobIsExactEvenAtTheDrainsDeadline(t *testing.T) {
 	r.wantNothingToResume()
 }
 
-func TestKilledJobCutsItsTornLineAndRepeatsLittle(t *testing.T) {
+func TestKilledJobCutsItsTornLineAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	for name, job := range map[string]string{"file": fileJob, "stdout": throughTurnstile(fileSource, stdoutSink)} {
 		t.Run(name, func(t *testing.T) {
@@ -160,7 +160,8 @@ func TestKilledJobCutsItsTornLineAndRepeatsLittle(t *testing.T) {
 				again++
 			}
 			from := manyLines + 1 - (len(lines) - again)
-			if wantText(t, "the output", r.read(out), numbers(1, again)+numbers(from, manyLines)); from == 1 || from > again+1 {
+			wantText(t, "the output", r.read(out), numbers(1, again)+numbers(from, manyLines))
+			if from == 1 || from > again+1 {
 				t.Errorf("after line %d, it went on at %d", again, from)
 			}
 		})
@@ -261,11 +262,13 @@ func TestResumedJobDeletesEachFileOnceItIsSettled(t *testing.T) {
 	job := slowJob("file: {paths: [a.txt, b.txt], delete_on_finish: true}")
 	run := r.scenario(job, "--drain-timeout", "1ms").start()
 	run.awaitStdout("1\n")
-	if stopHeld(r, run).wait(5); r.read("a.txt") != "" || r.read("b.txt") == "" {
+	stopHeld(r, run).wait(5)
+	if r.read("a.txt") != "" || r.read("b.txt") == "" {
 		t.Fatal("want a.txt deleted and b.txt kept")
 	}
 	r.write("open", "")
-	if r.scenario(job).run(0).wantStdout(numbers(2, manyLines)); r.read("b.txt") != "" {
+	r.scenario(job).run(0).wantStdout(numbers(2, manyLines))
+	if r.read("b.txt") != "" {
 		t.Error("b.txt is still there")
 	}
 }
@@ -351,6 +354,23 @@ func TestRunWhoseCommandCannotWorkLeavesNoSurprise(t *testing.T) {
 			r.wantNothingToResume()
 			through("cat").run(0).wantStdout(numbers(1, 20))
 		})
+	}
+}
+
+func TestStoredInputOfAGuaranteedWireGoesOnOrBecomesDeadLetters(t *testing.T) {
+	t.Parallel()
+	for _, wire := range []string{guaranteed("source.out > print.in"), "source.out > print.in"} {
+		r := (&rig{t: t}).another()
+		run := r.scenario(sourceToPrint, "--nats", "nats://"+freeAddress(t), "--drain-timeout", "1ms").feed("1\n2\n").start()
+		r.await("source", "to pass all on", func(g supervisor.GearStatus) bool { return g.Out == 2 })
+		run.signal(syscall.SIGTERM).wait(1).wantStderr("stored 2 messages")
+		next := wired(stdinSource+stdoutSink, wire)
+		if next != sourceToPrint {
+			r.scenario(next).run(3).wantStdout("")
+			wantLetters(t, r.letters(), "source", "1", "2")
+			r.command("dlq", "replay").run(0)
+		}
+		r.scenario(next).run(0).wantStdout("1\n2\n")
 	}
 }
 

@@ -58,7 +58,11 @@ func (s *Supervisor) storeCheckpoints() {
 	h.Lock()
 	defer h.Unlock()
 	var trouble error
-	for h.Pause(checkpoint.Period); !h.Halted(); h.Pause(checkpoint.Period) {
+	for {
+		h.Pause(checkpoint.Period)
+		if h.Halted() {
+			return
+		}
 		snapshot, before := s.checkpoints.Snapshot(s.flowGears()), trouble
 		h.Unlocked(func() { trouble = s.checkpoints.Store(snapshot) })
 		if trouble != nil && before == nil {

@@ -90,7 +90,7 @@ func fingerprintOf(p *plan.Plan) Fingerprint {
 		parts = append(parts, "stored "+from.String())
 	}
 	for _, wire := range p.Fetched {
-		parts = append(parts, "fetched "+wire.Wire.String())
+		parts = append(parts, "fetched "+wire.String())
 	}
 	slices.Sort(parts)
 	return sha256.Sum256(fmt.Appendf(nil, "%q", parts))

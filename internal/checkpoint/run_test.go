@@ -144,7 +144,8 @@ func TestOnlyWhatIsSettledIsPassedOverAfterAKill(t *testing.T) {
 	options := Options{StateDir: t.TempDir()}
 	r := begin(t, job, options)
 	r.read(1, 3)
-	if r.tick(); len(filesIn(t, options.StateDir)) > 0 {
+	r.tick()
+	if len(filesIn(t, options.StateDir)) > 0 {
 		t.Error("something is stored, and nothing is settled")
 	}
 	r.print()
@@ -230,7 +231,8 @@ func TestWhatRefusesAJobAndNeverAService(t *testing.T) {
 				check(t, os.Truncate(filepath.Join(dir, c.shorten), 0))
 			}
 			changed := strings.Replace(text, c.from, c.to, 1)
-			if _, err = Open(planOf(t, changed), options); text == job && c.refusal != "" {
+			_, err = Open(planOf(t, changed), options)
+			if text == job && c.refusal != "" {
 				wantWords(t, err, c.refusal, "--from-start")
 			} else if err != nil {
 				t.Errorf("%s: %v", name, err)

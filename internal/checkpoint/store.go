@@ -80,8 +80,10 @@ func (s *store) putInput(number int, leftovers []flow.Leftover, senders map[stri
 	}
 	if err == nil {
 		err = replaceFile(filepath.Join(s.dir, inputName(number)), s.sealer, func(yield func(message) bool) {
-			for i := 0; i < len(leftovers) && yield(messageOf(&leftovers[i], senders)); {
-				i++
+			for i := range leftovers {
+				if !yield(messageOf(&leftovers[i], senders)) {
+					return
+				}
 			}
 		})
 	}
