@@ -92,6 +92,9 @@ func (s *Supervisor) swapsFor(next *plan.Plan) (all swaps, err error) {
 			s.gears = append(s.gears, s.newGear(change.New))
 		}
 		g, _ := s.find(change.Name) // It was there, or is now.
+		if change.New != nil && g.replicas.Has((*replica.Life).IsSource) {
+			change.StartsLate, change.InTheWay = true, true // Only its worker has said so. The next has to know where it ended.
+		}
 		all = append(all, &swap{Change: change, gear: g})
 	}
 	return all, nil
