@@ -66,9 +66,12 @@ var waiting = []gap{
 	{
 		"a dedupe in the batch policy of an output that refuses a write", promise.Blamed,
 		"it filters the retry, so the message is dead-lettered",
-		func(s shape.Shape) bool {
-			return s.Has(shape.RefusesAWhile) && slices.ContainsFunc(s.Gears[s.Last()].BatchSteps, func(step shape.Step) bool { return step.Part == "dedupe" })
-		},
+		dedupesRetries,
+	},
+	{
+		"that, in an outage", promise.Unreported,
+		"each message is soon a dead letter, so the gear seems to get on",
+		func(s shape.Shape) bool { return dedupesRetries(s) && s.Fault == "outage" },
 	},
 	{
 		"a drain, reload or restart of a socket's gear", promise.Lost,
@@ -77,14 +80,13 @@ var waiting = []gap{
 			return s.Has(shape.Socket) && (s.Fault == "drain" || s.Has(shape.Replaces) && s.Victim() == 0)
 		},
 	},
-	{
-		"a drain of a run that reads files", promise.FalseSuccess,
-		"a drain exits 0 even before the end of the files",
-		func(s shape.Shape) bool { return s.Fault == "drain" && s.Has(shape.Files) },
-	},
 }
 
 func bufferDies(s shape.Shape) bool { return s.Disrupted(shape.AcksEarly) }
+
+func dedupesRetries(s shape.Shape) bool {
+	return s.Has(shape.RefusesAWhile) && slices.ContainsFunc(s.Gears[s.Last()].BatchSteps, func(step shape.Step) bool { return step.Part == "dedupe" })
+}
 
 func rejectsToEngine(s shape.Shape) bool {
 	fails := s.Poison != "" || s.Has(shape.RefusesForGood)

@@ -91,13 +91,18 @@ func (c *checker) readDestination(name string) {
 			if got[id] == nil {
 				got[id] = map[string]int{}
 			}
-			if _, again := got[id][record.Trail]; !again {
+			if first, again := got[id][record.Trail]; !again {
 				got[id][record.Trail] = line.Run
-			} else if !c.MayRepeat {
+			} else if !c.MayRepeat && !c.startedAfresh(first, line.Run) {
 				c.report(Repeated, "%s got message %d again", name, id)
 			}
 		})
 	}
+}
+
+// startedAfresh reports whether a later run does again a job that an earlier one had finished.
+func (c *checker) startedAfresh(earlier, later int) bool {
+	return c.Job && later > earlier && c.seen.Runs[earlier].Exit != exitUnfinished
 }
 
 func (m Message) canFail() bool { return m.MustFail || m.MayFail }
@@ -180,6 +185,7 @@ func (c *checker) checkMemory() {
 }
 
 const (
+	exitError      = 1
 	exitFailures   = 3
 	exitUnfinished = 5
 )
@@ -194,7 +200,8 @@ func (c *checker) checkExits() {
 			}
 		case run.Exit == exitFailures && len(c.seen.Letters)+c.seen.Replayed > 0:
 		case run.Exit == exitFailures && c.OnError == Reject && slices.ContainsFunc(c.Messages, Message.canFail):
-		case run.Exit == exitUnfinished && run.End == Drained && c.Job:
+		case run.Exit == exitUnfinished && run.End != ByItself && c.Job:
+		case run.Exit == exitError && run.End == Halted && !c.Job:
 		default:
 			c.report(FalseFailure, "run %d exited %d", i+1, run.Exit)
 		}
@@ -209,7 +216,7 @@ func (c *checker) undone(run int) string {
 		return "it stored dead letters"
 	case only && c.OnError == Reject && c.rejectedUnheard():
 		return "it rejected messages that nothing stored, and no caller heard of it"
-	case end == Drained && c.Job && len(c.missingAfter(run)) > len(c.missingAfter(len(c.seen.Runs)-1)):
+	case end != ByItself && c.Job && len(c.missingAfter(run)) > len(c.missingAfter(len(c.seen.Runs)-1)):
 		return "it was stopped before the end of its files"
 	}
 	return ""

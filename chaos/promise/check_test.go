@@ -58,6 +58,11 @@ func (e *example) drainedBefore1(exit int) {
 	e.Destinations["out"][1].Run = 1
 }
 
+// repeats0 has the second run put message 0 out again.
+func (e *example) repeats0() {
+	e.Destinations["out"] = append(e.Destinations["out"], Line{Text: done(0), Run: 1})
+}
+
 func TestCheck(t *testing.T) {
 	for name, c := range map[string]struct {
 		change func(*example)
@@ -97,6 +102,10 @@ func TestCheck(t *testing.T) {
 		"exit 0 with rejects":   {func(e *example) { e.policy(Reject, 0) }, []Breach{FalseSuccess}},
 		"exit 0 in mid-job":     {func(e *example) { e.drainedBefore1(0) }, []Breach{FalseSuccess}},
 		"exit 5 in mid-job":     {func(e *example) { e.drainedBefore1(5) }, nil},
+		"resumed too early":     {func(e *example) { e.drainedBefore1(5); e.repeats0() }, []Breach{Repeated}},
+		"a finished job again":  {func(e *example) { e.Job, e.Runs = true, []Run{{End: Drained, Exit: 3}, {Exit: 3}}; e.repeats0() }, nil},
+		"stored input goes on":  {func(e *example) { e.drainedBefore1(1); e.Job, e.Runs[0].End = false, Halted }, nil},
+		"stored input is lost":  {func(e *example) { e.outputs(done(0)); e.Runs = []Run{{End: Halted, Exit: 1}, {}} }, []Breach{Lost}},
 		"exit 3 without cause":  {func(e *example) { e.policy(Drop, 3) }, []Breach{FalseFailure}},
 		"exit 1":                {func(e *example) { e.Runs[0].Exit = 1 }, []Breach{FalseFailure}},
 	} {

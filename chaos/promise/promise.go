@@ -69,7 +69,7 @@ type Terms struct {
 	MayRepeat bool
 	// MayTurnAway says that a caller may get an error for a good message.
 	MayTurnAway bool
-	// Job says that the sources are files, so that a drain before their end is no success.
+	// Job says that the sources are files, so that a drain before their end is no success, and the next run resumes.
 	Job bool
 	// MemoryLimit bounds each process, in bytes.
 	MemoryLimit int64
@@ -130,6 +130,8 @@ type End int
 const (
 	ByItself End = iota
 	Drained
+	// Halted is a drain that a second signal has cut short.
+	Halted
 	Killed
 	Stuck
 )

@@ -20,6 +20,9 @@ func Generate(seed uint64) Shape {
 	}
 }
 
+// longJob makes a job that is to be stopped longer than its source reads ahead, so that the next run has to resume.
+const longJob = 20
+
 type dice struct{ *rand.Rand }
 
 func (d dice) pick(table []part) string {
@@ -55,6 +58,9 @@ func (d dice) complete(s Shape, gears int) Shape {
 	if all := s.steps(); len(all) > 0 {
 		all[d.IntN(len(all))].Poisoned = true
 		s.PoisonIDs = slices.Compact(slices.Sorted(slices.Values([]int{d.IntN(s.Messages), d.IntN(s.Messages)})))
+	}
+	if s.Has(Files) && !s.Has(StartsOver) && s.Has(RunsAgain) {
+		s.Messages *= longJob
 	}
 	s.Tidy()
 	return s

@@ -195,6 +195,7 @@ var faults = []part{
 	{name: "kill supervisor", weight: 3, traits: Timed | RunsAgain | KillsSupervisor},
 	{name: "stop supervisor", traits: Timed},
 	{name: "drain", weight: 3, traits: Timed | RunsAgain},
+	{name: "halt", weight: 2, traits: Timed | RunsAgain | Halts, needs: Gate},
 	{name: "reload", weight: 2, traits: Timed | Aimed | Replaces},
 	{name: "restart", traits: Timed | Aimed | Replaces},
 	{name: "refuse a while", weight: 2, traits: RefusesAWhile, needs: Refusable},

@@ -123,5 +123,6 @@ func (s Shape) GearHas(gear int, traits Trait) bool {
 
 // Disrupted reports whether the fault or the poison ends a process of a gear that has one of the traits.
 func (s Shape) Disrupted(traits Trait) bool {
-	return s.Has(KillsVictim) && s.GearHas(s.Victim(), traits) || s.Has(KillsPoisoned) && s.GearHas(s.Poisoned(), traits)
+	return s.Has(KillsVictim) && s.GearHas(s.Victim(), traits) || s.Has(KillsPoisoned) && s.GearHas(s.Poisoned(), traits) ||
+		s.Has(Halts) && s.Has(traits)
 }

@@ -110,13 +110,14 @@ func (s Shape) sharesFailures() bool {
 }
 
 func (s Shape) mayRepeat() bool {
+	// Any other file input has a checkpoint, at which the run after a drain goes on exactly.
 	startsOver := s.Has(StartsOver) || s.Has(Files) && s.GearHas(0, AtInput)
 	sourceEnds := s.Victim() == 0 || s.Has(KillsPoisoned) && s.Poisoned() == 0
 	failsPartly := s.Poison != "" && (s.Has(Splits) || s.sharesFailures())
 	return s.Disrupted(OwnWrite|Holds) ||
 		startsOver && sourceEnds ||
 		s.Has(KillsSupervisor) ||
-		s.Has(RunsAgain) && !s.Has(Fed) ||
+		s.Has(RunsAgain) && !s.Has(Fed) && startsOver ||
 		s.Has(RefusesAWhile|RefusesForGood) && s.Has(Holds|Splits|Copies) ||
 		s.Fault == "outage" ||
 		s.Has(Replays) && s.sharesFailures() ||
@@ -128,6 +129,8 @@ func (s Shape) vanishing() int {
 	switch {
 	case s.Has(Socket) && (s.Has(KillsVictim) && s.Victim() == 0 || s.Has(KillsPoisoned) && s.Poisoned() == 0):
 		return s.Messages
+	case s.Has(Socket) && s.Has(Halts):
+		return s.Early()
 	case !s.Has(KillsSupervisor):
 		return 0
 	case s.Has(AcksEarly) && s.Has(Deletes|Guaranteed):

@@ -13,7 +13,7 @@ const (
 	OnSharedAddress
 	// Dynamic needs that address for its API.
 	Dynamic
-	// Files reads files, from their start in each run.
+	// Files reads files, and so makes its run a job.
 	Files
 	// StartsOver sends all again after its worker's death.
 	StartsOver
@@ -88,6 +88,8 @@ const (
 	// RunsAgain ends the supervisor and starts another; KillsSupervisor does so without warning.
 	RunsAgain
 	KillsSupervisor
+	// Halts cuts a drain short, so that what is unsettled has to be stored.
+	Halts
 	// Replays mends the poisoned step after the run, and has a second run replay the dead letters.
 	Replays
 	// RefusesAWhile and RefusesForGood are faults of the runner's server.

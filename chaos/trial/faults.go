@@ -21,6 +21,7 @@ var faults = map[string]func(*trial) error{
 	"kill supervisor": (*trial).killSupervisor,
 	"stop supervisor": (*trial).stopSupervisor,
 	"drain":           (*trial).drain,
+	"halt":            (*trial).halt,
 	"reload":          (*trial).reload,
 	"restart":         func(t *trial) error { return t.control("restart", shape.GearName(t.shape.Victim())) },
 	"outage":          (*trial).outage,
@@ -69,6 +70,21 @@ func (t *trial) drain() error {
 	if err := t.await(t.current.hasExited); err != nil {
 		return err
 	}
+	return t.runAgain()
+}
+
+// halt sends a second signal to a drain that the gate holds up.
+func (t *trial) halt() error {
+	t.current.drain()
+	if err := t.await(func() bool { return t.current.status.Draining || t.current.hasExited() }); err != nil {
+		return err
+	}
+	t.current.run.End = promise.Halted
+	t.current.signal(syscall.SIGTERM)
+	if err := t.await(t.current.hasExited); err != nil {
+		return err
+	}
+	t.server.openGate()
 	return t.runAgain()
 }
 

@@ -11,8 +11,9 @@ import (
 
 // status is what the trial needs of `gearbox status --json`.
 type status struct {
-	Gears []gearStatus
-	Wires []struct{ Backlog int }
+	Draining bool
+	Gears    []gearStatus
+	Wires    []struct{ Backlog int }
 }
 
 type gearStatus struct {
