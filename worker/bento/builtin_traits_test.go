@@ -31,6 +31,7 @@ func TestBuiltinTraitsTellFileInputsFromOthers(t *testing.T) {
 		"with other": {"{broker: {inputs: [" + file + ", {generate: {mapping: root = 1}}]}}", want{}},
 		"for ever":   {"{read_until: {check: 'false', restart_input: true, input: " + file + "}}", want{}},
 		"stdin":      {"{file: {paths: [/dev/stdin], scanner: {csv: {}}}}", want{}},
+		"device":     {"{file: {paths: [a, /dev/null]}}", want{}},
 		"port":       {"{flux_in_g: {}}", want{}},
 	}, func(t *testing.T, c struct {
 		input string

@@ -1,9 +1,13 @@
 package config
 
 import (
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/gearbox-project/gearbox/worker/bento/internal/paths"
 )
@@ -14,7 +18,7 @@ func (p *Plan) DescribeFiles() {
 	for _, c := range p.all.inputs {
 		_, isWrapper := c.children(inputChildren)
 		switch {
-		case (c.kind == "file" || c.kind == "csv") && !readsStdin(c):
+		case (c.kind == "file" || c.kind == "csv") && !readsStdin(c) && !readsStream(c):
 			files++
 		case c.kind == "dynamic", c.kind == "read_until" && flag(c.fields, "restart_input"):
 			others++
@@ -34,4 +38,12 @@ func (p *Plan) DescribeFiles() {
 			p.OutputFiles = append(p.OutputFiles, path)
 		}
 	}
+}
+
+// readsStream reports whether a file input names a pipe or a device, which has no place to go on from and may never end.
+func readsStream(c component) bool {
+	return slices.ContainsFunc(items(c.fields, "paths"), func(path *yaml.Node) bool {
+		info, err := os.Stat(path.Value)
+		return err == nil && info.Mode()&(fs.ModeNamedPipe|fs.ModeDevice) != 0
+	})
 }
