@@ -381,3 +381,27 @@ func TestStoredInputThatIsRejectedBecomesADeadLetter(t *testing.T) {
 	r.scenario(wired(stdinSource+rejects+stdoutSink, "source.out > turnstile.in", "turnstile.out > print.in")).run(3).wantStdout("1\n2\n4\n5\n")
 	wantLetters(t, r.letters(), "turnstile", "3")
 }
+
+func TestOtherGearsFinishBesideOneThatCannotWork(t *testing.T) {
+	r := newRig(t)
+	broken := programGear("broken", "exec", "", "sh", "-c", "until [ -e out.txt ]; do sleep 0.02; done")
+	buffered := bentoGear("keep", "buffer: {memory: {}}, pipeline: {processors: [{sleep: {duration: 50ms}}]}, output: {file: {path: out.txt}}")
+	r.scenario(wired(stdinSource+broken+buffered, "source.out > broken.in", "source.out > keep.in")).feed(numbers(1, 8)).run(1).wantStderr("without reading")
+	wantText(t, "the file", r.read("out.txt"), numbers(1, 8))
+}
+
+func TestJobThatAlsoWritesAFileIsInterruptedByAClosedStdout(t *testing.T) {
+	r := newRig(t)
+	r.write("a.txt", numbers(1, 10*manyLines))
+	scenario := wired(fileSource+stdoutSink+bentoGear("copy", "output: {file: {path: copy.out}}"), "source.out > print.in", "source.out > copy.in")
+	run := r.scenario(scenario)
+	stdout := run.takeStdout()
+	run.start()
+	eventually(t, "the first lines", func() bool { return r.read("copy.out") != "" })
+	must(t, stdout.Close())
+	run.wait(5).wantStderr("stdout is closed")
+	r.scenario(scenario).run(0).wantStderr("resuming")
+	if copied := r.read("copy.out"); !strings.HasSuffix(copied, numbers(10*manyLines, 10*manyLines)) || strings.Count(copied, "\n1\n") > 1 {
+		t.Errorf("the copy has %d lines", strings.Count(copied, "\n"))
+	}
+}

@@ -85,6 +85,8 @@ type Ready struct {
 	Concurrency int `cbor:"concurrency,omitempty"`
 	// HoldMS is the batching period or window for which it holds messages on purpose.
 	HoldMS int64 `cbor:"hold_ms,omitempty"`
+	// HoldCount, if set, is a number of deliveries with which it needs to wait no longer.
+	HoldCount int `cbor:"hold_count,omitempty"`
 }
 
 // Item is a message at a port.

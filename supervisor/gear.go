@@ -26,6 +26,8 @@ type gear struct {
 	wake *host.Signal
 	// workers are those that have a process, oldest first.
 	workers []*worker
+	// onTrial is set while a reload that has added the gear may yet be rolled back.
+	onTrial bool
 
 	gearLog
 	watcher watcher
@@ -49,7 +51,7 @@ func (s *Supervisor) newGear(p *plan.Gear) *gear {
 func policyOf(p *plan.Gear) flow.Policy {
 	limits := &p.Supervise
 	policy := flow.Policy{
-		OnError: flow.OnError(limits.OnError), PassTo: p.Traits.PassTo,
+		OnError: flow.OnError(limits.OnError), PassTo: p.Traits.PassTo, Resumes: p.Traits.Resumes,
 		KeepOrder: limits.Order == scenario.OrderKeep, RepeatsSource: limits.Restart == scenario.RestartAlways,
 		Replicas: limits.Replicas, Attempts: limits.Attempts, Timeout: limits.Timeout, RetryFor: limits.RetryFor,
 	}

@@ -52,7 +52,7 @@ func Pipe(config GearConfig, options Options, pipe PipeOptions) (*Supervisor, er
 		policy.OnError = flow.Reject // A dropped message would get no answer.
 		policy.Vet = func(outputs []proto.Output) *Failure { return vetOneAnswer(g.plan.Name, outputs, framing) }
 	}
-	g.flow.Reconfigure(policy, true)
+	g.flow.Reconfigure(policy)
 	s.readStdin(g, stdio.SourceConfig{Port: port, Codec: framing, Lockstep: pipe.Lockstep, Report: pipe.Failed})
 	s.connectStdout(g)
 	for _, port := range g.plan.OutputsWithoutError() {

@@ -89,7 +89,8 @@ func (s *Supervisor) swapsFor(next *plan.Plan) (all swaps, err error) {
 	}
 	for _, change := range changes {
 		if change.Old == nil {
-			s.gears = append(s.gears, s.newGear(change.New))
+			added := s.newGear(change.New)
+			added.onTrial, s.gears = true, append(s.gears, added)
 		}
 		g, _ := s.find(change.Name) // It was there, or is now.
 		if change.New != nil && g.replicas.Has((*replica.Life).IsSource) {
@@ -111,6 +112,7 @@ func (s *Supervisor) commit(p *plan.Plan, all swaps) (changes Changes, leaving [
 			changes.Removed, leaving = append(changes.Removed, sw.Name), append(leaving, sw.gear)
 		case sw.Old == nil:
 			sw.promote()
+			sw.gear.onTrial = false
 			changes.Added = append(changes.Added, sw.Name)
 		default:
 			sw.promote()
@@ -136,13 +138,15 @@ func (s *Supervisor) awaitLeaving(leaving []*gear) {
 	haveFinished := func() bool { return !slices.ContainsFunc(leaving, func(g *gear) bool { return !g.flow.Finished() }) }
 	deadline, cancel := context.WithTimeout(h.Life(), s.options.DrainTimeout)
 	defer cancel()
-	if h.Changed.Await(deadline, haveFinished) != nil && !h.Halted() {
+	_ = h.Changed.Await(deadline, haveFinished)
+	if !haveFinished() && !h.Halted() {
 		for _, g := range leaving {
 			g.flow.GiveUp("a reload removed the gear, and it had not dealt with the message by the drain timeout")
 			g.replicas.Retire(time.Now())
 		}
 	}
-	if h.Changed.Await(context.Background(), haveFinished) != nil {
+	_ = h.Changed.Await(context.Background(), haveFinished)
+	if h.Halted() {
 		return
 	}
 	for _, g := range leaving {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
@@ -94,11 +95,12 @@ func (s *Supervisor) deadLetterLeftovers(strays []checkpoint.Stray, reason strin
 // leaveToNextRun empties the net of a run that has halted with err, and returns the run's outcome.
 func (s *Supervisor) leaveToNextRun(err error) error {
 	net := s.host.Net
+	stdoutClosed := errors.Is(err, stdio.ErrOutputClosed)
 	how := checkpoint.Ending{
-		Drained: s.drained, StdoutClosed: errors.Is(err, stdio.ErrOutputClosed), NeverWorked: s.neverWorked,
+		Drained: s.drained, NeedsMending: s.needsMending, Unwanted: stdoutClosed && s.printsOnly(),
 		Backlog: s.lane != nil && (!s.drained || net.Draining()) && s.lane.MayHoldMessages(),
 	}
-	if errors.Is(err, ErrStopped) {
+	if errors.Is(err, ErrStopped) || stdoutClosed {
 		how.Halt = err
 	}
 	left := s.checkpoints.End(s.flowGears(), how)
@@ -109,7 +111,7 @@ func (s *Supervisor) leaveToNextRun(err error) error {
 		said = hint.New("stored "+english.Plural(left.Stored, "message", "")+" for the next run", "run it again to deliver them, or add --from-start to discard them")
 	}
 	switch {
-	case how.StdoutClosed:
+	case how.Unwanted:
 		err = nil
 	case said == nil && err == nil:
 		err = s.failures(left)
@@ -125,6 +127,11 @@ func (s *Supervisor) leaveToNextRun(err error) error {
 		return errors.Join(err, fmt.Errorf("cannot store the run's state: %w", left.Trouble))
 	}
 	return err
+}
+
+// printsOnly reports whether stdout is the only place that the run writes to.
+func (s *Supervisor) printsOnly() bool {
+	return s.mode != ofScenario || !slices.ContainsFunc(s.gears, func(g *gear) bool { return g.plan.Traits.OwnOutput })
 }
 
 // failures is the outcome of a run that nothing else has spoilt.

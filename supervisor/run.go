@@ -29,7 +29,7 @@ func (s *Supervisor) Run(ctx context.Context) error {
 	if !h.Halted() {
 		s.start()
 	}
-	_ = h.Changed.Await(context.Background(), s.isOver) // A halt is an end too.
+	_ = h.Changed.Await(context.Background(), func() bool { return h.Net.IsOver() && !h.HasChores() }) // A halt is an end too.
 	s.drained = !h.Halted() && h.Net.IsOver()
 	h.Halt(nil)
 	h.Unlock()
@@ -63,18 +63,8 @@ func (s *Supervisor) start() {
 	s.host.Go(s.limitMemory)
 }
 
-// isOver reports whether all is done, or all that can be: behind a gear that cannot work,
-// messages go nowhere, and are safest stored once their sources have handed them over.
-func (s *Supervisor) isOver() bool {
-	net := s.host.Net
-	if s.cannotGoOn && !net.GearsAreReading() && !s.stdin.IsOpen() {
-		return true
-	}
-	return net.IsOver() && !s.host.HasChores()
-}
-
 // heed acts on what the end of a worker means for the run.
-func (s *Supervisor) heed(g *gear, consequence replica.Consequence, err error) {
+func (s *Supervisor) heed(consequence replica.Consequence, err error) {
 	switch consequence {
 	case replica.GoOn:
 	case replica.Spoil:
@@ -85,8 +75,7 @@ func (s *Supervisor) heed(g *gear, consequence replica.Consequence, err error) {
 		if !s.storesInput() {
 			s.host.Halt(err)
 		}
-		s.cannotGoOn = true
-		s.neverWorked = s.neverWorked || g.flow.DealtWith() <= g.flow.Counts().Failed
+		s.needsMending = true
 		s.drain(err)
 	}
 }
@@ -152,8 +141,9 @@ func (s *Supervisor) settleAffairs() error {
 	h.Lock()
 	defer h.Unlock()
 	h.CloseOutlets(writePatience)
+	var unstored error
 	if s.stores != nil {
-		h.Spoil(s.stores.writer.Flush())
+		unstored = s.stores.writer.Flush()
 	}
 	err := h.Err()
 	if stopped, ok := errors.AsType[*stopError](err); ok {
@@ -161,7 +151,7 @@ func (s *Supervisor) settleAffairs() error {
 	}
 	if !s.checkpoints.HasBegun() {
 		h.Net.Abandon()
-		return err
+		return errors.Join(err, unstored)
 	}
-	return s.leaveToNextRun(err)
+	return errors.Join(s.leaveToNextRun(err), unstored)
 }

@@ -76,7 +76,7 @@ func (s *Supervisor) logLetter(failure *Failure, letter *deadletter.Letter) {
 }
 
 func (s *Supervisor) stayingGear(name string) *flow.Gear {
-	if g, err := s.find(name); err == nil && !g.flow.Leaving() {
+	if g, err := s.find(name); err == nil && !g.flow.Leaving() && !g.onTrial {
 		return g.flow
 	}
 	return nil

@@ -75,8 +75,8 @@ type Supervisor struct {
 	exporters   exporters
 	// startedAt is zero until Run.
 	startedAt time.Time
-	// cannotGoOn is set once a gear has shown that it cannot work, and neverWorked if no message has got through it.
-	cannotGoOn, neverWorked bool
+	// needsMending is set once a gear has shown that it cannot work.
+	needsMending bool
 	// drained is set if the workers ended by themselves, with all settled.
 	drained bool
 }

@@ -37,6 +37,9 @@ func (all swaps) prepare(ctx context.Context, h *host.Host) error {
 			sw.dropReserves(h)
 		}
 	}
+	if h.Halted() || h.Net.Draining() {
+		return ErrStopped
+	}
 	return nil
 }
 
@@ -112,11 +115,12 @@ func (sw *swap) promote() {
 	g := sw.gear
 	if sw.New != sw.Old {
 		g.plan = sw.New
-		g.flow.Reconfigure(policyOf(sw.New), true)
+		g.flow.Reconfigure(policyOf(sw.New))
 	}
 	missing := sw.New.Supervise.Replicas
 	for _, r := range sw.reserves {
-		if r.Promote() { // One may have died while the old workers were finishing.
+		if r.Role() == replica.Reserve { // One may have died while the old workers were finishing.
+			r.Promote()
 			missing--
 		}
 	}

@@ -43,8 +43,7 @@ func (g *gear) keepFilled(r *replica.Replica) {
 			g.wake.Wait()
 			timer.Stop()
 		default:
-			consequence, err := g.runWorker(r)
-			g.sup.heed(g, consequence, err)
+			g.sup.heed(g.runWorker(r))
 		}
 	}
 }
@@ -134,10 +133,11 @@ func (w *worker) awaitFrames(frames []proto.Frame) []proto.Frame {
 	h := w.gear.sup.host
 	h.Lock()
 	defer h.Unlock()
-	for open := true; !h.Halted(); w.gear.wake.Wait() {
+	for ; !h.Halted(); w.gear.wake.Wait() {
 		if w.saved != nil {
 			frames, w.saved = append(frames, w.saved), nil
 		}
+		var open bool
 		frames, open = w.life.NextFrames(frames, time.Now())
 		if len(frames) > 0 || !open {
 			break

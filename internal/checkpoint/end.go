@@ -11,12 +11,12 @@ import (
 type Ending struct {
 	// Drained is set if the workers ended by themselves, with all settled.
 	Drained bool
-	// Halt is the error of a Stop or of the drain's deadline, if one of those ended it.
+	// Halt is the error of a Stop, of the drain's deadline or of a closed stdout, if one of those ended it.
 	Halt error
-	// StdoutClosed is set if the reader of stdout has seen enough.
-	StdoutClosed bool
-	// NeverWorked is set if a gear cannot work, and no message has got through it. The user will mend it, and try again.
-	NeverWorked bool
+	// Unwanted is set if the run only prints, and the reader of stdout has seen enough.
+	Unwanted bool
+	// NeedsMending is set if a gear cannot work. The user will mend it, and try again.
+	NeedsMending bool
 	// Backlog is set if a guaranteed wire may still hold messages for this run's gears.
 	Backlog bool
 }
@@ -40,7 +40,7 @@ type Outcome struct {
 func (r *Run) End(gears []*flow.Gear, how Ending) (outcome Outcome) {
 	l := &r.layout
 	outcome.Strays = r.restorer.strays
-	if l.job && (how.StdoutClosed || r.isFalseStart(gears, how)) {
+	if l.job && how.Unwanted {
 		r.net.Abandon()
 		outcome.Trouble = r.erase()
 		return outcome
@@ -51,7 +51,7 @@ func (r *Run) End(gears []*flow.Gear, how Ending) (outcome Outcome) {
 
 	last := r.Snapshot(gears)
 	last.record.Drained = how.Drained
-	if how.NeverWorked && r.left.Scenario == anyScenario {
+	if how.NeedsMending && r.left.Scenario == anyScenario {
 		last.record.Scenario = anyScenario
 	}
 	if l.job && !cutShort && isFinished(&last, how) {
@@ -69,18 +69,6 @@ func (r *Run) End(gears []*flow.Gear, how Ending) (outcome Outcome) {
 	return outcome
 }
 
-// isFalseStart reports whether a job that began afresh has met a gear that cannot work before it had done anything but fail.
-func (r *Run) isFalseStart(gears []*flow.Gear, how Ending) bool {
-	if !how.NeverWorked || how.Backlog || !r.left.isEmpty() {
-		return false
-	}
-	var settled int64
-	for _, g := range gears {
-		settled += cursor.Records(g.Checkpoint().Kept)
-	}
-	return settled <= int64(r.net.Failures().All)
-}
-
 func (r *Run) erase() error {
 	if r.store == nil {
 		return nil
@@ -91,14 +79,11 @@ func (r *Run) erase() error {
 func (r *Run) storeLeftovers(how Ending) (count int, err error) {
 	l := &r.layout
 	readsThemAgain := l.job && (len(l.resuming) == 0 || l.settlesEarly)
-	if r.store == nil || how.StdoutClosed || readsThemAgain {
+	if r.store == nil || how.Unwanted || readsThemAgain {
 		r.net.Abandon()
 		return 0, nil
 	}
 	leftovers := r.net.Leftovers()
-	if how.NeverWorked && len(l.resuming) == 0 && len(r.restorer.inputs) == 0 {
-		leftovers = r.deadLetterFirstTry(leftovers)
-	}
 	if len(leftovers) > 0 {
 		number := r.restorer.nextNumber()
 		if err := r.store.putInput(number, leftovers, l.senders); err != nil {
@@ -109,27 +94,6 @@ func (r *Run) storeLeftovers(how Ending) (count int, err error) {
 	}
 	r.net.LeftoversStored()
 	return len(leftovers), nil
-}
-
-// deadLetterFirstTry makes dead letters of what waits for gears, and returns the rest. Whoever
-// mends the scenario is likely to feed it the same input again, and stored input would then come twice.
-func (r *Run) deadLetterFirstTry(leftovers []flow.Leftover) (rest []flow.Leftover) {
-	var strays []Stray
-	ranks := map[string]int{}
-	for i, leftover := range leftovers {
-		if leftover.Gear != "" {
-			ranks[leftover.Gear] = i
-			strays = append(strays, Stray{Leftover: leftover})
-		} else {
-			rest = append(rest, leftover)
-		}
-	}
-	// A later gear has the older messages, which a replay should send first.
-	slices.SortStableFunc(strays, func(a, b Stray) int { return ranks[b.Gear] - ranks[a.Gear] })
-	if len(strays) == 0 || r.deadLetter(strays, "the run ended because a gear cannot work") != nil {
-		return leftovers
-	}
-	return rest
 }
 
 func isFinished(s *Snapshot, how Ending) bool {

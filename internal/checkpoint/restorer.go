@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"math"
 
 	"github.com/gearbox-project/gearbox/internal/flow"
@@ -23,7 +24,6 @@ type restored struct {
 	message *message
 	receipt flow.Receipt
 	stored  flow.Stored
-	queue   string
 	input   input
 	index   int
 }
@@ -44,7 +44,7 @@ func (r *restorer) read(from *store, inputs []input) error {
 		r.inputs[i].Begun = true
 		err := from.readInput(&in, func(index int, m *message) {
 			m.Seen = m.Seen || in.Begun
-			r.waiting = append(r.waiting, &restored{message: m, queue: m.Queue, input: in, index: index})
+			r.waiting = append(r.waiting, &restored{message: m, input: in, index: index})
 		})
 		if err != nil {
 			return err
@@ -82,7 +82,10 @@ func (r *restorer) restore(net *flow.Net, deadLetter DeadLetterFunc) error {
 }
 
 // Key names the message in the same way in every run, so that one which fails again after a kill is one dead letter.
-func (m *restored) Key() string { return "stored." + m.stored.ID.String() + "." + m.queue }
+// Two branches of one message share its ID, and the numbers of inputs are used again, so it takes both.
+func (m *restored) Key() string {
+	return fmt.Sprintf("stored.%s.%d.%d", m.stored.ID, m.input.Number, m.index)
+}
 
 // Settled implements flow.Source.
 func (m *restored) Settled(r *flow.Receipt) {

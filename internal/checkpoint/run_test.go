@@ -101,7 +101,7 @@ func (r *rig) print() (messages []proto.Message) {
 	for _, p := range r.out.Take() {
 		messages = append(messages, p.Message)
 	}
-	r.out.Done(nil)
+	r.out.Wrote(len(messages))
 	return messages
 }
 
@@ -260,21 +260,18 @@ func TestFinishedJobLeavesNothingAndAServiceItsPlaces(t *testing.T) {
 	}
 }
 
-func TestJobWhoseGearNeverWorkedMayBeMended(t *testing.T) {
+func TestJobWhoseGearNeedsMendingMayBeMended(t *testing.T) {
 	mended := strings.Replace(job, "[in]", "[in], delete_on_finish: true", 1)
 	options := Options{StateDir: t.TempDir()}
 	for i, text := range []string{job, mended, job, mended} {
 		r := begin(t, text, options)
 		if i > 0 {
-			r.read(int64(i), int64(i))
-			r.print()
+			wantWords(t, r.Notice(), fmt.Sprint("after record ", i))
 		}
 		r.read(int64(i+1), int64(i+1))
+		r.print()
 		r.tick()
-		r.end(Ending{NeverWorked: true})
-		if isEmpty := len(filesIn(t, options.StateDir)) == 0; isEmpty != (i == 0) {
-			t.Errorf("run %d has left something: %v", i, !isEmpty)
-		}
+		r.end(Ending{NeedsMending: true})
 	}
 }
 
@@ -320,4 +317,14 @@ func FuzzReadItems(f *testing.F) {
 	f.Fuzz(func(_ *testing.T, data []byte) {
 		_ = readItems(bytes.NewReader(data), int64(len(data)), seal.Sealer{}, func(m *message) { m.leftover() })
 	})
+}
+
+func TestStoredCopiesOfOneMessageDoNotPassForEachOther(t *testing.T) {
+	options := Options{StateDir: t.TempDir()}
+	r, twin := begin(t, service, options), proto.Message{ID: proto.NewUUID(time.Now()), Body: []byte("a")}
+	r.emit(nil, twin, twin)
+	r.end(Ending{})
+	if back := begin(t, service, options).out.Take(); len(back) != 2 || back[0].Identity() == back[1].Identity() {
+		t.Errorf("they come back as %+v", back)
+	}
 }

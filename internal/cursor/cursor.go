@@ -156,15 +156,6 @@ func HasRead(kept Kept) bool {
 	return at.Index > 0
 }
 
-// Records counts the records that have been read of all files.
-func Records(kept Kept) (count int64) {
-	for _, path := range pathsWith(kept, placePrefix) {
-		place, _ := decode[Place](kept[keyOf(placePrefix, path)])
-		count += place.Count
-	}
-	return count
-}
-
 // AtEnd reports whether the source has been through all the files of this run.
 func AtEnd(kept Kept) bool {
 	at, _ := decode[position](kept[positionKey])

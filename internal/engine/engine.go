@@ -76,6 +76,8 @@ type Traits struct {
 	Resumes bool
 	// OutputFiles are the fixed paths that its file outputs append to. They are absolute.
 	OutputFiles []string
+	// OwnOutput is set if it writes to anywhere but its ports and stdout.
+	OwnOutput bool
 	// PassTo is the one port that all of the gear's output goes to, if there is one.
 	PassTo string
 	// Endpoints are the paths that the gear serves on the supervisor's HTTP address.

@@ -13,14 +13,12 @@ func (g *Gear) mayGrowWindow(size int) bool {
 	reached := append(make([]*Gear, 0, 16), g)
 	for i := 0; i < len(reached); i++ {
 		for to := range reached[i].routes {
-			next := to.queue.gear
-			if next == nil || slices.Contains(reached, next) {
-				continue
-			}
-			if next.queue.isBehind() && size >= next.queue.capacity/2 {
+			if to.queue.isBehind() && size >= to.queue.capacity/2 {
 				return false
 			}
-			reached = append(reached, next)
+			if next := to.queue.gear; next != nil && !slices.Contains(reached, next) {
+				reached = append(reached, next)
+			}
 		}
 	}
 	return true

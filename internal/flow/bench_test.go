@@ -27,7 +27,6 @@ func BenchmarkOneMessage(b *testing.B) {
 		}
 		frames = w.NextFrames(frames[:0], r.now)
 		r.answer(w, r.settled, answers[:count]...)
-		r.out.Take()
-		r.out.Done(nil)
+		r.out.Wrote(len(r.out.Take()))
 	}
 }

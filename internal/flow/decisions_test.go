@@ -1,7 +1,6 @@
 package flow_test
 
 import (
-	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -187,7 +186,7 @@ func TestAMarkFollowsWhatIsQueued(t *testing.T) {
 	r.out.Mark(r)
 	equal(t, "leftovers", len(r.net.Leftovers()), 1)
 	equal(t, "the last parcel is empty", len(r.out.Take()[1].Body), 0)
-	r.out.Done(errors.New("closed"))
+	r.out.Wrote(2)
 	equal(t, "settled", r.settled, 2)
 }
 
@@ -214,4 +213,16 @@ func TestIdentitiesDifferByWayAndStayAcrossRuns(t *testing.T) {
 	equal(t, "the same again", slices.Equal(first, identities()), true)
 	slices.Sort(first)
 	equal(t, "distinct", len(slices.Compact(first)), 4)
+}
+
+func TestAGearThatCannotWorkKeepsMessagesWhateverItsPolicy(t *testing.T) {
+	r := newRig(t, flow.Policy{OnError: flow.Drop})
+	returnable := &flow.Receipt{Source: r, Returnable: true}
+	r.put(1)
+	r.in.Put(proto.PortIn, &proto.Message{Body: []byte("b")}, returnable, r.now)
+	r.gear.CannotWork("it buffers")
+	r.pass(tickPeriod)
+	equal(t, "letters", len(r.net.Letters.Oldest()), 1)
+	equal(t, "the fate of what its source keeps", returnable.Refusal(), flow.ErrStopped)
+	equal(t, "failures", r.net.Failures(), flow.Failures{All: 1})
 }

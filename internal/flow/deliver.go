@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -14,7 +15,7 @@ import (
 const (
 	// windowBytes bounds what one worker holds; one message always fits.
 	windowBytes = 4 << 20
-	// A worker that batches or windows answers late by design, so time cannot size its window.
+	// A worker that batches or windows answers late by design, so time cannot size its window, unless it says what fills a batch.
 	holdingWindow = 128 << 10
 	holdingBytes  = proto.EmitBytes
 	maxFrameCount = 2048
@@ -85,10 +86,28 @@ func (h *holdings) takeAll() (all []*delivery) {
 
 func (w *Worker) holds() bool { return w.ready.HoldMS > 0 }
 
+// batchCount is how many deliveries fill one of the worker's batches, or 0 if it has not said.
+func (w *Worker) batchCount() int {
+	if !w.holds() {
+		return 0
+	}
+	return max(0, min(w.ready.HoldCount, holdingWindow))
+}
+
+// window is how many deliveries the worker may hold now. Those behind an emit that is on its way
+// keep nobody busy, so they come on top: the next gear may need many batches to fill one of its own.
+func (w *Worker) window() int {
+	return min(w.held.window.Size()+w.batchCount()*w.emits.downstream, cmp.Or(w.held.sizing.MaxInFlight, holdingWindow))
+}
+
 func (w *Worker) resetWindow() {
 	sizing := w.held.sizing
 	least, most := sizing.FramesPerWindow/2*max(1, min(w.ready.Concurrency, pace.MaxWindow)), pace.MaxWindow
-	if w.holds() {
+	switch {
+	case w.batchCount() > 0: // One batch for each write under way, and one that fills.
+		least = min((1+max(1, min(w.ready.Concurrency, pace.MaxWindow)))*w.batchCount(), holdingWindow)
+		most = max(least, most)
+	case w.holds():
 		least, most = holdingWindow, holdingWindow
 	}
 	if sizing.MaxInFlight > 0 {
@@ -117,7 +136,7 @@ func (w *Worker) nextDeliver(now time.Time) *proto.Deliver {
 		h.wasBlocked = true
 		return nil
 	}
-	window := h.window.Size()
+	window := w.window()
 	frame := min(max(1, window/h.sizing.FramesPerWindow), maxFrameCount)
 	count, bytes := min(window-h.count, frame), min(w.byteRoom(), h.sizing.FrameBytes)
 	if count < min(frame, g.Waiting()) && count < frame/2 {
@@ -137,7 +156,7 @@ func (w *Worker) deliverReplays(count, bytes int, now time.Time) *proto.Deliver 
 		if !w.mayProbe(first) {
 			return nil
 		}
-		count, bytes = min(first.history.group, w.held.window.Size()), w.byteRoom()
+		count, bytes = min(first.history.group, w.window()), w.byteRoom()
 	}
 	if b.parked > parkedBytes {
 		if !b.isNext(first) {
@@ -165,7 +184,11 @@ func (w *Worker) deliverReplays(count, bytes int, now time.Time) *proto.Deliver 
 func (w *Worker) deliverFresh(count, bytes int, now time.Time) *proto.Deliver {
 	g, b := w.gear, &w.gear.backlog
 	// One slow message must not let its followers' answers pile up.
-	pilesUp := b.parked > parkedBytes || b.inOrder.Len() > 2*g.windows()+pace.MaxWindow
+	mostOpen := 2*g.windows() + pace.MaxWindow
+	if w.holds() {
+		mostOpen += 2 * holdingWindow // That one may wait for a whole period, in a batch that fills slowly.
+	}
+	pilesUp := b.parked > parkedBytes || b.inOrder.Len() > mostOpen
 	if pilesUp || g.retry.open > 0 {
 		return nil
 	}

@@ -56,6 +56,7 @@ func (w *Worker) Emit(frame *proto.Emit, now time.Time) error {
 		}
 		r.Source, r.ID, r.awaited, r.Returnable = source, frame.ID+uint64(i), w.ready.Awaited, w.ready.Awaited
 		r.BlankLine = w.ready.Lines && codec.IsBlank(item.Body)
+		r.rereadable = g.policy.Resumes && len(frame.Keep) > 0 && (item.Port == proto.PortSelf || !w.holds())
 		bodies += len(item.Body)
 		g.net.open(r)
 		w.accept(item, &Parcel{Message: item.Message, Port: proto.PortSelf, Receipt: r, size: len(item.Body) + metaSize}, mayRetry, now)

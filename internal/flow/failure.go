@@ -107,6 +107,11 @@ func (g *Gear) onError(r *Receipt) OnError {
 // fail disposes of an input that the gear could not handle. said is the worker's own
 // account, if it gave one. The caller keeps its claim on p's receipt.
 func (g *Gear) fail(p *Parcel, failure *Failure, said *proto.Failure) {
+	spared := g.unworkable && failure == g.gone
+	if r := p.Receipt; spared && (r.Returnable || r.Stored != nil || r.rereadable) {
+		r.refusal = ErrStopped
+		return
+	}
 	if p.Receipt.BlankLine && failure.Kind != KindRefused {
 		if failure.Exit != "" {
 			g.reporter.Disposed(DroppedBlank, failure, p.ID)
@@ -116,6 +121,8 @@ func (g *Gear) fail(p *Parcel, failure *Failure, said *proto.Failure) {
 	g.counts.Failed++
 	g.health.failedInARow++
 	switch policy := g.onError(p.Receipt); {
+	case spared:
+		g.deadLetter(Letter{Parcel: *p, Failure: failure})
 	case g.IsWired(proto.PortError):
 		g.route(proto.PortError, marked(*p, failure))
 	case policy == Pass && g.policy.PassTo != "":

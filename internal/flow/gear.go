@@ -16,7 +16,9 @@ type Policy struct {
 	// KeepOrder makes outputs leave in the order of their inputs.
 	KeepOrder bool
 	// RepeatsSource starts a source again when it has ended.
-	RepeatsSource      bool
+	RepeatsSource bool
+	// Resumes is set if a later run goes on from the gear's checkpoint.
+	Resumes            bool
 	Replicas, Attempts int
 	Timeout, RetryFor  time.Duration
 	// NoReplyAt, if set, is the step at which a failure is of KindNoReply.
@@ -73,8 +75,10 @@ type Gear struct {
 	// stopped: by command, for now. leaving: a reload has removed it.
 	stopped, leaving bool
 	// gone, once set, is the failure of all that reaches it.
-	gone     *Failure
-	heldBack string
+	gone *Failure
+	// unworkable: it is gone through no fault of its messages.
+	unworkable bool
+	heldBack   string
 }
 
 // AddGear returns a new gear with no routes and no workers.
@@ -100,9 +104,9 @@ func (g *Gear) Name() string { return g.name }
 // Watch sets the gear's watcher, which may be nil.
 func (g *Gear) Watch(watcher Watcher) { g.watcher = watcher }
 
-// Reconfigure is for when all of the gear's workers have been replaced. mayBeSource says whether the new ones can be.
-func (g *Gear) Reconfigure(policy Policy, mayBeSource bool) {
-	g.policy, g.sourceOpen = policy, mayBeSource
+// Reconfigure is for when all of the gear's workers have been replaced. The new ones may be sources.
+func (g *Gear) Reconfigure(policy Policy) {
+	g.policy, g.sourceOpen = policy, true
 	g.Forgive()
 }
 
@@ -147,6 +151,13 @@ func (g *Gear) beginDrain() {
 func (g *Gear) GiveUp(reason string) {
 	g.gone, g.sourceOpen = &Failure{Gear: g.name, Kind: KindGearGone, Reason: reason}, false
 	g.review()
+}
+
+// CannotWork is GiveUp for a gear whose messages are sound. Whatever its policy, a message is left
+// with its source if that can send it again, in this run or the next, and otherwise dead-lettered.
+func (g *Gear) CannotWork(reason string) {
+	g.unworkable = true
+	g.GiveUp(reason)
 }
 
 // Gone reports whether GiveUp has been called.

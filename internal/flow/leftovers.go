@@ -21,6 +21,11 @@ func (n *Net) eachUnsettled(visit func(q *Queue, p *Parcel, begun bool)) {
 			visit(q, &p, false)
 		}
 	}
+	for letter := range n.Letters.queue.Iter() {
+		if !letter.Output { // An input whose letter could not be stored can fail again in the next run.
+			visit(&letter.gear.queue, &letter.Parcel, true)
+		}
+	}
 	for _, g := range n.gears {
 		for _, d := range g.backlog.unreleased() {
 			visit(&g.queue, &d.Parcel, true)
@@ -65,9 +70,11 @@ func (n *Net) empty(leftoversAreStored bool) {
 		claims = append(claims, p.Receipt)
 	})
 	for n.Letters.queue.Len() > 0 {
-		r := n.Letters.pop().Receipt
-		r.refusal = ErrStopped
-		claims = append(claims, r)
+		letter := n.Letters.pop()
+		if letter.Output {
+			letter.Receipt.refusal = ErrStopped
+			claims = append(claims, letter.Receipt)
+		}
 	}
 	for _, g := range n.gears {
 		g.backlog, g.retry = backlog{}, retry{}
@@ -98,7 +105,12 @@ func (n *Net) Restore(leftover *Leftover, r *Receipt) bool {
 	}
 	r.BlankLine, r.Again = leftover.BlankLine, leftover.Seen
 	n.open(r)
-	q.put(&Parcel{Message: leftover.Message, Port: leftover.Port, Receipt: r, size: leftover.Message.Size()})
+	p := Parcel{Message: leftover.Message, Port: leftover.Port, Receipt: r, size: leftover.Message.Size()}
+	if err := p.CheckSize(p.size, n.config.MaxMessage); err != nil && q.gear != nil {
+		q.gear.refuseOversize(&p, err)
+	} else {
+		q.put(&p)
+	}
 	n.release(r)
 	if q.gear != nil {
 		q.gear.review()

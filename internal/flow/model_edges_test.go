@@ -58,6 +58,7 @@ type outlet struct {
 	queue   *queue
 	awake   bool
 	writing []parcel
+	batch   []flow.Parcel
 	// writingFor leaves out a suspension.
 	writingFor time.Duration
 	// A write begins at takenAt. It does not end before stuckUntil, and it fails before failsUntil.
@@ -67,6 +68,9 @@ type outlet struct {
 func (w *world) addOutlet(name string) {
 	out := &outlet{world: w}
 	out.flow = w.net.NewOutlet(name, func() { out.awake = true })
+	if name == "stdout" {
+		out.flow.FillsBuffer()
+	}
 	out.queue = newQueue(name, &out.flow.Queue)
 	w.outlets = append(w.outlets, out)
 }
@@ -79,7 +83,8 @@ func (out *outlet) turn() bool {
 	case !out.awake:
 		return false
 	}
-	for _, p := range out.flow.Take() {
+	out.batch = out.flow.Take()
+	for _, p := range out.batch {
 		out.writing = append(out.writing, w.expect(out.queue, p.Port, p.Body))
 	}
 	out.awake, out.takenAt = out.writing != nil, w.now
@@ -100,7 +105,12 @@ func (out *outlet) finishWrite() bool {
 		w.release(p.receipt)
 	}
 	out.writing, out.writingFor = nil, 0
-	out.flow.Done(err)
+	for _, p := range out.batch {
+		if err != nil {
+			p.Receipt.Refuse(err)
+		}
+	}
+	out.flow.Wrote(len(out.batch))
 	return true
 }
 

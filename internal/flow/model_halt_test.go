@@ -69,7 +69,6 @@ func (w *world) stopEverything(storesLetters bool) {
 			w.release(p.receipt)
 		}
 		out.flow.Wrote(written)
-		out.flow.Interrupted()
 		out.queue.parcels = append(out.writing[written:], out.queue.parcels...)
 	}
 	for storesLetters && !w.now.Before(w.store.downUntil) && w.store.take() {
@@ -96,6 +95,15 @@ func (w *world) bookHalt(leftovers []flow.Leftover, stored bool) {
 		}
 		w.release(r)
 	}
+	var outputs []letter
+	for _, l := range w.ledger.letters {
+		if l.kind == flow.KindUnwired {
+			outputs = append(outputs, l)
+		} else {
+			end(l.gear.queue, l.parcel, true)
+		}
+	}
+	w.ledger.letters = outputs
 	for q := range w.queues {
 		if i := slices.IndexFunc(w.gears, func(g *gear) bool { return g.queue == q }); i >= 0 {
 			for _, d := range w.gears[i].deliveries {
@@ -111,7 +119,7 @@ func (w *world) bookHalt(leftovers []flow.Leftover, stored bool) {
 	}
 }
 
-// abandonLetters refuses the letters that are not stored, and reports whether there were none.
+// abandonLetters refuses the letters of outputs that are not stored, and reports whether there were none.
 func (w *world) abandonLetters() bool {
 	for _, l := range w.ledger.letters {
 		l.receipt.refused, l.receipt.abandoned = true, true
@@ -136,7 +144,11 @@ func (w *world) restore(leftover *flow.Leftover) {
 		if q.name == leftover.Queue {
 			hasQueue = true
 			q.allowed += len(leftover.Message.Body)
-			w.open(r, func() { q.put(parcel{body: leftover.Message.Body, port: leftover.Port, receipt: r}) })
+			p, put := parcel{body: leftover.Message.Body, port: leftover.Port, receipt: r}, q.put
+			if i := slices.IndexFunc(w.gears, func(g *gear) bool { return g.queue == q }); i >= 0 {
+				put = w.gears[i].enter
+			}
+			w.open(r, func() { put(p) })
 		}
 	}
 	if w.net.Restore(leftover, &flow.Receipt{Source: outside{w, r}}) != hasQueue {

@@ -52,6 +52,7 @@ func (k *worker) serve() {
 	k.gear.stall.hold = max(k.gear.stall.hold, p.program.Hold)
 	k.flow.Serve(proto.Ready{
 		Source: k.reading, Awaited: k.reading && p.program.Source.Awaited, Concurrency: p.program.Concurrency, HoldMS: p.program.Hold.Milliseconds(),
+		HoldCount: p.program.HoldCount,
 	})
 }
 

@@ -47,6 +47,8 @@ type program struct {
 	// These two are for the manners that hold messages.
 	Hold      time.Duration
 	BatchSize int
+	// HoldCount is what it says of that, if anything.
+	HoldCount int
 	// One message in FailsOneIn fails, and so on. 0 is none.
 	FailsOneIn, PoisonOneIn    int
 	PoisonHangs, PoisonAtFlush bool
@@ -123,6 +125,7 @@ func drawProgram(t *rapid.T) program {
 	if p.Manner == batching || p.Manner == windowing {
 		p.Hold = oneOf(t, "hold", 100*time.Millisecond, 100*time.Millisecond, timeout+time.Second)
 		p.BatchSize = oneOf(t, "batch", 5, 1, 1000)
+		p.HoldCount = oneOf(t, "hold_count", 0, p.BatchSize)
 	}
 	if oneOf(t, "source", false, true, false) {
 		p.Replicas = 1

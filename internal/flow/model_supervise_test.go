@@ -213,7 +213,7 @@ func (g *gear) advanceSwap() bool {
 	if next := g.swap.next; next != nil {
 		g.world.logf("%s is reconfigured", g.name)
 		g.program, g.retryAt = *next, time.Time{}
-		g.flow.Reconfigure(next.policy(), next.Source.Records > 0)
+		g.flow.Reconfigure(next.policy())
 	}
 	for _, k := range standby {
 		k.standby = false

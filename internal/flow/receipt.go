@@ -31,9 +31,11 @@ type Receipt struct {
 	// awaited: a caller waits for its fate, so by default a failure is refused rather than stored.
 	awaited bool
 	// looped: it is an emit that went back into its own gear's queue.
-	looped  bool
-	claims  int32
-	refusal error
+	looped bool
+	// rereadable: the next run reads it again, unless a checkpoint gets past it.
+	rereadable bool
+	claims     int32
+	refusal    error
 }
 
 // Stored describes a message that its source sends again until it is settled.

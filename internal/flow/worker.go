@@ -167,7 +167,7 @@ func (w *Worker) End() (again bool) {
 // HoldLonger widens the window of a worker that has been given a batch policy.
 func (w *Worker) HoldLonger(holdMS int64) {
 	if w.stage != Waiting && holdMS > w.ready.HoldMS {
-		w.ready.HoldMS = holdMS
+		w.ready.HoldMS, w.ready.HoldCount = holdMS, 0
 		w.resetWindow()
 		w.gear.wake()
 	}

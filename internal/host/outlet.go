@@ -7,7 +7,7 @@ import (
 )
 
 // WriteFunc takes a batch out of the run, without the lock, and returns how many of its first parcels
-// it has dealt with. It may return fewer than all only once the run has halted.
+// it has dealt with. The rest come again. It may return none only once the run has halted.
 type WriteFunc func(parcels []flow.Parcel) (written int)
 
 // An Outlet is a flow.Outlet with a goroutine that writes its batches.
@@ -43,13 +43,8 @@ func (out *Outlet) run() {
 		h.Unlock()
 		written := out.write(batch)
 		h.Lock()
-		switch {
-		case out.closed:
-		case written == len(batch):
-			out.Done(nil)
-		default:
+		if !out.closed {
 			out.Wrote(written)
-			out.Interrupted()
 		}
 	}
 	h.Changed.Wake()

@@ -46,19 +46,16 @@ func (l *Lane) newStorer(subject string) *storer {
 // halted, and says how many are. Meanwhile the outlet fills, and holds traffic back.
 func (st *storer) store(parcels []flow.Parcel) (stored int) {
 	h := st.lane.host
-	messages, indexes := st.encode(parcels)
+	messages, unfit := st.encode(parcels)
 	h.Lock()
 	defer h.Unlock()
-	for failures, movedAt := 0, time.Now(); len(messages) > 0; {
-		if h.Halted() {
-			return indexes[0]
-		}
+	for failures, movedAt := 0, time.Now(); stored < len(parcels) && !h.Halted(); {
 		var done int
 		var err error
-		h.Unlocked(func() { done, err = st.publish(messages, &parcels[indexes[0]]) })
+		h.Unlocked(func() { done, err = st.publish(messages[stored:], unfit[stored], &parcels[stored]) })
 		st.lane.reviewCycles()
 		if done > 0 {
-			messages, indexes, failures, movedAt, st.trouble = messages[done:], indexes[done:], 0, time.Now(), ""
+			stored, failures, movedAt, st.trouble = stored+done, 0, time.Now(), ""
 			st.moved()
 		}
 		if err == nil || h.Halted() {
@@ -74,7 +71,7 @@ func (st *storer) store(parcels []flow.Parcel) (stored int) {
 		failures++
 		h.Pause(min(pace.Delay(failures)/4, refreshPeriod))
 	}
-	return len(parcels)
+	return stored
 }
 
 func (st *storer) noteTrouble(err error) {
@@ -86,19 +83,23 @@ func (st *storer) noteTrouble(err error) {
 
 // publish deals with some of the first messages, and returns how many. It asks
 // for the limit each time, since a server can come back with a lower one.
-func (st *storer) publish(messages []bus.Outgoing, first *flow.Parcel) (done int, err error) {
+// firstUnfit is why the first cannot be sent at all, if so.
+func (st *storer) publish(messages []bus.Outgoing, firstUnfit *unfitness, first *flow.Parcel) (done int, err error) {
+	if firstUnfit != nil {
+		return st.giveUp(first, firstUnfit.kind, firstUnfit.why), nil
+	}
 	life, link := st.lane.host.Life(), st.lane.bus
 	limit, err := link.Limit(life, st.subject)
 	if err != nil {
 		return 0, err
 	}
-	tooLarge := slices.IndexFunc(messages, func(m bus.Outgoing) bool { return len(m.Data) > limit })
-	if tooLarge == 0 {
+	stuck := slices.IndexFunc(messages, func(m bus.Outgoing) bool { return len(m.Data) > limit || m.Data == nil })
+	if stuck == 0 {
 		return st.giveUp(first, flow.KindTooLarge, hint.New(fmt.Sprintf("it is %d bytes on the bus, and %s takes %d", len(messages[0].Data), st.subject, limit),
 			"the limit is the least of the server's max_payload, the stream's max_msg_size, an eighth of --stream-size and, towards a fluxrig Rack, 2 MiB")), nil
 	}
-	if tooLarge > 0 {
-		messages = messages[:tooLarge]
+	if stuck > 0 {
+		messages = messages[:stuck]
 	}
 	return link.Publish(life, st.subject, messages)
 }
@@ -115,14 +116,20 @@ func (st *storer) moved() {
 	}
 }
 
-// encode returns the parcels as the bus takes them, with the index of each. It dead-letters the others.
-func (st *storer) encode(parcels []flow.Parcel) (messages []bus.Outgoing, indexes []int) {
+// unfitness is why a parcel can never go on the bus.
+type unfitness struct {
+	kind flow.Kind
+	why  error
+}
+
+// encode returns each parcel as the bus takes it. Those that it cannot have no data, and are in unfit by their index.
+func (st *storer) encode(parcels []flow.Parcel) (messages []bus.Outgoing, unfit map[int]*unfitness) {
 	st.lane.host.Lock()
 	gear, port, asData := st.from.Name(), st.port, st.from.SendsData
 	st.lane.host.Unlock()
 	now := time.Now()
 	hop := proto.Hop{Gear: nameID(gear), Port: nameID(gear + "." + port), Time: now.UnixNano()}
-	messages, indexes = make([]bus.Outgoing, 0, len(parcels)), make([]int, 0, len(parcels))
+	messages, unfit = make([]bus.Outgoing, len(parcels)), map[int]*unfitness{}
 	for i := range parcels {
 		p := &parcels[i]
 		envelope := p.Envelope(asData)
@@ -130,19 +137,16 @@ func (st *storer) encode(parcels []flow.Parcel) (messages []bus.Outgoing, indexe
 		if envelope.SrcID.IsZero() {
 			envelope.SrcID = hop.Gear
 		}
-		kind := flow.KindFailed
-		data, err := envelope.Marshal()
-		if len(envelope.Path) > proto.MaxHops {
-			kind, err = flow.KindLooped, hint.New(fmt.Sprintf("it has made %d hops, the most there may be", proto.MaxHops), "give its cycle a way out")
-		}
-		if err == nil {
-			messages = append(messages, bus.Outgoing{Data: data, DedupeID: st.dedupeID(p, now), BlankLine: p.Receipt.BlankLine})
-			indexes = append(indexes, i)
-		} else if st.giveUp(p, kind, err) == 0 {
-			return append(messages, bus.Outgoing{}), append(indexes, i) // The run has halted, and nothing from here on is stored.
+		switch data, err := envelope.Marshal(); {
+		case len(envelope.Path) > proto.MaxHops:
+			unfit[i] = &unfitness{flow.KindLooped, hint.New(fmt.Sprintf("it has made %d hops, the most there may be", proto.MaxHops), "give its cycle a way out")}
+		case err != nil:
+			unfit[i] = &unfitness{flow.KindFailed, err}
+		default:
+			messages[i] = bus.Outgoing{Data: data, DedupeID: st.dedupeID(p, now), BlankLine: p.Receipt.BlankLine}
 		}
 	}
-	return messages, indexes
+	return messages, unfit
 }
 
 // giveUp dead-letters what the bus would never take, and returns 1, or 0 if the run has halted.

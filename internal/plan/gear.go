@@ -149,6 +149,7 @@ func (g *Gear) planProgram(options Options) scenario.Problems {
 	g.Process.Path, g.Process.Args = path, g.Command.Args
 	g.Traits.Settings, g.Traits.OwnInput = g.Command.Settings, len(g.Inputs) == 0
 	outputs := g.OutputsWithoutError()
+	g.Traits.OwnOutput = len(outputs) == 0
 	if len(outputs) == 1 {
 		g.Traits.PassTo = outputs[0]
 	}

@@ -44,7 +44,7 @@ const (
 	Spoil
 	// Drain: the gear has given up, and fails what it gets.
 	Drain
-	// Stop: the gear cannot work and its messages are sound, so the run ends as soon as that loses nothing.
+	// Stop: the gear cannot work and its messages are sound, so the run ends and keeps them.
 	Stop
 )
 
@@ -195,7 +195,7 @@ func (l *Life) endsTheGear(why *cause, death Death, readsStdin bool) (Consequenc
 	default:
 		return GoOn, nil
 	}
-	g.SetStopped(true)
+	g.CannotWork("the gear cannot work: " + death.Summary())
 	s.Retire(death.Time)
 	return Stop, problem
 }

@@ -81,7 +81,8 @@ func (l *Life) onReady(ready *proto.Ready, now time.Time) error {
 
 // endSource acts on the worker's word, or its exit's, that it has read all there is.
 func (l *Life) endSource(now time.Time) {
-	if again := l.traffic.End(); again {
+	again := l.traffic.End()
+	if again {
 		r := l.replica
 		r.startAt = now.Add(r.restarts.AfterRound(l.Age(now)))
 		l.Retire(now)

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/gearbox-project/gearbox/internal/flow"
@@ -116,8 +117,12 @@ func (l *Life) Kill(kind flow.Kind, why string) { l.kill(&cause{kind: kind, text
 
 // kill ends the worker at once. The first cause stands.
 func (l *Life) kill(why *cause) {
+	if l.cause != nil {
+		return
+	}
+	l.record(why)
 	switch {
-	case !l.record(why) || l.process == nil:
+	case l.process == nil:
 	case why.kind == flow.KindHung && l.hello != nil && l.hello.Stacks:
 		l.process.Quit()
 	default:
@@ -125,14 +130,9 @@ func (l *Life) kill(why *cause) {
 	}
 }
 
-// record reports whether why is the worker's first cause.
-func (l *Life) record(why *cause) bool {
-	if l.cause != nil {
-		return false
-	}
-	l.cause, l.state = why, max(l.state, Killed)
+func (l *Life) record(why *cause) {
+	l.cause, l.state = cmp.Or(l.cause, why), max(l.state, Killed)
 	l.set().config.Wake()
-	return true
 }
 
 // Exited records that the process is gone.
@@ -174,7 +174,7 @@ func (l *Life) MustWaitUnread() bool {
 	if l.replica.role == Reserve {
 		return l.state == Standby || (l.cause == nil && l.hasEndedWell())
 	}
-	return l.state != Exited && l.set().gear.Overflows()
+	return l.IsReady() && l.set().gear.Overflows()
 }
 
 // NextFrames appends what there is to tell the worker now. open is false once there will never be more.

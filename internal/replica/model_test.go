@@ -139,8 +139,7 @@ func (w *world) round() {
 		k.read()
 		w.check()
 	}
-	w.out.Take()
-	w.out.Done(nil)
+	w.out.Wrote(len(w.out.Take()))
 }
 
 func (w *world) wait(ticks int) {
@@ -190,7 +189,9 @@ func (w *world) promote() {
 	}
 	w.remove(replica.Active)
 	for _, r := range w.replicas {
-		r.Promote()
+		if r.Role() == replica.Reserve {
+			r.Promote()
+		}
 	}
 }
 

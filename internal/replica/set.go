@@ -123,17 +123,13 @@ func (r *Replica) WantsWorker() (wanted bool, notBefore time.Time) {
 	return r.role == Reserve || (r.role == Active && r.set.gear.NeedsWorkers()), r.startAt
 }
 
-// Promote makes a Reserve active, and reports whether it was one still.
-func (r *Replica) Promote() bool {
-	if r.role != Reserve {
-		return false
-	}
+// Promote makes a Reserve active.
+func (r *Replica) Promote() {
 	r.role = Active
 	if r.life != nil {
 		r.life.serve()
 	}
 	r.set.config.Wake()
-	return true
 }
 
 // Remove gives up the replicas that have a role, and returns them. Their workers retire.

@@ -25,7 +25,7 @@ func NewOutput(h *host.Host, to io.Writer, framing codec.Codec, ownFrom int64) *
 	mend := sync.OnceFunc(func() { _ = torn.MendRedirected(to, ownFrom) }) // The write after it meets the same error.
 	var buf []byte
 	var ends []int
-	return h.NewOutlet("stdout", func(parcels []flow.Parcel) int {
+	out := h.NewOutlet("stdout", func(parcels []flow.Parcel) int {
 		if framing == codec.Lines && parcels[0].Port != proto.PortStdoutRaw {
 			mend()
 		}
@@ -46,6 +46,10 @@ func NewOutput(h *host.Host, to io.Writer, framing codec.Codec, ownFrom int64) *
 		h.Locked(func() { h.Halt(err) })
 		return written
 	})
+	if w.conduit != nil {
+		out.FillsBuffer()
+	}
+	return out
 }
 
 func appendRecord(buf []byte, p *flow.Parcel, framing codec.Codec) []byte {

@@ -82,7 +82,8 @@ func (in *Source) read() {
 	h.Lock()
 	defer h.Unlock()
 	for more := true; more; {
-		if in.room.Await(context.Background(), func() bool { return in.stopping || in.inlet.WantsBatch() }) != nil {
+		_ = in.room.Await(context.Background(), func() bool { return in.stopping || in.inlet.WantsBatch() })
+		if h.Halted() {
 			in.reader.Stop()
 		}
 		room := max(1, in.inlet.Room())

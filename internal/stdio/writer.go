@@ -7,8 +7,12 @@ import (
 	"time"
 )
 
-// haltCheck is how often a write that waits for room looks whether the run has halted.
-const haltCheck = 20 * time.Millisecond
+const (
+	// haltCheck is how often a write that waits for room looks whether the run has halted.
+	haltCheck = 20 * time.Millisecond
+	// After longestWrite, what a slow reader has taken is reported, so that it is settled.
+	longestWrite = 200 * time.Millisecond
+)
 
 // conduit is the kernel's buffer of a pipe or socket, whose reader may stall.
 type conduit interface {
@@ -31,7 +35,7 @@ func newWriter(life context.Context, to io.Writer) *writer {
 }
 
 // write writes the records of buf, which end at ends, and returns how many are out whole.
-// That is all, unless there is an error, or life has ended and the reader is behind.
+// That is all, unless there is an error, or the reader is behind. It is none only after an error or the end of life.
 func (w *writer) write(buf []byte, ends []int) (records int, err error) {
 	// within returns how many records end within so many bytes, and where the last of them does.
 	within := func(bytes int) (count, border int) {
@@ -41,7 +45,7 @@ func (w *writer) write(buf []byte, ends []int) (records int, err error) {
 		}
 		return count, ends[count-1]
 	}
-	at := 0
+	at, began := 0, time.Now()
 	for at < len(buf) && err == nil {
 		room := w.awaitRoom(len(buf) - at)
 		if room == 0 {
@@ -57,6 +61,9 @@ func (w *writer) write(buf []byte, ends []int) (records int, err error) {
 		var n int
 		n, err = w.to.Write(buf[at:end])
 		at += n
+		if _, border := within(at); at > 0 && border == at && time.Since(began) > longestWrite {
+			break
+		}
 	}
 	records, _ = within(at)
 	return records, err

@@ -191,7 +191,7 @@ func (g *gear) run() error {
 	g.connections.report()
 	s.Post(&proto.Ready{
 		Source: source && g.plan.OwnInput && !s.Config.SourceEnded, Lines: g.plan.Lines, Awaited: g.plan.Awaited,
-		Concurrency: g.plan.Concurrency, HoldMS: (g.plan.Hold + 999_999).Milliseconds(),
+		Concurrency: g.plan.Concurrency, HoldMS: (g.plan.Hold + 999_999).Milliseconds(), HoldCount: g.plan.HoldCount,
 	})
 	close(g.ready)
 	g.holdups.start()

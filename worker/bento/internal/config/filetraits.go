@@ -30,6 +30,9 @@ func (p *Plan) DescribeFiles() {
 	p.Resumes = p.File && p.ReadsOnlyFiles && files == 1
 	for _, c := range p.all.outputs {
 		path := Text(c.fields, "path")
+		_, isWrapper := c.children(outputChildren)
+		writesNothing := isWrapper || slices.Contains([]string{"stdout", "drop", "reject", "resource", p.OutputPlugin()}, c.kind)
+		p.OwnOutput = p.OwnOutput || c.kind == "dynamic" || (!writesNothing && !paths.IsStdout(path))
 		if c.kind != "file" || path == "" || strings.Contains(path, "${!") || Text(c.fields, "codec") == "all-bytes" {
 			continue
 		}

@@ -49,6 +49,8 @@ type Plan struct {
 	Concurrency int
 	// Hold is how long the gear may keep a message on purpose.
 	Hold time.Duration
+	// HoldCount, if set, is a number of messages that is sure to fill a batch.
+	HoldCount int
 	// Standalone: an output may depend on several inputs, so it is emitted by itself.
 	Standalone bool
 	// Buffer is the buffer's type, or "".
@@ -212,6 +214,22 @@ func (p *Plan) planHolding() {
 	}
 	p.Hold += inputHold + outputHold
 	p.Standalone = p.Buffer != "" || p.Hold > 0
+	if p.Hold > 0 && p.Buffer == "" && !p.Delegates { // How many writes an engine binary has under way is not known.
+		p.HoldCount = fillingCount(slices.Concat(p.all.inputs, p.all.outputs))
+	}
+}
+
+// fillingCount returns how many messages are sure to fill a batch, or 0 if no number is.
+// Policies may be nested, and each may merge its batch into one message, so their counts multiply.
+func fillingCount(components []component) int {
+	const unbounded = 1 << 20
+	product := 1
+	for _, c := range components {
+		if policy, _ := c.batchPolicy(); duration(policy, "period") > 0 {
+			product = min(product*min(max(number(policy, "count"), 0), unbounded), unbounded)
+		}
+	}
+	return product
 }
 
 func (p *Plan) longestPeriod(components []component) (longest time.Duration) {
