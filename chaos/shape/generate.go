@@ -20,8 +20,8 @@ func Generate(seed uint64) Shape {
 	}
 }
 
-// longJob makes a job that is to be stopped longer than its source reads ahead, so that the next run has to resume.
-const longJob = 20
+// longJob more messages put the end of a job beyond what its source reads ahead of a stop, so that the next run has to resume.
+const longJob = 1000
 
 type dice struct{ *rand.Rand }
 
@@ -60,7 +60,7 @@ func (d dice) complete(s Shape, gears int) Shape {
 		s.PoisonIDs = slices.Compact(slices.Sorted(slices.Values([]int{d.IntN(s.Messages), d.IntN(s.Messages)})))
 	}
 	if s.Has(Files) && !s.Has(StartsOver) && s.Has(RunsAgain) {
-		s.Messages *= longJob
+		s.Messages += longJob
 	}
 	s.Tidy()
 	return s
