@@ -50,6 +50,13 @@ func smaller(s shape.Shape) (all []shape.Shape) {
 			try(func(o *shape.Shape) { o.Gears[gear].BatchSteps = slices.Delete(o.Gears[gear].BatchSteps, i, i+1) })
 		}
 	}
+	// A halt needs a gate and a gate needs a fault, so neither can go by itself.
+	try(func(o *shape.Shape) {
+		o.Fault = ""
+		for i := range o.Gears {
+			o.Gears[i].Steps = slices.DeleteFunc(o.Gears[i].Steps, func(step shape.Step) bool { return step.Part == "gate" })
+		}
+	})
 	all = append(all, s.Plainer()...)
 	for i, id := range s.PoisonIDs {
 		try(func(o *shape.Shape) { o.PoisonIDs = slices.Delete(o.PoisonIDs, i, i+1) })
