@@ -12,7 +12,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 var (
@@ -40,8 +40,8 @@ func walkers(env *service.Environment) map[string]walker {
 // advise words a lint about the rendered config, and gives its cure.
 func (c *checker) advise(env *service.Environment, lint service.Lint, rendered string) (text, hint string) {
 	// That has one key to a line, where the scenario may have many, or keys with no line at all.
-	tree, _ := config.Parse(rendered)
-	keys := config.KeysAround(tree, lint.Line)
+	linted, _ := tree.Parse(rendered)
+	keys := tree.KeysAround(linted, lint.Line)
 	if match := unknownField.FindStringSubmatch(lint.What); match != nil {
 		if match[1] == "error_handling" {
 			return lint.What, "only Bento has that; here supervise.on_error says what becomes of a failed message, on any engine"
@@ -53,7 +53,7 @@ func (c *checker) advise(env *service.Environment, lint service.Lint, rendered s
 	if bentoWords.MatchString(lint.What) {
 		return lint.What, c.onlyBento()
 	}
-	component := mappingOn(tree, lint.Line)
+	component := mappingOn(linted, lint.Line)
 	if component == nil || !unknownType.MatchString(lint.What) {
 		return lint.What, "correct it; the engine's documentation lists what each field takes"
 	}
@@ -75,7 +75,7 @@ func mappingOn(node *yaml.Node, line int) *yaml.Node {
 
 // typeOf returns the name of a component's type, or "" if it has none.
 func typeOf(component *yaml.Node) string {
-	if name := config.Text(component, "type"); name != "" {
+	if name := tree.Text(component, "type"); name != "" {
 		return name
 	}
 	for pair := range slices.Chunk(component.Content, 2) {

@@ -10,14 +10,15 @@ import (
 
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/stock"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 const workersShare = "the worker runs this part itself, on the built-in engine; see docs/engines.md"
 
 // lintWithBinary has the gear's engine binary lint the whole config.
 func (c *checker) lintWithBinary(g *gear, path string) {
-	tree := g.plan.ForLinter(c.root)
-	text, err := config.Spaced(tree)
+	linted := g.plan.ForLinter(c.root)
+	text, err := config.Spaced(linted)
 	var lints []stock.Lint
 	if err == nil {
 		lints, err = stock.RunLinter(path, text, c.spec.Supervise.StartTimeout)
@@ -28,7 +29,7 @@ func (c *checker) lintWithBinary(g *gear, path string) {
 	}
 	builtIn, _ := g.environment() // It is only asked for names to suggest.
 	for _, lint := range lints {
-		scalar, inside := config.ScalarAt(tree, text, lint.Line)
+		scalar, inside := config.ScalarAt(linted, text, lint.Line)
 		what, hint := c.advise(builtIn, service.Lint{What: lint.Text, Line: lint.Line}, text)
 		line := scalar.Line
 		config.EachMapping(c.spec.Bento, func(mapping *yaml.Node) {
@@ -44,16 +45,16 @@ func (c *checker) lintWithBinary(g *gear, path string) {
 
 // lintSkeleton lints what the worker keeps of a config that the binary has passed.
 func (c *checker) lintSkeleton(of *config.Plan) {
-	g := newGear(config.New(config.Clone(c.root), of.Gear), c.spec.Supervise.OnError, c.bloblang, newEngineLog(io.Discard, "disabled"))
+	g := newGear(config.New(tree.Clone(c.root), of.Gear), c.spec.Supervise.OnError, c.bloblang, newEngineLog(io.Discard, "disabled"))
 	env, err := g.environment()
 	root := g.plan.Stream(config.Run{Dry: true})
 	if err != nil || registerInert(env) != nil || g.bridge.start() != nil {
 		return // The dry run will say why.
 	}
-	text, _ := config.Render(root)
+	text, _ := tree.Render(root)
 	lints, _ := env.FullConfigSchema("", "").NewStreamConfigLinter().LintYAML([]byte(text))
 	for _, lint := range lints {
-		line := config.SourceLine(root, text, lint.Line)
+		line := tree.SourceLine(root, text, lint.Line)
 		if match := unknownField.FindStringSubmatch(lint.What); match != nil {
 			c.warn(line, fmt.Sprintf("the field %s has no effect", match[1]), workersShare)
 		} else {

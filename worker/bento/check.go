@@ -21,6 +21,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/proc"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // checker is one gear's dry run.
@@ -53,12 +54,12 @@ func check(request engine.Request) engine.Verdict {
 	spec := request.Gear
 	c := &checker{spec: spec, root: config.Tidy(spec.Bento)}
 	c.bloblang = bloblang.NewEnvironment().WithCustomImporter(c.readImport)
-	text, err := config.Render(c.root)
+	text, err := tree.Render(c.root)
 	if err != nil {
 		c.report(0, err.Error(), "")
 		return engine.Verdict{Problems: c.problems}
 	}
-	plan := config.New(config.Clone(c.root), config.Gear{Name: spec.Name, Inputs: spec.Inputs, Outputs: spec.Outputs, Delegates: request.Binary != ""})
+	plan := config.New(tree.Clone(c.root), config.Gear{Name: spec.Name, Inputs: spec.Inputs, Outputs: spec.Outputs, Delegates: request.Binary != ""})
 	plan.DescribeFiles()
 	g := newGear(plan, spec.Supervise.OnError, c.bloblang, newEngineLog(io.Discard, "disabled"))
 	if plan.Delegates {
@@ -121,7 +122,7 @@ func (c *checker) lint(g *gear, text string) {
 			located = true
 			continue
 		}
-		line := config.SourceLine(c.root, text, lint.Line)
+		line := tree.SourceLine(c.root, text, lint.Line)
 		what, cure := c.advise(env, lint, text)
 		c.report(line, what, cure)
 	}
@@ -156,7 +157,7 @@ func (c *checker) reportAll(root *yaml.Node, problems []config.Problem) {
 		if problem.Warning {
 			say = c.warn
 		}
-		say(config.LineOf(root, problem.Path), problem.Text, problem.Hint)
+		say(tree.LineOf(root, problem.Path), problem.Text, problem.Hint)
 	}
 }
 
@@ -169,13 +170,13 @@ func (c *checker) checkPlan(plan *config.Plan) {
 	for path, name := range plan.Commands() {
 		if _, err := proc.Find(name, ""); err != nil && !strings.Contains(name, "${!") {
 			text, cure := hint.Split(err)
-			c.report(config.LineOf(c.root, path), text, cure)
+			c.report(tree.LineOf(c.root, path), text, cure)
 		}
 	}
 	for path, patterns := range plan.Files("file", "csv") {
 		for _, pattern := range patterns {
 			if _, err := os.Stat(pattern); err != nil && !strings.ContainsAny(pattern, "*?[") {
-				c.warn(config.LineOf(c.root, path), fmt.Sprintf("there is no file %q", pattern),
+				c.warn(tree.LineOf(c.root, path), fmt.Sprintf("there is no file %q", pattern),
 					"relative paths start at the working directory")
 			}
 		}
@@ -200,7 +201,7 @@ func (c *checker) dryRun(g *gear) {
 		}
 	}
 	if err != nil {
-		c.report(config.LineOf(c.root, pathIn(err)), explain(err), c.adviseConstructor(err))
+		c.report(tree.LineOf(c.root, pathIn(err)), explain(err), c.adviseConstructor(err))
 	}
 }
 

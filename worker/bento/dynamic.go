@@ -16,6 +16,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // stopGrace is how long a member that is being stopped gets to finish with what it holds.
@@ -138,7 +139,7 @@ func (d *dynamics) restore(set *memberSet) error {
 		if r.Deleted {
 			delete(wanted, id)
 		} else if r.Config != "" {
-			node, err := config.Parse(r.Config)
+			node, err := tree.Parse(r.Config)
 			if err != nil {
 				return fmt.Errorf("the saved %s %q: %w", set.Sort, id, err)
 			}
@@ -194,7 +195,7 @@ func (d *dynamics) place(path []string, isInput bool, node *yaml.Node) error {
 	if isInput {
 		field = service.NewInputField("")
 	}
-	text, err := config.Render(node)
+	text, err := tree.Render(node)
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/printable"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 const (
@@ -166,7 +167,7 @@ func (d *dynamics) post(set *memberSet, w http.ResponseWriter, request *http.Req
 
 // replace does all that can fail before it touches the member that has m's id.
 func (d *dynamics) replace(set *memberSet, m *member) error {
-	text, err := config.Render(m.config)
+	text, err := tree.Render(m.config)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // maxDepth bounds how a posted config nests. Rendering it takes time and room by the square of that.
@@ -28,7 +29,7 @@ func (d *dynamics) vet(sort config.Sort, body []byte) (member *yaml.Node, warnin
 		return nil, "", err
 	}
 	text, _ := g.session.Config.Settings[settingConfig].(string)
-	gearConfig, err := config.Parse(text)
+	gearConfig, err := tree.Parse(text)
 	if err != nil {
 		return nil, "", err
 	}
@@ -43,7 +44,7 @@ func (d *dynamics) vet(sort config.Sort, body []byte) (member *yaml.Node, warnin
 	}
 	// One with no line is about the rest of the trial.
 	problems = slices.DeleteFunc(problems, func(p scenario.Problem) bool { return p.Line == 0 })
-	return config.Get(config.Tidy(trial), string(sort)), describe(problems, "warning: "), nil
+	return tree.Get(config.Tidy(trial), string(sort)), describe(problems, "warning: "), nil
 }
 
 func describe(problems scenario.Problems, prefix string) string {
@@ -91,7 +92,7 @@ func parseOneDocument(text []byte) (only *yaml.Node, err error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if node := config.Get(document.Content[0]); node != nil && only != nil {
+		if node := tree.Get(document.Content[0]); node != nil && only != nil {
 			return nil, fmt.Errorf("line %d: a second document", node.Line)
 		} else if node != nil {
 			only = node

@@ -29,6 +29,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/csvrows"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/fastjson"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/paths"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // fileFields are those of the engine's file input.
@@ -58,7 +59,7 @@ type fileReader struct {
 }
 
 func (g *gear) newFileReader(conf *service.ParsedConfig, fields *yaml.Node, resources *service.Resources) (*fileReader, error) {
-	f := &fileReader{gear: g, text: config.ReadsText(fields), omitEmpty: config.OmitsEmpty(fields), byExtension: config.Text(fields, "codec") == "auto"}
+	f := &fileReader{gear: g, text: config.ReadsText(fields), omitEmpty: config.OmitsEmpty(fields), byExtension: tree.Text(fields, "codec") == "auto"}
 	var err error
 	if f.stdin = !conf.Contains("paths"); f.stdin {
 		f.paths = []string{"stdin"}

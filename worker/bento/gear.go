@@ -19,6 +19,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/telemetry"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
 
@@ -92,7 +93,7 @@ func newGear(plan *config.Plan, onError scenario.OnError, blobl *bloblang.Enviro
 func configuredGear(s *session.Session) (*gear, error) {
 	text, _ := s.Config.Settings[settingConfig].(string)
 	onError, _ := s.Config.Settings[settingOnError].(string)
-	root, err := config.Parse(text)
+	root, err := tree.Parse(text)
 	if err != nil {
 		return nil, err
 	}
@@ -140,7 +141,7 @@ func (g *gear) build() error {
 	if err := g.bridge.start(); err != nil {
 		return err
 	}
-	text, err := config.Render(root)
+	text, err := tree.Render(root)
 	if err != nil {
 		return err
 	}

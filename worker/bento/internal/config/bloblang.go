@@ -8,6 +8,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // mappingFields are the fields that hold Bloblang statements.
@@ -68,7 +70,7 @@ func Unsplit(mapping string, line, column int) (int, int) {
 
 // EachMapping visits the Bloblang mappings in a tree.
 func EachMapping(root *yaml.Node, visit func(mapping *yaml.Node)) {
-	eachEntry(root, func(key string, value *yaml.Node) {
+	tree.EachEntry(root, func(key string, value *yaml.Node) {
 		if value.Kind == yaml.ScalarNode && slices.Contains(mappingFields, key) {
 			visit(value)
 		}
@@ -96,7 +98,7 @@ func editCalls(root *yaml.Node, call, pattern, replacement string) {
 			mapping.Value = hide(mapping.Value)
 		}
 	})
-	eachScalar(root, func(text *yaml.Node) { text.Value = interpolation.ReplaceAllStringFunc(text.Value, hide) })
+	tree.EachScalar(root, func(text *yaml.Node) { text.Value = interpolation.ReplaceAllStringFunc(text.Value, hide) })
 }
 
 var (

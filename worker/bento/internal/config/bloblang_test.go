@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 func TestSplitStatements(t *testing.T) {
@@ -56,11 +58,11 @@ func TestUserPath(t *testing.T) {
 }
 
 func TestTidySplitsOnlyBloblang(t *testing.T) {
-	user, err := Parse(`pipeline: {processors: [{mapping: a;b}, {http: {headers: {check: a;b}}}, {log: {message: a;b, fields: {mapping: a;b}}}]}`)
+	user, err := tree.Parse(`pipeline: {processors: [{mapping: a;b}, {http: {headers: {check: a;b}}}, {log: {message: a;b, fields: {mapping: a;b}}}]}`)
 	if err != nil {
 		t.Fatal(err)
 	}
-	text, err := Render(Tidy(user))
+	text, err := tree.Render(Tidy(user))
 	if err != nil || strings.Count(text, "a;b") != 3 || !strings.Contains(text, `mapping: "a\nb"`) {
 		t.Errorf("got %s and %v", text, err)
 	}
@@ -88,11 +90,11 @@ func FuzzBloblangText(f *testing.F) {
 				t.Fatalf("%q is not at %d:%d of %q", statement, line, column, mapping)
 			}
 		}
-		text, err := Render(object("mapping", mapping))
+		text, err := tree.Render(tree.Object("mapping", mapping))
 		if err != nil || strings.Contains(text, "${") {
 			t.Fatalf("%q is rendered as %q: %v", mapping, text, err)
 		}
-		if parsed, err := Parse(text); err != nil || Text(parsed, "mapping") != mapping {
+		if parsed, err := tree.Parse(text); err != nil || tree.Text(parsed, "mapping") != mapping {
 			t.Fatalf("%q does not come back from %q: %v", mapping, text, err)
 		}
 	})

@@ -1,6 +1,10 @@
 package config
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
+)
 
 // documentKeepers are the processors that hand a message's document on as values, and never as JSON text.
 var documentKeepers = []string{
@@ -9,20 +13,20 @@ var documentKeepers = []string{
 	"retry", "select_parts", "sleep", "split", "switch", "sync_response", "try", "while", "workflow",
 }
 
-func keepsDocument(c component) bool {
-	switch c.kind {
+func keepsDocument(c tree.Component) bool {
+	switch c.Kind {
 	case "unarchive":
-		return slices.Contains([]string{"json_array", "json_map"}, Text(c.fields, "format"))
+		return slices.Contains([]string{"json_array", "json_map"}, tree.Text(c.Fields, "format"))
 	case "cache":
-		return slices.Contains([]string{"set", "add", "delete"}, Text(c.fields, "operator"))
+		return slices.Contains([]string{"set", "add", "delete"}, tree.Text(c.Fields, "operator"))
 	}
-	return slices.Contains(documentKeepers, c.kind)
+	return slices.Contains(documentKeepers, c.Kind)
 }
 
 // KeepsDocuments reports whether only Bloblang can change the type of a value on its way through the gear.
 func (p *Plan) KeepsDocuments() bool {
-	return !p.Delegates && !slices.ContainsFunc(p.all.processors, func(c component) bool { return !keepsDocument(c) })
+	return !p.Delegates && !slices.ContainsFunc(p.all.processors, func(c tree.Component) bool { return !keepsDocument(c) })
 }
 
 // KnowsBytes reports whether a document may hold bytes. To a query language for JSON they would be null, or a panic.
-func (p *Plan) KnowsBytes() bool { return !hasKind(p.all.processors, "jq", "jmespath") }
+func (p *Plan) KnowsBytes() bool { return !tree.HasKind(p.all.processors, "jq", "jmespath") }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/internal/hint"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // Pipe starts the name of the inproc output that stands in the place of a dynamic one.
@@ -46,29 +48,29 @@ func (d *Dynamic) MemberPath(id string) []string {
 	return append(strings.Split(d.Path, "."), "dynamic", string(d.Sort)+"s", id)
 }
 
-func (d *Dynamic) holds(c component) bool { return strings.HasPrefix(c.path, d.Path+".dynamic.") }
+func (d *Dynamic) holds(c tree.Component) bool { return strings.HasPrefix(c.Path, d.Path+".dynamic.") }
 
-func (p *Plan) planDynamic(c component, sort Sort) {
-	d := &Dynamic{Sort: sort, Path: c.path, Base: DynamicBase(Text(c.fields, "prefix"), sort), Configured: map[string]*yaml.Node{}}
+func (p *Plan) planDynamic(c tree.Component, sort Sort) {
+	d := &Dynamic{Sort: sort, Path: c.Path, Base: DynamicBase(tree.Text(c.Fields, "prefix"), sort), Configured: map[string]*yaml.Node{}}
 	for _, other := range p.Dynamics {
 		if other.holds(c) {
-			p.fail(c.path, fmt.Sprintf("a dynamic %s cannot be inside another", sort), "put the two in a broker, each with a prefix")
+			p.fail(c.Path, fmt.Sprintf("a dynamic %s cannot be inside another", sort), "put the two in a broker, each with a prefix")
 		} else if other.Base == d.Base {
-			p.fail(c.path, fmt.Sprintf("two dynamic %ss are served at %s", sort, d.Base), "give each a prefix of its own")
+			p.fail(c.Path, fmt.Sprintf("two dynamic %ss are served at %s", sort, d.Base), "give each a prefix of its own")
 		}
 	}
 	if p.Delegates {
-		p.fail(c.path, fmt.Sprintf("a dynamic %s runs on the built-in engine only, and the gear has supervise.engine", sort),
+		p.fail(c.Path, fmt.Sprintf("a dynamic %s runs on the built-in engine only, and the gear has supervise.engine", sort),
 			"move it to a gear of its own, and wire the two")
 	}
 	if strings.ContainsAny(d.Base, "{}") {
-		p.fail(c.path+".dynamic.prefix", "a prefix cannot have a path variable", "remove the braces")
+		p.fail(c.Path+".dynamic.prefix", "a prefix cannot have a path variable", "remove the braces")
 	}
-	if members := Get(c.fields, string(sort)+"s"); members != nil && members.Kind == yaml.MappingNode {
+	if members := tree.Get(c.Fields, string(sort)+"s"); members != nil && members.Kind == yaml.MappingNode {
 		for pair := range slices.Chunk(members.Content, 2) {
-			d.Configured[pair[0].Value] = Clone(pair[1])
-			inputs := flatten(find(pair[1], "", ""), inputChildren)
-			if sort == Input && (hasKind(inputs, p.InputPlugin()) || slices.ContainsFunc(inputs, readsStdin)) {
+			d.Configured[pair[0].Value] = tree.Clone(pair[1])
+			inputs := tree.Flatten(tree.Find(pair[1], "", ""), tree.Inputs)
+			if sort == Input && (tree.HasKind(inputs, p.InputPlugin()) || slices.ContainsFunc(inputs, readsStdin)) {
 				d.Fixed = append(d.Fixed, pair[0].Value)
 			}
 		}
@@ -78,28 +80,28 @@ func (p *Plan) planDynamic(c component, sort Sort) {
 }
 
 // inDynamic reports whether c is part of a member, which has a plan of its own.
-func (p *Plan) inDynamic(c component) bool {
+func (p *Plan) inDynamic(c tree.Component) bool {
 	return slices.ContainsFunc(p.Dynamics, func(d *Dynamic) bool { return d.holds(c) })
 }
 
 // divertDynamic has a dynamic output hand its batches to the worker. No output
 // plugin could take them in order and yet answer them out of order.
-func (p *Plan) divertDynamic(c component, at place) {
+func (p *Plan) divertDynamic(c tree.Component, at place) {
 	for _, d := range p.Dynamics {
-		if d.Path == c.path && !p.dry {
+		if d.Path == c.Path && !p.dry {
 			d.around = at
 			replace(c, "inproc")
-			set(c.node, "inproc", scalar(Pipe+d.Base))
+			tree.Set(c.Node, "inproc", tree.Scalar(Pipe+d.Base))
 		}
 	}
 }
 
 // PipeReader returns the input that reads what a dynamic output is given.
-func (d *Dynamic) PipeReader() *yaml.Node { return object("inproc", Pipe+d.Base) }
+func (d *Dynamic) PipeReader() *yaml.Node { return tree.Object("inproc", Pipe+d.Base) }
 
 // Responds reports whether the config has a sync_response.
 func (p *Plan) Responds() bool {
-	return hasKind(slices.Concat(p.all.outputs, p.all.processors), "sync_response")
+	return tree.HasKind(slices.Concat(p.all.outputs, p.all.processors), "sync_response")
 }
 
 // Member is the plan of one member of a dynamic component.
@@ -119,27 +121,27 @@ const sharedAddress = "shared"
 // NewMember rewrites a member as Stream would in the dynamic component's place.
 // nextServer gives out the index for ServerPrefix, as no two servers may ever have the same.
 func (p *Plan) NewMember(d *Dynamic, member *yaml.Node, nextServer func(count int) int) *Member {
-	m := &Member{Node: Clone(member), Own: map[string]Server{}}
-	root := object("output", m.Node)
+	m := &Member{Node: tree.Clone(member), Own: map[string]Server{}}
+	root := tree.Object("output", m.Node)
 	if d.Sort == Input {
-		root = object("input", object("broker", object("inputs", list(m.Node))))
+		root = tree.Object("input", tree.Object("broker", tree.Object("inputs", tree.List(m.Node))))
 	}
 	all := survey(root)
 	for _, c := range all.inputs {
-		if c.kind == "http_server" && Text(c.fields, "address") == "" {
-			m.Paths = append(m.Paths, pathField(c.fields, "path", "/post"))
-			set(c.editFields(), "address", scalar(sharedAddress))
+		if c.Kind == "http_server" && tree.Text(c.Fields, "address") == "" {
+			m.Paths = append(m.Paths, pathField(c.Fields, "path", "/post"))
+			tree.Set(c.EditFields(), "address", tree.Scalar(sharedAddress))
 		}
 	}
 	for _, c := range all.outputs {
-		if c.kind != "http_server" || Text(c.fields, "address") != "" {
+		if c.Kind != "http_server" || tree.Text(c.Fields, "address") != "" {
 			continue
 		}
 		prefix := ServerPrefix(nextServer(1))
-		m.Shared, m.Paths = append(m.Shared, prefix), append(m.Paths, pathField(c.fields, "path", "/get"))
+		m.Shared, m.Paths = append(m.Shared, prefix), append(m.Paths, pathField(c.Fields, "path", "/get"))
 		for key, fallback := range map[string]string{"path": "/get", "stream_path": "/get/stream", "ws_path": "/get/ws"} {
-			if path := pathField(c.fields, key, fallback); path != "" {
-				set(c.editFields(), key, scalar(prefix+path))
+			if path := pathField(c.Fields, key, fallback); path != "" {
+				tree.Set(c.EditFields(), key, tree.Scalar(prefix+path))
 			}
 		}
 	}
@@ -165,14 +167,14 @@ func (p *Plan) NewMember(d *Dynamic, member *yaml.Node, nextServer func(count in
 func (m *Member) placeGuards(d *Dynamic) {
 	for _, c := range m.all.outputs {
 		// The scenario may have exempted the resource, not knowing of this use of it.
-		if c.kind == "resource" && !m.exemptResources[Text(c.fields)] {
-			m.addGuard(c.node, GuardEarly, c.path)
+		if c.Kind == "resource" && !m.exemptResources[tree.Text(c.Fields)] {
+			m.addGuard(c.Node, GuardEarly, c.Path)
 		}
 	}
-	eachEntry(m.Node, func(key string, guard *yaml.Node) {
-		if at := Get(guard, "path"); key != Guard || at == nil {
+	tree.EachEntry(m.Node, func(key string, guard *yaml.Node) {
+		if at := tree.Get(guard, "path"); key != Guard || at == nil {
 			return
-		} else if Text(guard, "mode") == string(GuardLeaf) && m.IsOwnOutput(at.Value) {
+		} else if tree.Text(guard, "mode") == string(GuardLeaf) && m.IsOwnOutput(at.Value) {
 			at.Value = d.Path
 		} else {
 			at.Value = d.Path + ".dynamic" + strings.TrimPrefix(at.Value, "output")
@@ -183,36 +185,36 @@ func (m *Member) placeGuards(d *Dynamic) {
 // Posted readies a posted member: it accepts file.path, and refuses what only a scenario can have.
 // The config that it returns has the member beside the resources of the gear's, for a dry run.
 func (g Gear) Posted(sort Sort, member, gearConfig *yaml.Node) (trial *yaml.Node, err error) {
-	trial = object("output", object("drop", object()))
-	set(trial, string(sort), member)
+	trial = tree.Object("output", tree.Object("drop", tree.Object()))
+	tree.Set(trial, string(sort), member)
 	all := survey(trial)
 	for _, c := range slices.Concat(all.inputs, all.outputs, all.processors) {
-		line := "line " + strconv.Itoa(c.node.Line)
+		line := "line " + strconv.Itoa(c.Node.Line)
 		switch {
 		case readsStdin(c):
 			return nil, hint.Wrap(fmt.Errorf("%s: the supervisor owns stdin, so a posted input cannot read it", line), "put the stdin input in the scenario")
-		case c.kind == g.InputPlugin():
+		case c.Kind == g.InputPlugin():
 			return nil, hint.Wrap(fmt.Errorf("%s: a posted input cannot read a port", line), "leave it out: a gear reads its ports anyway")
-		case c.kind == "dynamic":
+		case c.Kind == "dynamic":
 			return nil, hint.Wrap(fmt.Errorf("%s: a dynamic %s cannot be inside another", line, sort), "post its members one by one")
-		case flag(c.fields, "delete_on_finish") && slices.ContainsFunc(all.inputs, isJoin):
+		case tree.Bool(c.Fields, "delete_on_finish") && slices.ContainsFunc(all.inputs, isJoin):
 			return nil, hint.Wrap(fmt.Errorf("%s: a posted sharded_join can be stopped while it holds rows, so no file is known to be delivered", line),
 				"remove delete_on_finish")
-		case strings.HasPrefix(c.kind, "gearbox_"):
-			return nil, fmt.Errorf("%s: there is no component called %q", line, c.kind)
+		case strings.HasPrefix(c.Kind, "gearbox_"):
+			return nil, fmt.Errorf("%s: there is no component called %q", line, c.Kind)
 		}
 	}
 	for _, c := range all.inputs {
 		// The field's name in the engine's early releases.
-		if c.kind == "file" && Get(c.fields, "path") != nil && Get(c.fields, "paths") == nil {
-			i := keyIndex(c.fields, "path")
-			c.fields.Content[i].Value, c.fields.Content[i+1] = "paths", list(c.fields.Content[i+1])
+		if c.Kind == "file" && tree.Get(c.Fields, "path") != nil && tree.Get(c.Fields, "paths") == nil {
+			i := tree.KeyIndex(c.Fields, "path")
+			c.Fields.Content[i].Value, c.Fields.Content[i+1] = "paths", tree.List(c.Fields.Content[i+1])
 		}
 	}
-	for pair := range slices.Chunk(Clone(gearConfig).Content, 2) {
+	for pair := range slices.Chunk(tree.Clone(gearConfig).Content, 2) {
 		if strings.HasSuffix(pair[0].Value, "_resources") {
 			forgetLines(pair[1])
-			set(trial, pair[0].Value, pair[1])
+			tree.Set(trial, pair[0].Value, pair[1])
 		}
 	}
 	return trial, nil
@@ -227,8 +229,8 @@ func forgetLines(node *yaml.Node) {
 
 // PlainFiles returns the path patterns of a member that is a file or csv input and nothing more.
 func PlainFiles(member *yaml.Node) (patterns []string) {
-	if c := componentAt(member, ""); (c.kind == "file" || c.kind == "csv") && len(items(member, "processors")) == 0 {
-		for _, pattern := range items(c.fields, "paths") {
+	if c := tree.At(member, ""); (c.Kind == "file" || c.Kind == "csv") && len(tree.Items(member, "processors")) == 0 {
+		for _, pattern := range tree.Items(c.Fields, "paths") {
 			patterns = append(patterns, pattern.Value)
 		}
 	}

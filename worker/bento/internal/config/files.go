@@ -9,6 +9,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gearbox-project/gearbox/worker/bento/internal/paths"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // CSVInput is the field of the csv scanner that makes it read for a csv input. It holds that input's batch_count.
@@ -19,9 +21,9 @@ const CSVInput = "gearbox_input"
 func (p *Plan) respell() {
 	all := survey(p.root)
 	// A member gets a plan of its own, and is listed as the user wrote it.
-	isMember := func(c component) bool {
-		return slices.ContainsFunc(slices.Concat(all.inputs, all.outputs), func(outer component) bool {
-			return outer.kind == "dynamic" && strings.HasPrefix(c.path, outer.path+".dynamic.")
+	isMember := func(c tree.Component) bool {
+		return slices.ContainsFunc(slices.Concat(all.inputs, all.outputs), func(outer tree.Component) bool {
+			return outer.Kind == "dynamic" && strings.HasPrefix(c.Path, outer.Path+".dynamic.")
 		})
 	}
 	p.csvInputs = map[string]bool{}
@@ -31,49 +33,49 @@ func (p *Plan) respell() {
 		}
 	}
 	for _, c := range all.outputs {
-		if c.kind == "file" && !isMember(c) && paths.IsStdout(Text(c.fields, "path")) {
-			remove(c.fields, "path")
-			c.rename("stdout")
+		if c.Kind == "file" && !isMember(c) && paths.IsStdout(tree.Text(c.Fields, "path")) {
+			tree.Remove(c.Fields, "path")
+			rename(&c, "stdout")
 		}
 	}
 }
 
-func (p *Plan) respellInput(c component) {
-	if c.kind == "csv" && c.fields != nil && p.scansCSVItself(c) {
-		set(c.fields, "scanner", object("csv", takeCSVFields(c.fields)))
-		c.rename("file")
-		p.csvInputs[c.path] = true
+func (p *Plan) respellInput(c tree.Component) {
+	if c.Kind == "csv" && c.Fields != nil && p.scansCSVItself(c) {
+		tree.Set(c.Fields, "scanner", tree.Object("csv", takeCSVFields(c.Fields)))
+		rename(&c, "file")
+		p.csvInputs[c.Path] = true
 	}
-	respellCSVCodec(c.scannerFields())
+	respellCSVCodec(scannerFields(c))
 	// The supervisor splits lines itself, so that no crash loses one.
-	if c.kind == "file" && len(items(c.fields, "paths")) == 1 && readsStdin(c) && ReadsLines(c.fields) {
-		remove(c.fields, "paths")
-		remove(c.fields, "delete_on_finish")
-		c.rename("stdin")
+	if c.Kind == "file" && len(tree.Items(c.Fields, "paths")) == 1 && readsStdin(c) && ReadsLines(c.Fields) {
+		tree.Remove(c.Fields, "paths")
+		tree.Remove(c.Fields, "delete_on_finish")
+		rename(&c, "stdin")
 	}
 }
 
 // scansCSVItself reports whether the worker knows all the fields of a csv input.
-func (g Gear) scansCSVItself(c component) bool {
-	return g.scansItself(object("scanner", object("csv", c.fields)))
+func (g Gear) scansCSVItself(c tree.Component) bool {
+	return g.scansItself(tree.Object("scanner", tree.Object("csv", c.Fields)))
 }
 
 // rename changes the component's type, and keeps its fields and its line.
-func (c *component) rename(kind string) {
-	remove(c.node, "type")
-	c.node.Content[keyIndex(c.node, c.kind)].Value, c.kind = kind, kind
+func rename(c *tree.Component, kind string) {
+	tree.Remove(c.Node, "type")
+	c.Node.Content[tree.KeyIndex(c.Node, c.Kind)].Value, c.Kind = kind, kind
 }
 
 // takeCSVFields moves the fields of a csv input that a file input lacks to those of a scanner.
 func takeCSVFields(input *yaml.Node) (scanner *yaml.Node) {
 	move := func(to *yaml.Node, from, name string) {
-		if value := remove(input, from); value != nil {
-			set(to, name, value)
+		if value := tree.Remove(input, from); value != nil {
+			tree.Set(to, name, value)
 		}
 	}
-	rest := object("batch_count", literal("1"))
+	rest := tree.Object("batch_count", tree.Literal("1"))
 	move(rest, "batch_count", "batch_count")
-	scanner = object(CSVInput, rest)
+	scanner = tree.Object(CSVInput, rest)
 	move(scanner, "delimiter", "custom_delimiter")
 	move(scanner, "parse_header_row", "parse_header_row")
 	move(scanner, "lazy_quotes", "lazy_quotes")
@@ -83,64 +85,64 @@ func takeCSVFields(input *yaml.Node) (scanner *yaml.Node) {
 var csvCodec = regexp.MustCompile(`^(p?gzip/)?(?:skipbom/)?csv(?:(-gzip)|(-safe)?(?::(?s:(.)))?)$`)
 
 // scannerFields returns the fields among which a built-in input has its scanner or codec, or nil.
-func (c component) scannerFields() *yaml.Node {
-	switch c.kind {
+func scannerFields(c tree.Component) *yaml.Node {
+	switch c.Kind {
 	case "file", "stdin", "socket", "socket_server":
-		return c.fields
+		return c.Fields
 	case "http_client":
-		return Get(c.fields, "stream")
+		return tree.Get(c.Fields, "stream")
 	}
 	return nil
 }
 
 // checkCSVCodec refuses a chain of codecs that has CSV in it and no scanner to stand for it.
-func (p *Plan) checkCSVCodec(c component) {
-	codec := Text(c.scannerFields(), "codec")
+func (p *Plan) checkCSVCodec(c tree.Component) {
+	codec := tree.Text(scannerFields(c), "codec")
 	if strings.Contains("/"+codec, "/csv") && !csvCodec.MatchString(codec) {
-		p.fail(c.path, fmt.Sprintf("the codec %q would read CSV without checking it", codec),
+		p.fail(c.Path, fmt.Sprintf("the codec %q would read CSV without checking it", codec),
 			"use scanner: {csv: {}}; for batches, add a batch policy, and for an archive, unpack it first")
 	}
 }
 
 // IsCSVInput reports whether the fields of a file input were written as a csv input.
-func IsCSVInput(fields *yaml.Node) bool { return Get(fields, "scanner", "csv", CSVInput) != nil }
+func IsCSVInput(fields *yaml.Node) bool { return tree.Get(fields, "scanner", "csv", CSVInput) != nil }
 
 // respellCSVCodec puts the scanner in the place of the older field, whose CSV the engine would read by itself.
 func respellCSVCodec(fields *yaml.Node) {
-	match := csvCodec.FindStringSubmatch(Text(fields, "codec"))
+	match := csvCodec.FindStringSubmatch(tree.Text(fields, "codec"))
 	if match == nil {
 		return
 	}
 	zipped, safe, delimiter := match[1]+match[2] != "", match[3] != "", match[4]
-	csv := object("custom_delimiter", delimiter)
+	csv := tree.Object("custom_delimiter", delimiter)
 	if safe {
-		set(csv, "continue_on_error", literal("true"))
+		tree.Set(csv, "continue_on_error", tree.Literal("true"))
 	}
-	scanner := object("csv", csv)
+	scanner := tree.Object("csv", csv)
 	if zipped {
-		scanner = object("decompress", object("algorithm", "gzip", "into", scanner))
+		scanner = tree.Object("decompress", tree.Object("algorithm", "gzip", "into", scanner))
 	}
-	remove(fields, "codec")
-	set(fields, "scanner", scanner)
+	tree.Remove(fields, "codec")
+	tree.Set(fields, "scanner", scanner)
 }
 
 // readsStdin reports whether c is an input that reads standard input, by any name.
-func readsStdin(c component) bool {
-	if c.kind != "file" && c.kind != "csv" {
-		return c.kind == "stdin"
+func readsStdin(c tree.Component) bool {
+	if c.Kind != "file" && c.Kind != "csv" {
+		return c.Kind == "stdin"
 	}
-	return slices.ContainsFunc(items(c.fields, "paths"), func(path *yaml.Node) bool { return paths.IsStdin(path.Value) })
+	return slices.ContainsFunc(tree.Items(c.Fields, "paths"), func(path *yaml.Node) bool { return paths.IsStdin(path.Value) })
 }
 
 var mayBeDevice = regexp.MustCompile(`^(?:/|/dev/.*|/proc/.*)?\$\{!`)
 
 // mayNameStdout reports whether c is a file output whose path may come out as a name for standard output.
-func mayNameStdout(c component) bool {
-	return c.kind == "file" && mayBeDevice.MatchString(Text(c.fields, "path"))
+func mayNameStdout(c tree.Component) bool {
+	return c.Kind == "file" && mayBeDevice.MatchString(tree.Text(c.Fields, "path"))
 }
 
 // writesItself reports whether c is a file output that needs no engine binary, which would not follow its path.
-func writesItself(c component, parses func(mapping string) bool) bool {
-	return c.kind == "file" && !slices.ContainsFunc(interpolation.FindAllString(Text(c.fields, "path"), -1),
+func writesItself(c tree.Component, parses func(mapping string) bool) bool {
+	return c.Kind == "file" && !slices.ContainsFunc(interpolation.FindAllString(tree.Text(c.Fields, "path"), -1),
 		func(query string) bool { return !parses(query[len("${!") : len(query)-1]) })
 }

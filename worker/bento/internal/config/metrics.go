@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // Metrics is a user's metrics section.
@@ -27,23 +29,23 @@ type StatsD struct {
 
 // RenderMetrics returns a user's metrics section, for ParseMetrics.
 func RenderMetrics(user *yaml.Node) (string, error) {
-	if section := Get(user, "metrics"); section != nil {
-		return Render(section)
+	if section := tree.Get(user, "metrics"); section != nil {
+		return tree.Render(section)
 	}
 	return "", nil
 }
 
 // ParseMetrics reads a section that CheckTelemetry has passed.
 func ParseMetrics(text string) (Metrics, error) {
-	section, err := Parse(text)
+	section, err := tree.Parse(text)
 	metrics, _ := readMetrics(section)
 	return metrics, err
 }
 
 // CheckTelemetry returns a user's metrics section, and what is wrong with it and with the tracer section.
 func CheckTelemetry(user *yaml.Node) (Metrics, []Problem) {
-	metrics, problems := readMetrics(Get(user, "metrics"))
-	if kind := componentAt(Get(user, "tracer"), "").kind; kind != "" && kind != "none" {
+	metrics, problems := readMetrics(tree.Get(user, "metrics"))
+	if kind := tree.At(tree.Get(user, "tracer"), "").Kind; kind != "" && kind != "none" {
 		problems = append(problems, Problem{Path: "tracer", Warning: true, Text: fmt.Sprintf("the tracer %q is not used", kind),
 			Hint: "set OTEL_EXPORTER_OTLP_ENDPOINT to trace the whole scenario"})
 	}
@@ -56,17 +58,17 @@ func readMetrics(section *yaml.Node) (metrics Metrics, problems []Problem) {
 	} else if section.Kind != yaml.MappingNode {
 		return metrics, []Problem{{Path: "metrics", Text: "metrics must be a mapping", Hint: "write it as in metrics: {none: {}}"}}
 	}
-	metrics.Mapping = SplitStatements(Text(section, "mapping"))
-	section = Clone(section)
-	remove(section, "mapping")
-	switch exporter := componentAt(section, "metrics"); exporter.kind {
+	metrics.Mapping = SplitStatements(tree.Text(section, "mapping"))
+	section = tree.Clone(section)
+	tree.Remove(section, "mapping")
+	switch exporter := tree.At(section, "metrics"); exporter.Kind {
 	case "", "prometheus", "json_api":
 	case "none":
 		metrics.None = true
 	case "statsd":
-		metrics.StatsD, problems = readStatsD(exporter.fields)
+		metrics.StatsD, problems = readStatsD(exporter.Fields)
 	default:
-		problems = []Problem{{Path: "metrics", Warning: true, Text: fmt.Sprintf("the metrics exporter %q is not built in", exporter.kind),
+		problems = []Problem{{Path: "metrics", Warning: true, Text: fmt.Sprintf("the metrics exporter %q is not built in", exporter.Kind),
 			Hint: "scrape /metrics, set OTEL_EXPORTER_OTLP_ENDPOINT, or use statsd"}}
 	}
 	return metrics, problems
@@ -77,7 +79,7 @@ func readStatsD(fields *yaml.Node) (*StatsD, []Problem) {
 	refuse := func(key, text, hint string) (*StatsD, []Problem) {
 		return nil, []Problem{{Path: "metrics.statsd." + key, Text: text, Hint: hint}}
 	}
-	if _, _, err := net.SplitHostPort(Text(fields, "address")); err != nil {
+	if _, _, err := net.SplitHostPort(tree.Text(fields, "address")); err != nil {
 		return refuse("address", "statsd needs an address with a port", "give one as in address: localhost:8125")
 	}
 	forms := map[string]string{"address": "", "flush_period": "a duration such as 100ms", "tag_format": "none, datadog or influxdb", "tags": "a mapping of names to text"}
@@ -87,7 +89,7 @@ func readStatsD(fields *yaml.Node) (*StatsD, []Problem) {
 		if !known {
 			return refuse(key, fmt.Sprintf("statsd has no field %q", key), "its fields are address, flush_period, tag_format and tags")
 		}
-		err := object(key, pair[1]).Decode(settings)
+		err := tree.Object(key, pair[1]).Decode(settings)
 		if err != nil || settings.FlushPeriod <= 0 || !slices.Contains([]string{"none", "datadog", "influxdb"}, settings.TagFormat) {
 			return refuse(key, fmt.Sprintf("statsd's %s is not valid", key), "use "+form)
 		}

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // Observer is the metrics exporter and the tracer that a worker must register.
@@ -24,16 +26,16 @@ type observed struct {
 
 // Observe has the result of Stream report to the Observer.
 func (p *Plan) Observe(traced bool) {
-	set(p.root, "metrics", object(Observer, object()))
+	tree.Set(p.root, "metrics", tree.Object(Observer, tree.Object()))
 	if traced {
-		set(p.root, "tracer", object(Observer, object()))
+		tree.Set(p.root, "tracer", tree.Object(Observer, tree.Object()))
 	}
-	p.FirstInputs = firstInputs(componentAt(Get(p.root, "input", Host, "input"), ""))
+	p.FirstInputs = firstInputs(tree.At(tree.Get(p.root, "input", Host, "input"), ""))
 	labelScaffolding(p.root)
 	for _, c := range slices.Concat(p.all.inputs, p.all.outputs, p.all.processors) {
 		p.unwrap(c)
 	}
-	if retry := Get(p.root, "output", "retry"); retry != nil && retry.Line == 0 {
+	if retry := tree.Get(p.root, "output", "retry"); retry != nil && retry.Line == 0 {
 		p.wrapped = slices.Insert(p.wrapped, 0, [2]string{"output.retry.output", "output"})
 	}
 }
@@ -42,16 +44,16 @@ func (p *Plan) Observe(traced bool) {
 var wrappedAt = map[string]string{"sequence": "inputs.0", "broker": "outputs.0", "fallback": "0", "processors": "1", "switch": "0.processors.0"}
 
 // unwrap has the metrics and logs of a component go by its own path and label, whatever stands round it.
-func (p *Plan) unwrap(c component) {
-	for now := componentAt(c.node, ""); wrappedAt[now.kind] != "" && now.fields != nil && now.fields.Line == 0 && now.fields != c.fields; {
+func (p *Plan) unwrap(c tree.Component) {
+	for now := tree.At(c.Node, ""); wrappedAt[now.Kind] != "" && now.Fields != nil && now.Fields.Line == 0 && now.Fields != c.Fields; {
 		// The engine gives all the inputs of a sequence one path.
-		within := strings.TrimSuffix(now.kind+"."+wrappedAt[now.kind], ".inputs.0")
-		p.wrapped = append(p.wrapped, [2]string{c.path + "." + within, c.path})
-		inner := find(now.fields, "", wrappedAt[now.kind])[0]
-		if label := Text(now.node, "label"); now.kind == "processors" || now.kind == "switch" {
-			set(now.node, "label", scalar(Scaffolding)) // Both would count each message.
+		within := strings.TrimSuffix(now.Kind+"."+wrappedAt[now.Kind], ".inputs.0")
+		p.wrapped = append(p.wrapped, [2]string{c.Path + "." + within, c.Path})
+		inner := tree.Find(now.Fields, "", wrappedAt[now.Kind])[0]
+		if label := tree.Text(now.Node, "label"); now.Kind == "processors" || now.Kind == "switch" {
+			tree.Set(now.Node, "label", tree.Scalar(Scaffolding)) // Both would count each message.
 		} else if label != "" {
-			set(inner.node, "label", scalar(label))
+			tree.Set(inner.Node, "label", tree.Scalar(label))
 		}
 		now = inner
 	}
@@ -63,20 +65,20 @@ func labelScaffolding(node *yaml.Node) {
 		isKey := node.Kind == yaml.MappingNode && i%2 == 0
 		if isKey && element.Line == 0 && node.Content[i+1].Kind == yaml.MappingNode &&
 			slices.Contains([]string{Host, Guard, Merge, Policy, Across, Steps, Ended, "drop"}, element.Value) {
-			set(node, "label", scalar(Scaffolding))
+			tree.Set(node, "label", tree.Scalar(Scaffolding))
 		}
 		labelScaffolding(element)
 	}
 }
 
-func firstInputs(c component) (count int) {
-	children, isWrapper := c.children(inputChildren)
+func firstInputs(c tree.Component) (count int) {
+	children, isWrapper := c.Children(tree.Inputs)
 	switch {
-	case slices.Contains([]string{"", "http_server", "inproc", "resource", "dynamic"}, c.kind):
+	case slices.Contains([]string{"", "http_server", "inproc", "resource", "dynamic"}, c.Kind):
 		return 0
 	case !isWrapper:
 		return 1
-	case c.kind == "sequence":
+	case c.Kind == "sequence":
 		children = children[:min(1, len(children))]
 	}
 	for _, next := range children {
@@ -115,9 +117,9 @@ func (p *Plan) ProcessorPlaces() (places []Place) {
 	return places
 }
 
-func placeAmong(components []component, path string) Place {
-	if i := slices.IndexFunc(components, func(c component) bool { return c.path == path }); i >= 0 {
-		return Place{Path: path, Label: Text(components[i].node, "label")}
+func placeAmong(components []tree.Component, path string) Place {
+	if i := slices.IndexFunc(components, func(c tree.Component) bool { return c.Path == path }); i >= 0 {
+		return Place{Path: path, Label: tree.Text(components[i].Node, "label")}
 	}
 	return Place{Path: path}
 }

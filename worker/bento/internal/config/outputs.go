@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // GuardMode says what a guard stands in front of.
@@ -28,27 +30,27 @@ const (
 
 func (p *Plan) rewriteOutput() {
 	if p.DirectPort != "" || p.DirectFile != "" {
-		set(p.root, "output", object("drop", object()))
+		tree.Set(p.root, "output", tree.Object("drop", tree.Object()))
 		return
 	}
-	if Get(p.root, "output") == nil {
-		set(p.root, "output", object(p.OutputPlugin(), object()))
+	if tree.Get(p.root, "output") == nil {
+		tree.Set(p.root, "output", tree.Object(p.OutputPlugin(), tree.Object()))
 	}
 	// What holds at one reference to a resource has to hold for the resource, and it is exempt only if all are.
 	places := map[string]place{}
-	p.guard(componentAt(Get(p.root, "output"), "output"), p.around, places)
-	resources := find(p.root, "", "output_resources.*")
+	p.guard(tree.At(tree.Get(p.root, "output"), "output"), p.around, places)
+	resources := tree.Find(p.root, "", "output_resources.*")
 	anywhere := place{caught: true, fallsBack: true, known: p.all.known}
-	for _, inner := range flatten(resources, outputChildren) {
-		if inner.kind == "resource" {
-			places[inner.fields.Value] = anywhere
+	for _, inner := range tree.Flatten(resources, tree.Outputs) {
+		if inner.Kind == "resource" {
+			places[inner.Fields.Value] = anywhere
 		}
 	}
 	p.exemptResources = map[string]bool{}
 	for _, resource := range resources {
-		label := Text(resource.node, "label")
+		label := tree.Text(resource.Node, "label")
 		at := places[label]
-		at.caught = at.caught || hasKind(p.all.outputs, "dynamic") // A member that is posted later may refer to it.
+		at.caught = at.caught || tree.HasKind(p.all.outputs, "dynamic") // A member that is posted later may refer to it.
 		p.exemptResources[label] = at.exempt
 		p.guard(resource, at, map[string]place{})
 	}
@@ -64,24 +66,24 @@ type place struct {
 }
 
 // guard puts a guard before each leaf of an output.
-func (p *Plan) guard(c component, at place, resources map[string]place) {
-	exempt := at.exempt || (c.kind == p.OutputPlugin() && Text(c.fields, "name") == "error")
+func (p *Plan) guard(c tree.Component, at place, resources map[string]place) {
+	exempt := at.exempt || (c.Kind == p.OutputPlugin() && tree.Text(c.Fields, "name") == "error")
 	if exempt {
-		p.all.exemptOutputs = append(p.all.exemptOutputs, c.path)
+		p.all.exemptOutputs = append(p.all.exemptOutputs, c.Path)
 	}
-	children, isWrapper := c.children(outputChildren)
-	policy, policyPath := c.batchPolicy()
-	hasSteps := len(items(policy, "processors")) > 0
+	children, isWrapper := c.Children(tree.Outputs)
+	policy, policyPath := c.BatchPolicy()
+	hasSteps := len(tree.Items(policy, "processors")) > 0
 	if hasSteps && !exempt {
-		p.addGuard(c.node, GuardEarly, c.path)
+		p.addGuard(c.Node, GuardEarly, c.Path)
 	}
 	for i, next := range children {
 		within := at
-		switch c.kind {
+		switch c.Kind {
 		case "switch":
-			within.exempt = exempt || asksForFailures(Text(c.fields, "cases", strconv.Itoa(i), "check"))
+			within.exempt = exempt || asksForFailures(tree.Text(c.Fields, "cases", strconv.Itoa(i), "check"))
 		case "fallback":
-			within.exempt = exempt || hasKind(children[:i], "reject_errored")
+			within.exempt = exempt || tree.HasKind(children[:i], "reject_errored")
 			within.fallsBack = at.fallsBack || i+1 < len(children)
 			within.caught = at.caught || within.fallsBack
 		case "drop_on":
@@ -90,73 +92,73 @@ func (p *Plan) guard(c component, at place, resources map[string]place) {
 		p.guard(next, within, resources)
 	}
 	// The last guard stands after the last of the user's processors.
-	last := c.node
+	last := c.Node
 	if hasSteps {
 		last = policy
 	}
 	switch {
-	case c.kind == "switch":
+	case c.Kind == "switch":
 		p.catchUnmatched(c, at)
-	case c.kind == "resource" && c.fields != nil:
-		if before, seen := resources[c.fields.Value]; seen {
+	case c.Kind == "resource" && c.Fields != nil:
+		if before, seen := resources[c.Fields.Value]; seen {
 			at.exempt, at.caught, at.fallsBack = exempt && before.exempt, at.caught || before.caught, at.fallsBack || before.fallsBack
 		}
-		resources[c.fields.Value] = at
-	case c.kind == "reject_errored" && !at.caught:
-		p.addGuard(c.node, GuardEarly, c.path)
-		p.addGuard(c.node, GuardRejectErrored, c.path)
-	case c.kind == "reject_errored" && !at.fallsBack:
-		p.addGuard(c.node, GuardRejectErrored, c.path)
-	case c.kind == "reject":
+		resources[c.Fields.Value] = at
+	case c.Kind == "reject_errored" && !at.caught:
+		p.addGuard(c.Node, GuardEarly, c.Path)
+		p.addGuard(c.Node, GuardRejectErrored, c.Path)
+	case c.Kind == "reject_errored" && !at.fallsBack:
+		p.addGuard(c.Node, GuardRejectErrored, c.Path)
+	case c.Kind == "reject":
 		if !at.fallsBack {
-			p.addGuard(c.node, GuardReject, c.path)
+			p.addGuard(c.Node, GuardReject, c.Path)
 		}
-	case c.kind == "dynamic":
+	case c.Kind == "dynamic":
 		p.divertDynamic(c, at)
 	case isWrapper:
 		if hasSteps && !exempt {
 			p.addGuard(policy, GuardEarly, policyPath)
 		}
 	case exempt:
-		p.addGuard(last, GuardExempt, c.path, p.interpolated(c, at)...)
+		p.addGuard(last, GuardExempt, c.Path, p.interpolated(c, at)...)
 	default:
-		p.addGuard(last, GuardLeaf, c.path, p.interpolated(c, at)...)
+		p.addGuard(last, GuardLeaf, c.Path, p.interpolated(c, at)...)
 	}
 }
 
 // interpolated returns the fields of an output that can make a message unwritable for good.
-func (p *Plan) interpolated(c component, at place) (texts []*yaml.Node) {
-	if at.fallsBack || c.fields == nil {
+func (p *Plan) interpolated(c tree.Component, at place) (texts []*yaml.Node) {
+	if at.fallsBack || c.Fields == nil {
 		return nil
 	}
-	fields := Clone(c.fields)
-	remove(fields, "batching")
-	eachScalar(fields, func(text *yaml.Node) {
+	fields := tree.Clone(c.Fields)
+	tree.Remove(fields, "batching")
+	tree.EachScalar(fields, func(text *yaml.Node) {
 		if strings.Contains(text.Value, "${!") && !p.all.known.readsOthers(text.Value) {
-			texts = append(texts, scalar(text.Value))
+			texts = append(texts, tree.Scalar(text.Value))
 		}
 	})
 	return texts
 }
 
 // catchUnmatched keeps a switch from dropping what matches no case.
-func (p *Plan) catchUnmatched(c component, at place) {
-	cases := Get(c.fields, "cases")
-	if cases == nil || (flag(c.fields, "strict_mode") && at.caught) {
+func (p *Plan) catchUnmatched(c tree.Component, at place) {
+	cases := tree.Get(c.Fields, "cases")
+	if cases == nil || (tree.Bool(c.Fields, "strict_mode") && at.caught) {
 		return // With strict_mode it refuses the message, for the output around it to deal with.
 	}
-	last := object("drop", object(), "processors", list(guardNode(GuardUnmatched, c.path+".switch")))
+	last := tree.Object("drop", tree.Object(), "processors", tree.List(guardNode(GuardUnmatched, c.Path+".switch")))
 	// A last case also gets what matched and continued, so it asks those cases' questions again.
 	var continued []*yaml.Node
 	for _, entry := range cases.Content {
-		if flag(entry, "continue") {
-			continued = append(continued, object("check", Text(entry, "check"), "output", object("drop", object())))
+		if tree.Bool(entry, "continue") {
+			continued = append(continued, tree.Object("check", tree.Text(entry, "check"), "output", tree.Object("drop", tree.Object())))
 		}
 	}
 	if continued != nil {
-		last = object("switch", object("cases", list(append(continued, object("output", last))...)))
+		last = tree.Object("switch", tree.Object("cases", tree.List(append(continued, tree.Object("output", last))...)))
 	}
-	cases.Content = append(cases.Content, object("output", last))
+	cases.Content = append(cases.Content, tree.Object("output", last))
 }
 
 // addGuard does nothing in a dry run: no message flows there, and the engine
@@ -168,9 +170,9 @@ func (p *Plan) addGuard(node *yaml.Node, mode GuardMode, path string, interpolat
 }
 
 func guardNode(mode GuardMode, path string, interpolated ...*yaml.Node) *yaml.Node {
-	return object(Guard, object("mode", string(mode), "path", path, "interpolated", list(interpolated...)))
+	return tree.Object(Guard, tree.Object("mode", string(mode), "path", path, "interpolated", tree.List(interpolated...)))
 }
 
 func appendProcessor(node, processor *yaml.Node) {
-	set(node, "processors", list(append(items(node, "processors"), processor)...))
+	tree.Set(node, "processors", tree.List(append(tree.Items(node, "processors"), processor)...))
 }

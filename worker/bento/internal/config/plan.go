@@ -15,6 +15,8 @@ import (
 
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/proto"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // Gear is what a plan depends on besides the config itself.
@@ -101,7 +103,7 @@ type Plan struct {
 }
 
 // ServesOutput reports whether callers fetch the gear's output over HTTP.
-func (p *Plan) ServesOutput() bool { return hasKind(p.all.outputs, "http_server") }
+func (p *Plan) ServesOutput() bool { return tree.HasKind(p.all.outputs, "http_server") }
 
 // Processor is what the worker needs to know of a processor to run it quicker.
 type Processor struct {
@@ -111,10 +113,10 @@ type Processor struct {
 }
 
 func describe(processors *yaml.Node) (described []Processor) {
-	for _, c := range find(processors, "", "*") {
+	for _, c := range tree.Find(processors, "", "*") {
 		var p Processor
-		if c.fields != nil && slices.Contains([]string{"mapping", "mutation", "bloblang"}, c.kind) {
-			p = Processor{Mapping: c.fields.Value, Mutates: c.kind == "mutation"}
+		if c.Fields != nil && slices.Contains([]string{"mapping", "mutation", "bloblang"}, c.Kind) {
+			p = Processor{Mapping: c.Fields.Value, Mutates: c.Kind == "mutation"}
 		}
 		described = append(described, p)
 	}
@@ -126,14 +128,14 @@ func (p *Plan) IsOwnOutput(path string) bool { return p.ownOutputs[path] }
 
 // HTTPAddress returns the address in a user's http section, "off", or "".
 func HTTPAddress(user *yaml.Node) string {
-	if Get(user, "http", "enabled") != nil && !flag(user, "http", "enabled") {
+	if tree.Get(user, "http", "enabled") != nil && !tree.Bool(user, "http", "enabled") {
 		return "off"
 	}
-	return Text(user, "http", "address")
+	return tree.Text(user, "http", "address")
 }
 
 // LogLevel returns the level in a user's logger section, or "".
-func LogLevel(user *yaml.Node) string { return strings.ToLower(Text(user, "logger", "level")) }
+func LogLevel(user *yaml.Node) string { return strings.ToLower(tree.Text(user, "logger", "level")) }
 
 // Problem is something wrong with a config.
 type Problem struct {
@@ -155,18 +157,18 @@ var supervised = []string{"http", "logger", "metrics", "tracer", "shutdown_delay
 
 // Tidy returns a copy of a user's config in the form that the engine can lint.
 func Tidy(user *yaml.Node) *yaml.Node {
-	root := Clone(user)
+	root := tree.Clone(user)
 	for _, key := range slices.Concat(supervised, []string{"input", "buffer", "pipeline", "output"}) {
-		value := Get(root, key)
+		value := tree.Get(root, key)
 		if slices.Contains(supervised, key) || value == nil || (value.Kind == yaml.MappingNode && len(value.Content) == 0) {
-			remove(root, key)
+			tree.Remove(root, key)
 		}
 	}
 	EachMapping(root, func(mapping *yaml.Node) { mapping.Value = endComment(SplitStatements(mapping.Value)) })
-	eachEntry(root, func(key string, value *yaml.Node) {
+	tree.EachEntry(root, func(key string, value *yaml.Node) {
 		// -s input.file.paths=x, as Bento reads it.
 		if key == "paths" && value.Kind == yaml.ScalarNode && value.Line == 0 {
-			*value = *list(scalar(value.Value))
+			*value = *tree.List(tree.Scalar(value.Value))
 		}
 	})
 	return root
@@ -174,13 +176,13 @@ func Tidy(user *yaml.Node) *yaml.Node {
 
 // New plans a tidy config. It takes over root.
 func New(root *yaml.Node, gear Gear) *Plan {
-	p := &Plan{Gear: gear, root: root, Threads: max(1, number(root, "pipeline", "threads"))}
+	p := &Plan{Gear: gear, root: root, Threads: max(1, tree.Int(root, "pipeline", "threads"))}
 	p.respell()
 	p.all = survey(root)
-	if threads := Get(root, "pipeline", "threads"); threads != nil && threads.Decode(new(int)) != nil {
+	if threads := tree.Get(root, "pipeline", "threads"); threads != nil && threads.Decode(new(int)) != nil {
 		p.fail("pipeline.threads", "pipeline.threads is not a whole number", "write one, or -1 for a thread on each core")
 	}
-	if number(root, "pipeline", "threads") < 0 {
+	if tree.Int(root, "pipeline", "threads") < 0 {
 		p.Threads = runtime.NumCPU()
 	}
 	p.Concurrency = p.Threads
@@ -189,13 +191,13 @@ func New(root *yaml.Node, gear Gear) *Plan {
 	p.planProcessors()
 	p.planOutputs()
 	p.planDelegation()
-	p.Awaited = p.Awaited && hasKind(p.all.inputs, "http_server")
+	p.Awaited = p.Awaited && tree.HasKind(p.all.inputs, "http_server")
 	return p
 }
 
 func (p *Plan) planHolding() {
-	if buffer := p.all.buffer; buffer.kind != "none" {
-		p.Buffer = buffer.kind
+	if buffer := p.all.buffer; buffer.Kind != "none" {
+		p.Buffer = buffer.Kind
 	}
 	switch p.Buffer {
 	case "memory":
@@ -204,7 +206,7 @@ func (p *Plan) planHolding() {
 	case "system_window":
 		p.InMemory = "a window"
 		for _, field := range []string{"size", "allowed_lateness"} {
-			p.Hold += duration(p.all.buffer.fields, field)
+			p.Hold += duration(p.all.buffer.Fields, field)
 		}
 	}
 	inputHold := p.longestPeriod(p.all.inputs)
@@ -221,22 +223,22 @@ func (p *Plan) planHolding() {
 
 // fillingCount returns how many messages are sure to fill a batch, or 0 if no number is.
 // Policies may be nested, and each may merge its batch into one message, so their counts multiply.
-func fillingCount(components []component) int {
+func fillingCount(components []tree.Component) int {
 	const unbounded = 1 << 20
 	product := 1
 	for _, c := range components {
-		if policy, _ := c.batchPolicy(); duration(policy, "period") > 0 {
-			product = min(product*min(max(number(policy, "count"), 0), unbounded), unbounded)
+		if policy, _ := c.BatchPolicy(); duration(policy, "period") > 0 {
+			product = min(product*min(max(tree.Int(policy, "count"), 0), unbounded), unbounded)
 		}
 	}
 	return product
 }
 
-func (p *Plan) longestPeriod(components []component) (longest time.Duration) {
+func (p *Plan) longestPeriod(components []tree.Component) (longest time.Duration) {
 	for _, c := range components {
-		policy, path := c.batchPolicy()
+		policy, path := c.BatchPolicy()
 		period := duration(policy, "period")
-		if waits(policy) && Text(policy, "period") == "" {
+		if tree.Waits(policy) && tree.Text(policy, "period") == "" {
 			p.fail(path, "a batch policy with no period would hold its last messages for ever", "add a period, such as period: 1s")
 		}
 		longest = max(longest, period)
@@ -245,15 +247,15 @@ func (p *Plan) longestPeriod(components []component) (longest time.Duration) {
 }
 
 func duration(node *yaml.Node, key string) time.Duration {
-	d, _ := time.ParseDuration(Text(node, key)) // The engine reports what is not a duration.
+	d, _ := time.ParseDuration(tree.Text(node, key)) // The engine reports what is not a duration.
 	return d
 }
 
 func (p *Plan) planOutputs() {
 	p.ownOutputs = map[string]bool{}
 	for _, c := range p.all.outputs {
-		p.ownOutputs[c.path] = !slices.Contains([]string{"stdout", "drop", p.OutputPlugin()}, c.kind)
-		switch c.kind {
+		p.ownOutputs[c.Path] = !slices.Contains([]string{"stdout", "drop", p.OutputPlugin()}, c.Kind)
+		switch c.Kind {
 		case "stdout":
 			p.Stdout = true
 		case p.OutputPlugin():
@@ -270,36 +272,36 @@ func (p *Plan) planOutputs() {
 			p.Stdout = true // An output that is posted later may be one.
 			p.planDynamic(c, Output)
 		}
-		p.Concurrency = max(p.Concurrency, number(c.fields, "max_in_flight"))
+		p.Concurrency = max(p.Concurrency, tree.Int(c.Fields, "max_in_flight"))
 	}
-	p.planTopOutput(componentAt(Get(p.root, "output"), "output"))
+	p.planTopOutput(tree.At(tree.Get(p.root, "output"), "output"))
 }
 
-func (p *Plan) planTopOutput(top component) {
-	linesCodec := slices.Contains([]string{"", "lines"}, Text(top.fields, "codec"))
+func (p *Plan) planTopOutput(top tree.Component) {
+	linesCodec := slices.Contains([]string{"", "lines"}, tree.Text(top.Fields, "codec"))
 	switch {
-	case top.node == nil:
+	case top.Node == nil:
 		ports := slices.DeleteFunc(slices.Clone(p.Outputs), func(port string) bool { return port == proto.PortError })
 		if len(ports) > 1 {
 			p.fail("", fmt.Sprintf("the gear has the output ports %s and no output section to choose between them", strings.Join(ports, ", ")),
 				fmt.Sprintf("add an output with a switch whose cases name them, as in %s: {name: %s}", p.OutputPlugin(), ports[0]))
 		}
 		p.PassTo = p.PortName("", p.Outputs, proto.PortOut)
-	case top.kind == p.OutputPlugin():
-		p.PassTo = p.PortName(Text(top.fields, "name"), p.Outputs, proto.PortOut)
-	case top.kind == "stdout" && linesCodec:
+	case top.Kind == p.OutputPlugin():
+		p.PassTo = p.PortName(tree.Text(top.Fields, "name"), p.Outputs, proto.PortOut)
+	case top.Kind == "stdout" && linesCodec:
 		p.PassTo = proto.PortStdout
 	case len(p.Outputs) > 0 && !slices.Equal(p.Outputs, []string{proto.PortError}) &&
-		!hasKind(p.all.outputs, p.OutputPlugin(), "dynamic"):
+		!tree.HasKind(p.all.outputs, p.OutputPlugin(), "dynamic"):
 		p.warn("output", "the gear has output ports, but its output section sends nothing to them",
 			fmt.Sprintf("name %s in that section, or remove the section", p.OutputPlugin()))
 	}
-	if p.Standalone || len(items(top.node, "processors")) > 0 {
+	if p.Standalone || len(tree.Items(top.Node, "processors")) > 0 {
 		return
 	}
 	p.DirectPort = p.PassTo
 	// With dedupe, a refused write must be retried as it was processed, and only a job remembers that.
-	if path := Text(top.fields, "path"); top.kind == "file" && linesCodec && !strings.Contains(path, "${!") &&
+	if path := tree.Text(top.Fields, "path"); top.Kind == "file" && linesCodec && !strings.Contains(path, "${!") &&
 		p.Threads == 1 && !p.EngineInput && !p.Dedupes {
 		p.DirectFile = path
 	}
@@ -318,37 +320,37 @@ func (Gear) PortName(name string, ports []string, fallback string) string {
 	return name
 }
 
-func (p *Plan) checkPort(c component, direction string, ports []string) {
-	name := Text(c.fields, "name")
+func (p *Plan) checkPort(c tree.Component, direction string, ports []string) {
+	name := tree.Text(c.Fields, "name")
 	if name != "" && name != direction[:len(direction)-len("put")] && !slices.Contains(ports, name) {
-		p.fail(c.path+"."+c.kind+".name", fmt.Sprintf("the gear has no %s port %q", direction, name),
+		p.fail(c.Path+"."+c.Kind+".name", fmt.Sprintf("the gear has no %s port %q", direction, name),
 			fmt.Sprintf("add it to ports.%ss", direction))
 	}
 }
 
 func (p *Plan) planProcessors() {
 	lasting := map[string]bool{}
-	for _, cache := range find(p.root, "", "cache_resources.*") {
-		inMemory := slices.Contains([]string{"memory", "lru", "ttlru"}, cache.kind)
-		if lasting[Text(cache.node, "label")] = !inMemory; inMemory {
+	for _, cache := range tree.Find(p.root, "", "cache_resources.*") {
+		inMemory := slices.Contains([]string{"memory", "lru", "ttlru"}, cache.Kind)
+		if lasting[tree.Text(cache.Node, "label")] = !inMemory; inMemory {
 			p.InMemory = "an in-memory cache"
 		}
 	}
-	if hasKind(find(p.root, "", "rate_limit_resources.*"), "local") {
+	if tree.HasKind(tree.Find(p.root, "", "rate_limit_resources.*"), "local") {
 		p.InMemory = "a local rate limit"
 	}
 	for _, c := range p.all.processors {
-		switch c.kind {
+		switch c.Kind {
 		case "archive":
 			p.Merges = true
 		case "sync_response":
 			p.Awaited = true
 		case "dedupe":
 			p.Dedupes = true
-			p.DedupesAcrossRestarts = p.DedupesAcrossRestarts || lasting[Text(c.fields, "cache")]
+			p.DedupesAcrossRestarts = p.DedupesAcrossRestarts || lasting[tree.Text(c.Fields, "cache")]
 		case "http":
-			if Get(p.root, "pipeline", "threads") == nil && strings.HasPrefix(c.path, "pipeline") {
-				p.warn(c.path, "this gear makes one HTTP call at a time",
+			if tree.Get(p.root, "pipeline", "threads") == nil && strings.HasPrefix(c.Path, "pipeline") {
+				p.warn(c.Path, "this gear makes one HTTP call at a time",
 					"set pipeline.threads to overlap calls; the results keep their order")
 			}
 		}

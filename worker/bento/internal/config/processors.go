@@ -10,6 +10,8 @@ import (
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // What is known of the engine's processors. One that no list names, such as a
@@ -35,14 +37,14 @@ var (
 // knowledge answers what a processor may do.
 type knowledge struct {
 	// resources holds the processor resources by label.
-	resources map[string]component
+	resources map[string]tree.Component
 }
 
 // resolve follows a reference to a resource. One that leads nowhere stays as it is.
-func (k knowledge) resolve(c component) component {
+func (k knowledge) resolve(c tree.Component) tree.Component {
 	for range len(k.resources) {
-		target, found := k.resources[Text(c.fields)]
-		if c.kind != "resource" || !found {
+		target, found := k.resources[tree.Text(c.Fields)]
+		if c.Kind != "resource" || !found {
 			break
 		}
 		c = target
@@ -51,11 +53,11 @@ func (k knowledge) resolve(c component) component {
 }
 
 // inside returns the processors that c runs itself, resources included.
-func (k knowledge) inside(c component) []component {
-	children, _ := c.children(processorChildren)
+func (k knowledge) inside(c tree.Component) []tree.Component {
+	children, _ := c.Children(tree.Processors)
 	for _, field := range []string{"order", "branch_resources"} {
-		if names := Get(c.fields, field); c.kind == "workflow" && names != nil {
-			eachScalar(names, func(name *yaml.Node) {
+		if names := tree.Get(c.Fields, field); c.Kind == "workflow" && names != nil {
+			tree.EachScalar(names, func(name *yaml.Node) {
 				if target, found := k.resources[name.Value]; found {
 					children = append(children, target)
 				}
@@ -66,57 +68,57 @@ func (k knowledge) inside(c component) []component {
 }
 
 // any reports whether holds is true of one of the processors or of what they run, other than beneath the opaque kinds.
-func (k knowledge) any(processors []component, opaque []string, holds func(component) bool) bool {
+func (k knowledge) any(processors []tree.Component, opaque []string, holds func(tree.Component) bool) bool {
 	seen := map[*yaml.Node]bool{}
 	for rest := slices.Clone(processors); len(rest) > 0; rest = rest[1:] {
 		c := k.resolve(rest[0])
-		if seen[c.node] || slices.Contains(opaque, c.kind) {
+		if seen[c.Node] || slices.Contains(opaque, c.Kind) {
 			continue
 		}
 		if holds(c) {
 			return true
 		}
-		seen[c.node], rest = true, append(rest, k.inside(c)...)
+		seen[c.Node], rest = true, append(rest, k.inside(c)...)
 	}
 	return false
 }
 
-func isKnown(c component) bool {
-	_, isWrapper := processorChildren[c.kind]
-	return isWrapper || c.kind == "archive" || slices.Contains(singles, c.kind) || slices.Contains(passers, c.kind)
+func isKnown(c tree.Component) bool {
+	_, isWrapper := tree.Processors[c.Kind]
+	return isWrapper || c.Kind == "archive" || slices.Contains(singles, c.Kind) || slices.Contains(passers, c.Kind)
 }
 
 // mergesItself reports whether c, apart from the processors in it, may make a result of several messages.
-func (k knowledge) mergesItself(c component) bool {
+func (k knowledge) mergesItself(c tree.Component) bool {
 	switch {
-	case c.kind == "branch":
-		return k.mapsAcross(c.fields)
-	case c.kind == "workflow":
-		return slices.ContainsFunc(find(c.fields, "", "branches.*"), func(branch component) bool { return k.mapsAcross(branch.node) })
-	case slices.Contains(singles, c.kind):
-		return flag(c.fields, "batch_as_multipart") || anyScalar(c.fields, k.readsOthers)
+	case c.Kind == "branch":
+		return k.mapsAcross(c.Fields)
+	case c.Kind == "workflow":
+		return slices.ContainsFunc(tree.Find(c.Fields, "", "branches.*"), func(branch tree.Component) bool { return k.mapsAcross(branch.Node) })
+	case slices.Contains(singles, c.Kind):
+		return tree.Bool(c.Fields, "batch_as_multipart") || anyScalar(c.Fields, k.readsOthers)
 	}
-	return c.kind == "archive" || !isKnown(c)
+	return c.Kind == "archive" || !isKnown(c)
 }
 
 func (k knowledge) mapsAcross(branch *yaml.Node) bool {
-	return k.readsOthers(Text(branch, "request_map")) || k.readsOthers(Text(branch, "result_map"))
+	return k.readsOthers(tree.Text(branch, "request_map")) || k.readsOthers(tree.Text(branch, "result_map"))
 }
 
 // holdsMerge reports whether a batch that is given to the processors may be merged.
-func (k knowledge) holdsMerge(processors ...component) bool {
+func (k knowledge) holdsMerge(processors ...tree.Component) bool {
 	return k.any(processors, isolators, k.mergesItself)
 }
 
 // merges reports whether c is a step that has to be kept from a mix of good and failed messages.
-func (k knowledge) merges(c component) bool {
+func (k knowledge) merges(c tree.Component) bool {
 	c = k.resolve(c)
-	return k.mergesItself(c) || (slices.Contains(branchers, c.kind) && k.holdsMerge(c))
+	return k.mergesItself(c) || (slices.Contains(branchers, c.Kind) && k.holdsMerge(c))
 }
 
-func (k knowledge) maySplit(processors []component) bool {
-	return k.any(processors, branchers, func(c component) bool {
-		return c.kind == "unarchive" || c.kind == "insert_part" || !isKnown(c)
+func (k knowledge) maySplit(processors []tree.Component) bool {
+	return k.any(processors, branchers, func(c tree.Component) bool {
+		return c.Kind == "unarchive" || c.Kind == "insert_part" || !isKnown(c)
 	})
 }
 
@@ -124,10 +126,10 @@ func (k knowledge) maySplit(processors []component) bool {
 var unorderedCall = regexp.MustCompile(`\b(key_)?values\(`)
 
 // mayReorder reports whether the parts of one payload may come out in other places the next time.
-func (k knowledge) mayReorder(processors []component) bool {
-	return k.any(processors, nil, func(c component) bool {
-		return slices.Contains([]string{"dedupe", "group_by", "group_by_value"}, c.kind) || k.mergesItself(c) ||
-			(c.kind == "unarchive" && Text(c.fields, "format") == "json_map") || anyScalar(c.fields, unorderedCall.MatchString)
+func (k knowledge) mayReorder(processors []tree.Component) bool {
+	return k.any(processors, nil, func(c tree.Component) bool {
+		return slices.Contains([]string{"dedupe", "group_by", "group_by_value"}, c.Kind) || k.mergesItself(c) ||
+			(c.Kind == "unarchive" && tree.Text(c.Fields, "format") == "json_map") || anyScalar(c.Fields, unorderedCall.MatchString)
 	})
 }
 
@@ -172,8 +174,8 @@ func lastOperand(code string) string {
 }
 
 // picksByPlace reports whether anything in a config may keep or drop a message for its place in a batch.
-func (k knowledge) picksByPlace(root *yaml.Node, processors []component) bool {
-	return hasKind(processors, "select_parts") || anyScalar(root, func(text string) bool {
+func (k knowledge) picksByPlace(root *yaml.Node, processors []tree.Component) bool {
+	return tree.HasKind(processors, "select_parts") || anyScalar(root, func(text string) bool {
 		return k.inBloblang(text, func(text string) bool { return strings.Contains(text, "batch_index(") })
 	})
 }
@@ -215,9 +217,7 @@ func importedPath(quoted, dir string) string {
 
 func anyScalar(node *yaml.Node, holds func(text string) bool) (found bool) {
 	if node != nil {
-		eachScalar(node, func(text *yaml.Node) { found = found || holds(text.Value) })
+		tree.EachScalar(node, func(text *yaml.Node) { found = found || holds(text.Value) })
 	}
 	return found
 }
-
-func (c component) isWithin(path string) bool { return strings.HasPrefix(c.path, path+".") }

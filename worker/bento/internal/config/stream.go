@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // The plugins that a rewritten config names, and that a worker must register.
@@ -58,9 +60,9 @@ func (p *Plan) Stream(run Run) *yaml.Node {
 	editCalls(root, "error_source_path()", wrapperPath.String(), "")
 	p.takeOverServers()
 	for _, c := range p.all.processors {
-		if c.kind == "sync_response" && !strings.Contains(c.path, ".catch.") {
+		if c.Kind == "sync_response" && !strings.Contains(c.Path, ".catch.") {
 			replace(c, Respond)
-		} else if c.kind == "cached" {
+		} else if c.Kind == "cached" {
 			p.cacheNoFailures(c)
 		}
 	}
@@ -81,102 +83,102 @@ func (p *Plan) Stream(run Run) *yaml.Node {
 		if p.Buffer == "memory" {
 			// The buffer would drop a refused message once its input has ended, and
 			// before that take it through the pipeline again, where dedupe has seen it.
-			set(root, "output", object("retry", object("output", Get(root, "output"))))
+			tree.Set(root, "output", tree.Object("retry", tree.Object("output", tree.Get(root, "output"))))
 		}
 		if p.EngineInput && len(p.EnginePorts) > 0 {
-			p.markEnds(componentAt(Get(root, "input"), "input"), 1, run.SourceEnded)
+			p.markEnds(tree.At(tree.Get(root, "input"), "input"), 1, run.SourceEnded)
 		}
 	}
 
-	host := object()
-	if input := remove(root, "input"); input != nil {
-		if processors := remove(input, "processors"); processors != nil {
-			set(host, "processors", processors)
+	host := tree.Object()
+	if input := tree.Remove(root, "input"); input != nil {
+		if processors := tree.Remove(input, "processors"); processors != nil {
+			tree.Set(host, "processors", processors)
 			p.InputProcessors = describe(processors)
 		}
 		if p.File {
-			set(host, "file", Get(input, "file"))
+			tree.Set(host, "file", tree.Get(input, "file"))
 		} else if p.EngineInput {
-			set(host, "input", input)
+			tree.Set(host, "input", input)
 		}
 	}
 	// The worker runs the pipeline, to keep order and to save the engine's
 	// hand-offs. Only behind a buffer does the engine have to.
-	if pipeline := Get(root, "pipeline"); p.Buffer != "" && pipeline != nil {
-		set(pipeline, "threads", literal("1"))
-	} else if processors := Get(remove(root, "pipeline"), "processors"); processors != nil {
-		set(host, "pipeline", object("processors", processors))
+	if pipeline := tree.Get(root, "pipeline"); p.Buffer != "" && pipeline != nil {
+		tree.Set(pipeline, "threads", tree.Literal("1"))
+	} else if processors := tree.Get(tree.Remove(root, "pipeline"), "processors"); processors != nil {
+		tree.Set(host, "pipeline", tree.Object("processors", processors))
 		p.PipelineProcessors = describe(processors)
 	}
-	set(root, "input", object(Host, host))
+	tree.Set(root, "input", tree.Object(Host, host))
 	return root
 }
 
-func replace(c component, kind string) {
-	remove(c.node, "type")
-	remove(c.node, c.kind)
-	set(c.node, kind, object())
+func replace(c tree.Component, kind string) {
+	tree.Remove(c.Node, "type")
+	tree.Remove(c.Node, c.Kind)
+	tree.Set(c.Node, kind, tree.Object())
 }
 
 // wrap puts another component in the place of one. The label stays, as a resource is known by it.
 func wrap(node *yaml.Node, around func(original *yaml.Node) *yaml.Node) {
-	label := remove(node, "label")
+	label := tree.Remove(node, "label")
 	original := *node
 	if *node = *around(&original); label != nil {
-		set(node, "label", label)
+		tree.Set(node, "label", label)
 	}
 }
 
 // movePolicyProcessors runs a batch policy's processors just after it. Where
 // they leave nothing of a batch, the policy itself would never acknowledge it.
 func (p *Plan) movePolicyProcessors() {
-	take := func(c component) (policy, processor *yaml.Node) {
-		if policy, _ = c.batchPolicy(); len(items(policy, "processors")) == 0 {
+	take := func(c tree.Component) (policy, processor *yaml.Node) {
+		if policy, _ = c.BatchPolicy(); len(tree.Items(policy, "processors")) == 0 {
 			return nil, nil
 		}
-		return policy, object(Policy, object(Policy, remove(policy, "processors")))
+		return policy, tree.Object(Policy, tree.Object(Policy, tree.Remove(policy, "processors")))
 	}
 	for _, c := range p.all.outputs {
 		if policy, processor := take(c); policy != nil {
-			remove(c.fields, "batching")
+			tree.Remove(c.Fields, "batching")
 			replace(c, "broker")
-			set(c.node, "broker", batcher(policy, object(c.kind, c.fields, "processors", list(processor))))
+			tree.Set(c.Node, "broker", batcher(policy, tree.Object(c.Kind, c.Fields, "processors", tree.List(processor))))
 		}
 	}
 	for _, c := range p.all.inputs {
 		if policy, processor := take(c); policy != nil {
-			set(c.node, "processors", list(append([]*yaml.Node{processor}, items(c.node, "processors")...)...))
+			tree.Set(c.Node, "processors", tree.List(append([]*yaml.Node{processor}, tree.Items(c.Node, "processors")...)...))
 		}
 	}
 }
 
 // batcher returns the fields of a broker that only batches for output. The default pattern would retry a refusal for ever.
 func batcher(policy, output *yaml.Node) *yaml.Node {
-	return object("pattern", "round_robin", "batching", policy, "outputs", list(output))
+	return tree.Object("pattern", "round_robin", "batching", policy, "outputs", tree.List(output))
 }
 
 // markEnds follows each input that shares c with a port by an Ended. The whole
 // cannot end before the ports do, and they wait for the gear's own input to end.
-func (p *Plan) markEnds(c component, copies int, ended bool) {
+func (p *Plan) markEnds(c tree.Component, copies int, ended bool) {
 	switch {
 	case p.isPort(c):
 	case !p.holdsPort(c):
 		p.OwnParts += copies
-		wrap(c.node, func(original *yaml.Node) *yaml.Node {
+		wrap(c.Node, func(original *yaml.Node) *yaml.Node {
 			if ended {
-				return object(Ended, object())
+				return tree.Object(Ended, tree.Object())
 			}
-			return object("sequence", object("inputs", list(original, object(Ended, object()))))
+			return tree.Object("sequence", tree.Object("inputs", tree.List(original, tree.Object(Ended, tree.Object()))))
 		})
-	case c.kind == "dynamic":
+	case c.Kind == "dynamic":
 		p.OwnParts += copies // It never ends.
 	default:
-		children, _ := c.children(inputChildren)
-		if !strings.HasPrefix(c.path, "input_resources") { // Resources that name each other would never end this.
+		children, _ := c.Children(tree.Inputs)
+		if !strings.HasPrefix(c.Path, "input_resources") { // Resources that name each other would never end this.
 			children = append(children, p.resourceOf(c)...)
 		}
 		for _, next := range children {
-			p.markEnds(next, copies*max(1, number(c.fields, "copies")), ended)
+			p.markEnds(next, copies*max(1, tree.Int(c.Fields, "copies")), ended)
 		}
 	}
 }
@@ -184,16 +186,16 @@ func (p *Plan) markEnds(c component, copies int, ended bool) {
 func (p *Plan) takeOverServers() {
 	index := p.firstServer
 	for _, c := range p.all.inputs {
-		if c.kind != "http_server" || Text(c.fields, "address") == "" || p.inDynamic(c) {
+		if c.Kind != "http_server" || tree.Text(c.Fields, "address") == "" || p.inDynamic(c) {
 			continue
 		}
 		for key, fallback := range map[string]string{"path": "/post", "ws_path": "/post/ws"} {
-			if path := pathField(c.fields, key, fallback); path != "" {
-				set(c.editFields(), key, scalar(ServerPrefix(index)+path))
+			if path := pathField(c.Fields, key, fallback); path != "" {
+				tree.Set(c.EditFields(), key, tree.Scalar(ServerPrefix(index)+path))
 			}
 		}
 		for _, key := range []string{"address", "cert_file", "key_file", "cors"} {
-			remove(c.fields, key)
+			tree.Remove(c.Fields, key)
 		}
 		index++
 	}
@@ -206,34 +208,34 @@ var harmless = []string{
 
 func (p *Plan) disarm() {
 	for _, c := range p.all.inputs {
-		_, isWrapper := c.children(inputChildren)
+		_, isWrapper := c.Children(tree.Inputs)
 		// A server that still has an address would answer real callers, and discard what they send.
-		listens := c.kind == "http_server" && Text(c.fields, "address") != ""
-		if listens || (!isWrapper && !slices.Contains(harmless, c.kind) && (!p.File || c.path != "input")) {
+		listens := c.Kind == "http_server" && tree.Text(c.Fields, "address") != ""
+		if listens || (!isWrapper && !slices.Contains(harmless, c.Kind) && (!p.File || c.Path != "input")) {
 			replace(c, Inert)
 		}
 	}
 	for _, c := range p.all.outputs {
-		_, isWrapper := c.children(outputChildren)
-		writesOnlyOnDemand := c.kind == "file" || c.kind == "http_client"
-		if !isWrapper && !writesOnlyOnDemand && (!slices.Contains(harmless, c.kind) || c.kind == "http_server") {
+		_, isWrapper := c.Children(tree.Outputs)
+		writesOnlyOnDemand := c.Kind == "file" || c.Kind == "http_client"
+		if !isWrapper && !writesOnlyOnDemand && (!slices.Contains(harmless, c.Kind) || c.Kind == "http_server") {
 			replace(c, Inert)
 		}
 	}
 	for _, c := range p.all.processors {
-		if c.kind == "subprocess" {
+		if c.Kind == "subprocess" {
 			replace(c, Inert)
 		}
 	}
 	for _, c := range p.all.inputs {
 		// The engine reads a generate as soon as it is built, and would run the processors around it.
-		if c.kind != "generate" || c.path == "input" {
+		if c.Kind != "generate" || c.Path == "input" {
 			continue
 		}
-		if processors := items(c.node, "processors"); len(processors) > 0 {
+		if processors := tree.Items(c.Node, "processors"); len(processors) > 0 {
 			wrap(processors[0], after(Inert))
 		} else {
-			appendProcessor(c.node, object(Inert, object()))
+			appendProcessor(c.Node, tree.Object(Inert, tree.Object()))
 		}
 	}
 }

@@ -3,6 +3,8 @@ package config
 import (
 	"strings"
 	"testing"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 func TestDryRunListensNowhere(t *testing.T) {
@@ -14,11 +16,11 @@ func TestDryRunListensNowhere(t *testing.T) {
 		"input: {dynamic: {inputs: {web: {broker: {inputs: [" + server + "]}}}}}",
 		"output: {dynamic: {outputs: {web: " + server + "}}}",
 	} {
-		root, err := Parse(text)
+		root, err := tree.Parse(text)
 		if err != nil {
 			t.Fatal(err)
 		}
-		stream, err := Render(New(Tidy(root), Gear{Name: "g"}).Stream(Run{Dry: true}))
+		stream, err := tree.Render(New(Tidy(root), Gear{Name: "g"}).Stream(Run{Dry: true}))
 		if err != nil || strings.Contains(stream, "4321") {
 			t.Errorf("%s gives %v and\n%s", text, err, stream)
 		}

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // RateLimit is a rate limit resource, and who asks it.
@@ -19,21 +21,21 @@ type RateLimit struct {
 // RateLimits returns the rate limits on which anything may wait. Call it before Stream.
 func (p *Plan) RateLimits() (limits []RateLimit) {
 	uses := map[string]int{}
-	eachEntry(p.root, func(key string, value *yaml.Node) {
+	tree.EachEntry(p.root, func(key string, value *yaml.Node) {
 		if key == "rate_limit" {
-			uses[cmp.Or(Text(value, "resource"), value.Value)]++
+			uses[cmp.Or(tree.Text(value, "resource"), value.Value)]++
 		}
 	})
-	for _, c := range find(p.root, "", "rate_limit_resources.*") {
-		label := Text(c.node, "label")
-		inputs := slices.DeleteFunc(slices.Clone(p.all.inputs), func(input component) bool { return Text(input.fields, "rate_limit") != label })
+	for _, c := range tree.Find(p.root, "", "rate_limit_resources.*") {
+		label := tree.Text(c.Node, "label")
+		inputs := slices.DeleteFunc(slices.Clone(p.all.inputs), func(input tree.Component) bool { return tree.Text(input.Fields, "rate_limit") != label })
 		limit := RateLimit{
-			Label: label, Interval: cmp.Or(duration(c.fields, "interval"), time.Second),
+			Label: label, Interval: cmp.Or(duration(c.Fields, "interval"), time.Second),
 			// A member that is posted later may use any.
 			OfInputs: len(inputs) > 0, OfWork: uses[label] > len(inputs) || len(p.Dynamics) > 0,
 		}
 		// A server turns its callers away, and does not wait.
-		if limit.OfWork || slices.ContainsFunc(inputs, func(input component) bool { return input.kind != "http_server" }) {
+		if limit.OfWork || slices.ContainsFunc(inputs, func(input tree.Component) bool { return input.Kind != "http_server" }) {
 			limits = append(limits, limit)
 		}
 	}
@@ -42,12 +44,12 @@ func (p *Plan) RateLimits() (limits []RateLimit) {
 
 // OutputsTakeTurns reports whether a broker gives each batch to just one of several outputs. Call it before Stream.
 func (p *Plan) OutputsTakeTurns() bool {
-	return slices.ContainsFunc(p.all.outputs, func(c component) bool {
-		return c.kind == "broker" && slices.Contains([]string{"round_robin", "greedy"}, Text(c.fields, "pattern")) && len(items(c.fields, "outputs")) > 1
+	return slices.ContainsFunc(p.all.outputs, func(c tree.Component) bool {
+		return c.Kind == "broker" && slices.Contains([]string{"round_robin", "greedy"}, tree.Text(c.Fields, "pattern")) && len(tree.Items(c.Fields, "outputs")) > 1
 	})
 }
 
 // CountsWrites reports whether the engine counts what the leaf output at path has written.
 func (p *Plan) CountsWrites(path string) bool {
-	return !slices.ContainsFunc(p.all.outputs, func(c component) bool { return c.kind == "inproc" && c.path == path })
+	return !slices.ContainsFunc(p.all.outputs, func(c tree.Component) bool { return c.Kind == "inproc" && c.Path == path })
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // The processors that the worker puts round the user's. Each holds them in its field "processors".
@@ -66,16 +68,16 @@ func around(processor *yaml.Node, outer func(original *yaml.Node) *yaml.Node) {
 func (p *Plan) wrapSplittingLists() {
 	owners := slices.Clone(p.all.outputs)
 	if p.Buffer != "" {
-		owners = append(owners, component{node: Get(p.root, "pipeline"), path: "pipeline"})
+		owners = append(owners, tree.Component{Node: tree.Get(p.root, "pipeline"), Path: "pipeline"})
 	}
 	for _, c := range p.all.outputs {
-		if policy, path := c.batchPolicy(); policy != nil {
-			owners = append(owners, component{node: policy, path: path})
+		if policy, path := c.BatchPolicy(); policy != nil {
+			owners = append(owners, tree.Component{Node: policy, Path: path})
 		}
 	}
 	for _, c := range owners {
-		if p.all.known.maySplit(find(c.node, "", "processors.*")) {
-			set(c.node, "processors", list(object(Steps, object("path", c.path, "processors", Get(c.node, "processors")))))
+		if p.all.known.maySplit(tree.Find(c.Node, "", "processors.*")) {
+			tree.Set(c.Node, "processors", tree.List(tree.Object(Steps, tree.Object("path", c.Path, "processors", tree.Get(c.Node, "processors")))))
 		}
 	}
 }
@@ -97,22 +99,22 @@ func (p *Plan) wrapMerges(run Run) {
 		switch {
 		case isResource(c) || !needed:
 			// A workflow takes only a bare branch for a resource, so it is the references that are wrapped.
-		case !p.Delegates || (keepsProcessor(c) && !c.isWithin("processor_resources")) || (sort != StepSingle && p.wrapsInWorker(c)):
+		case !p.Delegates || (keepsProcessor(c) && !c.IsWithin("processor_resources")) || (sort != StepSingle && p.wrapsInWorker(c)):
 			ofOne := ""
-			if slices.Contains(mappers, step.kind) {
-				ofOne = ofOneMessage(Text(step.fields))
+			if slices.Contains(mappers, step.Kind) {
+				ofOne = ofOneMessage(tree.Text(step.Fields))
 			}
-			wrappers[c.node] = func(step *yaml.Node) *yaml.Node {
-				return object(Across, object("sort", string(sort), "failed", string(rule), "of_one", ofOne,
-					"stays_apart", boolean(staysApart), "processors", list(step)))
+			wrappers[c.Node] = func(step *yaml.Node) *yaml.Node {
+				return tree.Object(Across, tree.Object("sort", string(sort), "failed", string(rule), "of_one", ofOne,
+					"stays_apart", boolean(staysApart), "processors", tree.List(step)))
 			}
 		case sort == StepArchive:
-			wrappers[c.node] = after(Merge)
-		case run.PassesFailures || slices.ContainsFunc(handlers, c.isWithin):
+			wrappers[c.Node] = after(Merge)
+		case run.PassesFailures || slices.ContainsFunc(handlers, c.IsWithin):
 		case rule == FailedTogether && sort != StepSingle:
-			wrappers[c.node] = failingTogether
+			wrappers[c.Node] = failingTogether
 		default:
-			wrappers[c.node] = unlessFailed
+			wrappers[c.Node] = unlessFailed
 		}
 	}
 	for node, wrapper := range wrappers {
@@ -120,11 +122,11 @@ func (p *Plan) wrapMerges(run Run) {
 	}
 }
 
-func (k knowledge) ruleFor(step component, sort StepSort) FailedRule {
+func (k knowledge) ruleFor(step tree.Component, sort StepSort) FailedRule {
 	switch {
-	case anyScalar(step.fields, k.readsOthersErrors):
+	case anyScalar(step.Fields, k.readsOthersErrors):
 		return FailedTogether
-	case sort == StepContainer || anyScalar(step.fields, errorCall.MatchString):
+	case sort == StepContainer || anyScalar(step.Fields, errorCall.MatchString):
 		return FailedFilterable
 	}
 	return FailedApart
@@ -132,27 +134,27 @@ func (k knowledge) ruleFor(step component, sort StepSort) FailedRule {
 
 // storesUnawares reports whether c would put a failed message in a cache, from which a good one could take it,
 // outside the handlers. A branch answers for the steps inside it, as they cannot tell that a message had failed.
-func (k knowledge) storesUnawares(c component, handlers []string) bool {
-	handles := func(c component) bool { return slices.ContainsFunc(handlers, c.isWithin) }
-	stores := func(c component) bool {
-		return c.kind == "cache" && slices.Contains([]string{"set", "add"}, Text(c.fields, "operator"))
+func (k knowledge) storesUnawares(c tree.Component, handlers []string) bool {
+	handles := func(c tree.Component) bool { return slices.ContainsFunc(handlers, c.IsWithin) }
+	stores := func(c tree.Component) bool {
+		return c.Kind == "cache" && slices.Contains([]string{"set", "add"}, tree.Text(c.Fields, "operator"))
 	}
 	step := k.resolve(c)
-	if slices.Contains(branchers, step.kind) {
-		return !handles(c) && k.any([]component{step}, nil, func(inner component) bool { return stores(inner) && !handles(inner) })
+	if slices.Contains(branchers, step.Kind) {
+		return !handles(c) && k.any([]tree.Component{step}, nil, func(inner tree.Component) bool { return stores(inner) && !handles(inner) })
 	}
 	return !handles(c) && stores(step)
 }
 
-func boolean(value bool) *yaml.Node { return literal(strconv.FormatBool(value)) }
+func boolean(value bool) *yaml.Node { return tree.Literal(strconv.FormatBool(value)) }
 
 var resourcePath = regexp.MustCompile(`^processor_resources\.\d+$`)
 
-func isResource(c component) bool { return resourcePath.MatchString(c.path) }
+func isResource(c tree.Component) bool { return resourcePath.MatchString(c.Path) }
 
-func (p *Plan) sortOf(c component) (sort StepSort, needsWrapper bool) {
+func (p *Plan) sortOf(c tree.Component) (sort StepSort, needsWrapper bool) {
 	known := p.all.known
-	switch kind := known.resolve(c).kind; {
+	switch kind := known.resolve(c).Kind; {
 	case kind == "retry":
 		return StepSingle, true
 	case !known.merges(c):
@@ -165,46 +167,48 @@ func (p *Plan) sortOf(c component) (sort StepSort, needsWrapper bool) {
 
 // wrapsInWorker reports whether the worker can, and has to, stand round a step that an engine binary runs.
 // That costs requests, so it is not done where every batch is one message.
-func (p *Plan) wrapsInWorker(c component) bool {
-	nested := slices.ContainsFunc(p.all.processors, func(outer component) bool { return c.isWithin(outer.path) })
-	return !nested && (p.Standalone || p.EngineInput || hasKind(p.all.processors, "unarchive", "insert_part"))
+func (p *Plan) wrapsInWorker(c tree.Component) bool {
+	nested := slices.ContainsFunc(p.all.processors, func(outer tree.Component) bool { return c.IsWithin(outer.Path) })
+	return !nested && (p.Standalone || p.EngineInput || tree.HasKind(p.all.processors, "unarchive", "insert_part"))
 }
 
 // unlessFailed has this gear's failed messages pass a step by, in an engine binary.
 func unlessFailed(step *yaml.Node) *yaml.Node {
 	// The space in the call keeps Translate from taking the mark off the error.
 	check := `!errored() || error( ).contains("` + Carried + InheritedMark + `")`
-	return object("switch", list(object("check", check, "processors", list(step))))
+	return tree.Object("switch", tree.List(tree.Object("check", check, "processors", tree.List(step))))
 }
 
 // failingTogether fails all of a batch before a step if this gear has failed any of it, in an engine binary.
 func failingTogether(step *yaml.Node) *yaml.Node {
 	failAll := `let own = error( ).from_all().filter(e -> e != null && !e.contains("` + Carried + InheritedMark + `"))
 root = if $own.length() > 0 && !$own.contains(error( ).or("")) { throw($own.index(0)) }`
-	return object("processors", list(object("mapping", failAll), step))
+	return tree.Object("processors", tree.List(tree.Object("mapping", failAll), step))
 }
 
 // after returns what puts one of our processors before another, and leaves the rest of its list at their indexes.
 func after(kind string) func(*yaml.Node) *yaml.Node {
-	return func(step *yaml.Node) *yaml.Node { return object("processors", list(object(kind, object()), step)) }
+	return func(step *yaml.Node) *yaml.Node {
+		return tree.Object("processors", tree.List(tree.Object(kind, tree.Object()), step))
+	}
 }
 
 // failureHandlers returns the paths beneath which processors are meant to get failed messages.
 func (p *Plan) failureHandlers() []string {
 	paths := slices.Clone(p.all.exemptOutputs)
 	for _, c := range p.all.processors {
-		if c.kind == "catch" || (c.kind == "while" && errorCall.MatchString(Text(c.fields, "check"))) {
-			paths = append(paths, c.path)
+		if c.Kind == "catch" || (c.Kind == "while" && errorCall.MatchString(tree.Text(c.Fields, "check"))) {
+			paths = append(paths, c.Path)
 		}
-		for i, entry := range items(c.fields) {
-			if errorCall.MatchString(Text(entry, "check")) {
-				paths = append(paths, c.path+"."+c.kind+"."+strconv.Itoa(i))
+		for i, entry := range tree.Items(c.Fields) {
+			if errorCall.MatchString(tree.Text(entry, "check")) {
+				paths = append(paths, c.Path+"."+c.Kind+"."+strconv.Itoa(i))
 			}
 		}
 	}
 	for i := 0; i < len(paths); i++ {
 		for _, c := range p.all.processors {
-			if target := p.all.known.resolve(c).path; c.kind == "resource" && c.isWithin(paths[i]) && !slices.Contains(paths, target) {
+			if target := p.all.known.resolve(c).Path; c.Kind == "resource" && c.IsWithin(paths[i]) && !slices.Contains(paths, target) {
 				paths = append(paths, target)
 			}
 		}
@@ -214,17 +218,17 @@ func (p *Plan) failureHandlers() []string {
 
 // refuseWhole makes any refusal of an output whose processors merge a refusal of all that it was
 // given. The engine would name one message of each merge, and take the others for written.
-func refuseWhole(outputs []component) {
+func refuseWhole(outputs []tree.Component) {
 	for _, c := range outputs {
-		wrap(c.node, func(output *yaml.Node) *yaml.Node {
-			return object("fallback", list(output, object("reject", "${! @fallback_error }", "label", Scaffolding)))
+		wrap(c.Node, func(output *yaml.Node) *yaml.Node {
+			return tree.Object("fallback", tree.List(output, tree.Object("reject", "${! @fallback_error }", "label", Scaffolding)))
 		})
 	}
 }
 
-func (p *Plan) mergingOutputs() []component {
-	return slices.DeleteFunc(slices.Clone(p.all.outputs), func(c component) bool {
-		return !p.all.known.holdsMerge(find(c.node, "", "processors.*")...)
+func (p *Plan) mergingOutputs() []tree.Component {
+	return slices.DeleteFunc(slices.Clone(p.all.outputs), func(c tree.Component) bool {
+		return !p.all.known.holdsMerge(tree.Find(c.Node, "", "processors.*")...)
 	})
 }
 
@@ -236,13 +240,13 @@ var (
 )
 
 // cacheNoFailures keeps a cached processor from storing a failed message, which it would give back as a good one.
-func (p *Plan) cacheNoFailures(c component) {
-	own := spellOutImport(cmp.Or(Text(c.fields, "skip_on"), "false"))
+func (p *Plan) cacheNoFailures(c tree.Component) {
+	own := spellOutImport(cmp.Or(tree.Text(c.Fields, "skip_on"), "false"))
 	if !assignment.MatchString(Code(own)) {
 		own = "root = (\n" + own + "\n)"
 	}
 	// The engine asks only the first message of a result.
-	set(c.editFields(), "skip_on", scalar(own+"\nroot = if errored().from_all().contains(true) { true }"))
+	tree.Set(c.EditFields(), "skip_on", tree.Scalar(own+"\nroot = if errored().from_all().contains(true) { true }"))
 }
 
 // spellOutImport returns the text of a mapping that is all in a file, and any other as it is.
@@ -263,11 +267,11 @@ func spellOutImport(mapping string) string {
 }
 
 // guardJoin keeps failed messages out of a sequence's join, which would drop their mark.
-func (p *Plan) guardJoin(c component) {
-	if kind := Text(c.fields, "sharded_join", "type"); c.kind == "sequence" && kind != "" && kind != "none" {
-		children, _ := c.children(inputChildren)
+func (p *Plan) guardJoin(c tree.Component) {
+	if kind := tree.Text(c.Fields, "sharded_join", "type"); c.Kind == "sequence" && kind != "" && kind != "none" {
+		children, _ := c.Children(tree.Inputs)
 		for _, child := range children {
-			p.addGuard(child.node, GuardEarly, child.path)
+			p.addGuard(child.Node, GuardEarly, child.Path)
 		}
 	}
 }

@@ -36,6 +36,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 type object = map[string]any
@@ -97,8 +98,8 @@ func Start(options Options) (*Engine, error) {
 	defer release()
 	e.url = "https://" + address
 	config.Translate(options.Resources, listPath.String(), "pipeline.processors")
-	config.MarkLogs(config.Get(options.Resources, "processor_resources"), spoken)
-	resources, resourcesErr := config.Render(options.Resources)
+	config.MarkLogs(tree.Get(options.Resources, "processor_resources"), spoken)
+	resources, resourcesErr := tree.Render(options.Resources)
 	text, err := e.rootConfig(options, address)
 	if err = errors.Join(err, resourcesErr); err != nil {
 		return nil, err
@@ -129,11 +130,11 @@ func Start(options Options) (*Engine, error) {
 func (e *Engine) buildResources(sections *yaml.Node) error {
 	for section := range slices.Chunk(sections.Content, 2) {
 		for i, resource := range section[1].Content {
-			text, err := config.Render(resource)
+			text, err := tree.Render(resource)
 			if err != nil {
 				return err
 			}
-			path := "/resources/" + strings.TrimSuffix(section[0].Value, "_resources") + "/" + config.Text(resource, "label")
+			path := "/resources/" + strings.TrimSuffix(section[0].Value, "_resources") + "/" + tree.Text(resource, "label")
 			if err := e.configure(path, text); err != nil {
 				at := fmt.Sprintf("path root.%s.%d", section[0].Value, i)
 				return fmt.Errorf("%s: %s", at, strings.ReplaceAll(err.Error(), "path root."+section[0].Value, at))
@@ -171,7 +172,7 @@ func render(root object) (string, error) {
 	if err := node.Encode(root); err != nil {
 		return "", err
 	}
-	return config.Render(&node)
+	return tree.Render(&node)
 }
 
 // certify makes the certificate that each side knows the other's server by.

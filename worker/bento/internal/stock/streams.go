@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // forever is for the engine's timeouts. The supervisor judges what is a hang.
@@ -218,7 +219,7 @@ type Output struct{ *stream }
 // NewOutput starts an output.
 func (e *Engine) NewOutput(part config.Part) (Output, error) {
 	o := Output{e.newStream(part, outputPath)}
-	part.Node = config.Clone(part.Node)
+	part.Node = tree.Clone(part.Node)
 	config.Translate(part.Node, listPath.String(), part.Path)
 	return o, o.create(object{
 		"input": server, "output": part.Node,

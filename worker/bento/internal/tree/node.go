@@ -1,4 +1,5 @@
-package config
+// Package tree reads and edits a config as YAML nodes, and finds the components in it.
+package tree
 
 import (
 	"slices"
@@ -11,7 +12,7 @@ import (
 // Get follows keys and list indexes down from node. It returns nil where the path ends early or in null.
 func Get(node *yaml.Node, path ...string) *yaml.Node {
 	for _, key := range path {
-		node = child(node, key)
+		node = Child(node, key)
 	}
 	if node == nil || node.ShortTag() == "!!null" {
 		return nil
@@ -19,20 +20,20 @@ func Get(node *yaml.Node, path ...string) *yaml.Node {
 	return node
 }
 
-func child(node *yaml.Node, key string) *yaml.Node {
+func Child(node *yaml.Node, key string) *yaml.Node {
 	if node == nil {
 		return nil
 	}
 	if i, err := strconv.Atoi(key); err == nil && node.Kind == yaml.SequenceNode && i >= 0 && i < len(node.Content) {
 		return node.Content[i]
 	}
-	if i := keyIndex(node, key); i >= 0 {
+	if i := KeyIndex(node, key); i >= 0 {
 		return node.Content[i+1]
 	}
 	return nil
 }
 
-func keyIndex(node *yaml.Node, key string) int {
+func KeyIndex(node *yaml.Node, key string) int {
 	if node == nil || node.Kind != yaml.MappingNode {
 		return -1
 	}
@@ -52,63 +53,63 @@ func Text(node *yaml.Node, path ...string) string {
 	return ""
 }
 
-func number(node *yaml.Node, path ...string) int {
+func Int(node *yaml.Node, path ...string) int {
 	n, _ := strconv.Atoi(Text(node, path...))
 	return n
 }
 
-func flag(node *yaml.Node, path ...string) (set bool) {
+func Bool(node *yaml.Node, path ...string) (set bool) {
 	if node = Get(node, path...); node != nil {
 		_ = node.Decode(&set) // The engine reports what is not a boolean.
 	}
 	return set
 }
 
-func items(node *yaml.Node, path ...string) []*yaml.Node {
+func Items(node *yaml.Node, path ...string) []*yaml.Node {
 	if node = Get(node, path...); node != nil && node.Kind == yaml.SequenceNode {
 		return node.Content
 	}
 	return nil
 }
 
-// set puts value at key in a mapping.
-func set(node *yaml.Node, key string, value *yaml.Node) {
-	if i := keyIndex(node, key); i >= 0 {
+// Set puts value at key in a mapping.
+func Set(node *yaml.Node, key string, value *yaml.Node) {
+	if i := KeyIndex(node, key); i >= 0 {
 		node.Content[i+1] = value
 		return
 	}
-	node.Content = append(node.Content, scalar(key), value)
+	node.Content = append(node.Content, Scalar(key), value)
 }
 
-// remove takes key out of a mapping and returns its value.
-func remove(node *yaml.Node, key string) *yaml.Node {
+// Remove takes key out of a mapping and returns its value.
+func Remove(node *yaml.Node, key string) *yaml.Node {
 	value := Get(node, key)
-	if i := keyIndex(node, key); i >= 0 {
+	if i := KeyIndex(node, key); i >= 0 {
 		node.Content = slices.Delete(node.Content, i, i+2)
 	}
 	return value
 }
 
-func scalar(text string) *yaml.Node {
+func Scalar(text string) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
 }
 
-// literal returns a number or a boolean.
-func literal(text string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: text} }
+// Literal returns a number or a boolean.
+func Literal(text string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: text} }
 
-func list(elements ...*yaml.Node) *yaml.Node {
+func List(elements ...*yaml.Node) *yaml.Node {
 	return &yaml.Node{Kind: yaml.SequenceNode, Tag: "!!seq", Content: elements}
 }
 
-// object builds a mapping from keys and values. A value is a node or a string.
-func object(pairs ...any) *yaml.Node {
+// Object builds a mapping from keys and values. A value is a node or a string.
+func Object(pairs ...any) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.MappingNode, Tag: "!!map"}
 	for i := 0; i < len(pairs); i += 2 {
 		value, ok := pairs[i+1].(*yaml.Node)
 		if !ok {
-			value = scalar(pairs[i+1].(string))
+			value = Scalar(pairs[i+1].(string))
 		}
-		set(node, pairs[i].(string), value)
+		Set(node, pairs[i].(string), value)
 	}
 	return node
 }
@@ -124,8 +125,8 @@ func Clone(node *yaml.Node) *yaml.Node {
 	return &copied
 }
 
-// eachEntry visits every key and value of every mapping in a tree.
-func eachEntry(node *yaml.Node, visit func(key string, value *yaml.Node)) {
+// EachEntry visits every key and value of every mapping in a tree.
+func EachEntry(node *yaml.Node, visit func(key string, value *yaml.Node)) {
 	for i, element := range node.Content {
 		if node.Kind == yaml.MappingNode && i%2 == 1 {
 			key := node.Content[i-1].Value
@@ -134,16 +135,16 @@ func eachEntry(node *yaml.Node, visit func(key string, value *yaml.Node)) {
 			}
 			visit(key, element)
 		}
-		eachEntry(element, visit)
+		EachEntry(element, visit)
 	}
 }
 
-func eachScalar(node *yaml.Node, visit func(*yaml.Node)) {
+func EachScalar(node *yaml.Node, visit func(*yaml.Node)) {
 	if node.Kind == yaml.ScalarNode {
 		visit(node)
 	}
 	for _, element := range node.Content {
-		eachScalar(element, visit)
+		EachScalar(element, visit)
 	}
 }
 
@@ -183,7 +184,7 @@ func Render(node *yaml.Node) (string, error) {
 func Parse(text string) (*yaml.Node, error) {
 	var document yaml.Node
 	if err := yaml.Unmarshal([]byte(text), &document); err != nil || len(document.Content) == 0 {
-		return object(), err
+		return Object(), err
 	}
 	return document.Content[0], nil
 }
@@ -196,7 +197,7 @@ func SourceLine(tree *yaml.Node, rendered string, line int) int {
 		return 0
 	}
 	found := 0
-	eachPair(tree, parsed, func(from, to *yaml.Node) {
+	EachPair(tree, parsed, func(from, to *yaml.Node) {
 		if to.Line <= line && from.Line > 0 && from.Kind == yaml.ScalarNode {
 			found = from.Line
 		}
@@ -204,11 +205,11 @@ func SourceLine(tree *yaml.Node, rendered string, line int) int {
 	return found
 }
 
-// eachPair visits the nodes of two trees of one shape.
-func eachPair(from, to *yaml.Node, visit func(from, to *yaml.Node)) {
+// EachPair visits the nodes of two trees of one shape.
+func EachPair(from, to *yaml.Node, visit func(from, to *yaml.Node)) {
 	visit(from, to)
 	for i := 0; i < len(from.Content) && i < len(to.Content); i++ {
-		eachPair(from.Content[i], to.Content[i], visit)
+		EachPair(from.Content[i], to.Content[i], visit)
 	}
 }
 
@@ -218,9 +219,9 @@ func eachPair(from, to *yaml.Node, visit func(from, to *yaml.Node)) {
 func LineOf(root *yaml.Node, path string) (line int) {
 	node := root
 	for key := range strings.SplitSeq(path, ".") {
-		if i := keyIndex(node, key); i >= 0 {
+		if i := KeyIndex(node, key); i >= 0 {
 			line, node = node.Content[i].Line, node.Content[i+1]
-		} else if next := child(node, key); next != nil {
+		} else if next := Child(node, key); next != nil {
 			line, node = next.Line, next
 		}
 	}
