@@ -87,6 +87,12 @@ type Ready struct {
 	HoldMS int64 `cbor:"hold_ms,omitempty"`
 	// HoldCount, if set, is a number of deliveries with which it needs to wait no longer.
 	HoldCount int `cbor:"hold_count,omitempty"`
+	// Flushes says that it holds messages on purpose, sends Held, and takes Flush.
+	Flushes bool `cbor:"flushes,omitempty"`
+	// Windows says that what it holds is a window, for which it needs all the room that its memory allows.
+	Windows bool `cbor:"windows,omitempty"`
+	// Eager says that its source reads on, and ends, without waiting for any emit to be settled.
+	Eager bool `cbor:"eager,omitempty"`
 }
 
 // Item is a message at a port.
@@ -99,6 +105,10 @@ type Item struct {
 	Progress []byte
 	// Failure, in an emit, hands over an input of the gear's own that it failed on.
 	Failure *Failure
+	// Note is the worker's own, on an emit to PortSelf or one with a Failure. Each delivery of the message has it.
+	Note string
+	// Joins, on such an emit and in its delivery, makes it one batch with the item before it.
+	Joins bool
 }
 
 // Deliver carries messages to a worker. They have the ids ID, ID+1 and so on.
@@ -205,7 +215,36 @@ type Connection struct {
 // Hold raises Ready.HoldMS.
 type Hold struct {
 	HoldMS int64 `cbor:"hold_ms"`
+	// Flushes, once set, is as in Ready.
+	Flushes bool `cbor:"flushes,omitempty"`
 }
+
+// Held says how things stand with the deliveries that a worker has not answered. Without Idle, it only shows progress.
+type Held struct {
+	// Idle says that it has done all that it can for the first Delivered deliveries, and has nothing under way.
+	Idle      bool   `cbor:"idle,omitempty"`
+	Delivered uint64 `cbor:"delivered,omitempty"`
+	// Keeps says that some of them lie in an open batch or window, which a Flush would close.
+	Keeps bool `cbor:"keeps,omitempty"`
+	// DueMS is how soon the first of those closes by itself. It is 0 if none does.
+	DueMS int64 `cbor:"due_ms,omitempty"`
+	// Endless says that one of those has no period.
+	Endless bool `cbor:"endless,omitempty"`
+	// Waits says that some of them wait for emits to be settled.
+	Waits bool `cbor:"waits,omitempty"`
+}
+
+// Flush asks an idle worker to close a batch or a window, since no more can come that might fill it.
+type Flush struct {
+	// Full says that more is waiting, and the worker may hold no more.
+	Full bool `cbor:"full,omitempty"`
+}
+
+// Kind implements Frame.
+func (*Held) Kind() string { return "held" }
+
+// Kind implements Frame.
+func (*Flush) Kind() string { return "flush" }
 
 // Save replaces the one value that the state directory holds for a gear with a
 // dynamic input or output. The worker sends no other until Saved has come.

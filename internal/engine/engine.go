@@ -78,6 +78,8 @@ type Traits struct {
 	OutputFiles []string
 	// OwnOutput is set if it writes to anywhere but its ports and stdout.
 	OwnOutput bool
+	// BufferBytes is the limit of its memory buffer, which the supervisor keeps for it. It is 0 without one.
+	BufferBytes int
 	// PassTo is the one port that all of the gear's output goes to, if there is one.
 	PassTo string
 	// Endpoints are the paths that the gear serves on the supervisor's HTTP address.

@@ -20,6 +20,8 @@ type Session struct {
 	Reading context.Context
 	// Working ends when nothing more will be delivered.
 	Working context.Context
+	// OnFlush, if it is set before Listen, is called in turn with the deliveries.
+	OnFlush func(*proto.Flush)
 
 	conn                     *proto.Conn
 	stopReading, stopWorking context.CancelFunc
@@ -73,6 +75,10 @@ func (s *Session) Listen(deliver func(*proto.Deliver)) error {
 			deliver(f)
 		case *proto.Settle:
 			s.onSettle(f)
+		case *proto.Flush:
+			if s.OnFlush != nil {
+				s.OnFlush(f)
+			}
 		case *proto.Saved:
 			s.saved <- f
 		case *proto.Drain:
