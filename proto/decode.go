@@ -81,6 +81,10 @@ func parseFields(kind string, fields raw, memory *slabs) (Frame, error) {
 		frame = new(Alive)
 	case "hold":
 		frame = new(Hold)
+	case "held":
+		frame = new(Held)
+	case "flush":
+		frame = new(Flush)
 	case "save":
 		frame = new(Save)
 	case "saved":
@@ -103,6 +107,8 @@ type longForm struct {
 	Port     string            `cbor:"port"`
 	Meta     map[string]string `cbor:"meta"`
 	Bytes    string            `cbor:"bytes"`
+	Note     raw               `cbor:"note"`
+	Joins    bool              `cbor:"joins"`
 	Again    bool              `cbor:"again"`
 	Failure  *Failure          `cbor:"failure"`
 	Outputs  raw               `cbor:"outputs"`
@@ -124,29 +130,20 @@ func parseItems(fields raw, defaultPort string, memory *slabs) (Emit, error) {
 		return Emit{}, err
 	}
 	items := take(&memory.items, n)
-	port, meta := defaultPort, map[string]string(nil)
+	var run itemRun
 	for i := range items {
 		item := &items[i]
 		if rest.major() != majorMap {
 			item.Body, rest, err = rest.cutBody()
-		} else if body, itsPort, itsMeta, after, ok := rest.cutUsualItem(); ok {
-			item.Body, port, meta, rest = body, cmp.Or(itsPort, defaultPort), itsMeta, after
+		} else if after, ok := rest.cutUsualItem(item, &run); ok {
+			rest = after
 		} else {
-			var long longForm
-			if rest, err = decMode.UnmarshalFirst(rest, &long); err != nil {
-				return Emit{}, err
-			}
-			port, meta, item.Again, item.Failure = cmp.Or(long.Port, defaultPort), long.Meta, long.Again, long.Failure
-			item.Progress = long.Progress
-			item.Body, _, err = long.Body.cutBody()
-			if long.Bytes != "" {
-				item.setByteFields(long.Bytes)
-			}
+			rest, err = rest.cutLongItem(item, &run)
 		}
 		if err != nil {
 			return Emit{}, err
 		}
-		item.Port, item.Meta = port, meta
+		item.Port, item.Meta, item.Note = cmp.Or(run.port, defaultPort), run.meta, run.note
 	}
 	if wire.FluxIDs != nil {
 		ids, _, err := wire.FluxIDs.cutBody()
@@ -158,6 +155,28 @@ func parseItems(fields raw, defaultPort string, memory *slabs) (Emit, error) {
 		}
 	}
 	return Emit{ID: wire.ID, Items: items, Keep: wire.Keep}, nil
+}
+
+// cutLongItem reads any map form of an item.
+func (r raw) cutLongItem(item *Item, run *itemRun) (rest raw, err error) {
+	var long longForm
+	if rest, err = decMode.UnmarshalFirst(r, &long); err != nil {
+		return nil, err
+	}
+	*run = itemRun{port: long.Port, meta: long.Meta}
+	if long.Note != nil {
+		note, _, err := long.Note.cutBody()
+		if err != nil {
+			return nil, errors.New("a note must be a byte string of definite length")
+		}
+		run.note = string(note)
+	}
+	item.Again, item.Joins, item.Failure, item.Progress = long.Again, long.Joins, long.Failure, long.Progress
+	item.Body, _, err = long.Body.cutBody()
+	if long.Bytes != "" {
+		item.setByteFields(long.Bytes)
+	}
+	return rest, err
 }
 
 func parseResult(fields raw, memory *slabs) (*Result, error) {

@@ -78,15 +78,22 @@ func appendItems(dst []byte, id uint64, items []Item, keep map[string][]byte) []
 	dst = appendHead(appendText(dst, "messages"), majorArray, uint64(len(items)))
 	for i := range items {
 		item := &items[i]
-		if i > 0 && item.Failure == nil && !item.Again && item.Progress == nil && !item.CameAsData() && item.Port == items[i-1].Port && SameMeta(item.Meta, items[i-1].Meta) {
+		if i > 0 && item.isBareAfter(&items[i-1]) {
 			dst = appendBytes(dst, item.Body)
 			continue
 		}
-		dst = appendHead(dst, majorMap, 2+count(len(item.Meta) > 0)+count(item.Again)+count(item.Progress != nil)+count(item.Failure != nil)+count(item.CameAsData()))
+		dst = appendHead(dst, majorMap, 2+count(len(item.Meta) > 0)+count(item.Note != "")+count(item.Joins)+
+			count(item.Again)+count(item.Progress != nil)+count(item.Failure != nil)+count(item.CameAsData()))
 		dst = appendBytes(appendText(dst, "body"), item.Body)
 		dst = appendText(appendText(dst, "port"), item.Port)
 		if len(item.Meta) > 0 {
 			dst = appendMeta(dst, item.Meta)
+		}
+		if item.Note != "" {
+			dst = append(appendHead(appendText(dst, "note"), majorBytes, uint64(len(item.Note))), item.Note...)
+		}
+		if item.Joins {
+			dst = append(appendText(dst, "joins"), cborTrue)
 		}
 		if item.CameAsData() {
 			dst = appendText(appendText(dst, "bytes"), item.ByteFields())
@@ -102,6 +109,12 @@ func appendItems(dst []byte, id uint64, items []Item, keep map[string][]byte) []
 		}
 	}
 	return dst
+}
+
+// isBareAfter reports whether the item has only a body and what the short form inherits.
+func (i *Item) isBareAfter(before *Item) bool {
+	return i.Failure == nil && !i.Again && !i.Joins && i.Progress == nil && !i.CameAsData() &&
+		i.Port == before.Port && i.Note == before.Note && SameMeta(i.Meta, before.Meta)
 }
 
 func appendResult(dst []byte, r *Result) []byte {

@@ -101,15 +101,19 @@ type Item struct {
 	Port string
 	// Again, in a delivery, marks a message that a worker may have seen before.
 	Again bool
+	// Joins, on an emit that may have a Note and in its delivery, makes it one batch with the item before it.
+	Joins bool
 	// Progress, in the delivery of a dead letter, is that of the letter's failure.
 	Progress []byte
 	// Failure, in an emit, hands over an input of the gear's own that it failed on.
 	Failure *Failure
 	// Note is the worker's own, on an emit to PortSelf or one with a Failure. Each delivery of the message has it.
+	// It may be any bytes, and counts as metadata towards MaxMeta.
 	Note string
-	// Joins, on such an emit and in its delivery, makes it one batch with the item before it.
-	Joins bool
 }
+
+// Size is that of the message and its note.
+func (i *Item) Size() int { return i.Message.Size() + len(i.Note) }
 
 // Deliver carries messages to a worker. They have the ids ID, ID+1 and so on.
 type Deliver struct {

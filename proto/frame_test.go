@@ -32,6 +32,7 @@ var (
 		return Item{
 			Message: Message{ID: uuids.Draw(t, "id"), Body: bodies.Draw(t, "body"), Meta: metas.Draw(t, "meta")},
 			Port:    ports.Draw(t, "port"), Again: rapid.Bool().Draw(t, "again"), Failure: failures.Draw(t, "failure"),
+			Note: rapid.SampledFrom([]string{"", "", "a", "\xff"}).Draw(t, "note"), Joins: rapid.Bool().Draw(t, "joins"),
 		}
 	}), 0, 30)
 	outputs = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) Output {
@@ -55,7 +56,8 @@ var (
 		rapid.Custom(func(t *rapid.T) Frame {
 			return &Result{ID: rapid.Uint64().Draw(t, "id"), Answers: answers.Draw(t, "answers")}
 		}),
-		rapid.OneOf(framesOf[Hello](), framesOf[Ready](), framesOf[Alive](), framesOf[Connection](), framesOf[Fault](), framesOf[Metrics]()),
+		rapid.OneOf(framesOf[Hello](), framesOf[Ready](), framesOf[Alive](), framesOf[Held](), framesOf[Flush](),
+			framesOf[Connection](), framesOf[Fault](), framesOf[Metrics]()),
 	)
 )
 

@@ -1,6 +1,7 @@
 package proto
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/hex"
 	"math"
@@ -92,12 +93,48 @@ func parseUsualEnvelope(data []byte) *Envelope {
 	return e
 }
 
-// cutUsualItem reads the map form of an item that has a body, a port, metadata and no more.
-func (r raw) cutUsualItem() (body []byte, port string, meta map[string]string, rest raw, ok bool) {
-	c := cursor{rest: r}
-	c.expect(c.head(majorMap) == 3)
-	body, port, meta = c.key("body").span(majorBytes), c.key("port").text(), c.key("meta").textMap()
-	return body, port, meta, c.rest, !c.lost
+// itemRun is what the short form of an item inherits from the last long one.
+type itemRun struct {
+	port, note string
+	meta       map[string]string
+	// rawMeta is meta as it came, if that is known. A long form that repeats it shares the map.
+	rawMeta raw
+}
+
+// cutUsualItem reads the map form of an item that has a body, a port, and then any of meta, note, joins and again, in that order.
+func (r raw) cutUsualItem(item *Item, run *itemRun) (rest raw, ok bool) {
+	c, next := cursor{rest: r}, itemRun{port: run.port}
+	fields := c.head(majorMap)
+	if fields < 2 {
+		return nil, false
+	}
+	body := c.key("body").span(majorBytes)
+	if port := c.key("port").span(majorText); string(port) != next.port {
+		c.expect(utf8.Valid(port))
+		next.port = string(port)
+	}
+	fields -= 2
+	if c.optionalKey("meta", &fields) {
+		if start := c.rest; run.rawMeta != nil && bytes.HasPrefix(start, run.rawMeta) {
+			next.meta, next.rawMeta, c.rest = run.meta, run.rawMeta, start[len(run.rawMeta):]
+		} else {
+			next.meta = c.textMap()
+			next.rawMeta = start[:len(start)-len(c.rest)]
+		}
+	}
+	if c.optionalKey("note", &fields) {
+		next.note = run.note
+		if note := c.span(majorBytes); string(note) != next.note {
+			next.note = string(note)
+		}
+	}
+	joins := c.optionalKey("joins", &fields) && c.isTrue()
+	again := c.optionalKey("again", &fields) && c.isTrue()
+	if c.lost || fields > 0 {
+		return nil, false
+	}
+	item.Body, item.Joins, item.Again, *run = body, joins, again, next
+	return c.rest, true
 }
 
 // cursor reads CBOR that may be anything. Once that is not as expected, it is lost, and reads zeros.
@@ -132,6 +169,25 @@ func (c *cursor) span(major byte) (span []byte) {
 func (c *cursor) key(name string) *cursor {
 	c.expect(string(c.span(majorText)) == name)
 	return c
+}
+
+// optionalKey reads the next key of a map with so many fields left, if that key is name.
+func (c *cursor) optionalKey(name string, left *uint64) bool {
+	ahead := *c
+	if *left == 0 || ahead.key(name).lost {
+		return false
+	}
+	*c = ahead
+	*left--
+	return true
+}
+
+func (c *cursor) isTrue() bool {
+	c.expect(len(c.rest) > 0 && c.rest[0] == cborTrue)
+	if !c.lost {
+		c.rest = c.rest[1:]
+	}
+	return !c.lost
 }
 
 func (c *cursor) text() string {

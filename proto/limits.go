@@ -12,7 +12,7 @@ const (
 	DefaultMaxMessage = 8 << 20
 	// LargestMaxMessage is as far as that limit can be raised.
 	LargestMaxMessage = 32 << 20
-	// MaxMeta bounds the keys and values of one message's metadata together.
+	// MaxMeta bounds the keys and values of one message's metadata together, with its note.
 	MaxMeta = 1 << 20
 	// MaxProgress bounds a failure's Progress. A longer one is not kept.
 	MaxProgress = 512 << 10

@@ -117,6 +117,8 @@ func itemMeanings(items []Item) []object {
 		fields := object{"body": hex.EncodeToString(item.Body), "port": item.Port}
 		setIf(!item.ID.IsZero(), fields, "flux_id", item.ID)
 		setIf(len(item.Meta) > 0, fields, "meta", item.Meta)
+		setIf(item.Note != "", fields, "note", []byte(item.Note))
+		setIf(item.Joins, fields, "joins", true)
 		setIf(item.Again, fields, "again", true)
 		setIf(item.Progress != nil, fields, "progress", item.Progress)
 		setIf(item.Failure != nil, fields, "failure", item.Failure)

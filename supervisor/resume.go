@@ -83,6 +83,7 @@ func (s *Supervisor) deadLetterLeftovers(strays []checkpoint.Stray, reason strin
 		letter := letters.FromMessage(&stray.Message)
 		letter.ID, letter.Failures, letter.Time = deadletter.NewID(), 1, now
 		letter.Gear, letter.Port, letter.Unwired, letter.Kind, letter.Reason = stray.Gear, stray.Port, stray.Output, string(KindGearGone), inFull
+		letter.Note = stray.Note
 		batch[i] = letter
 	}
 	if err := s.stores.letters.Put(context.Background(), batch); err != nil {

@@ -21,6 +21,7 @@ type message struct {
 	Envelope  []byte            `cbor:"9,keyasint,omitempty"`
 	// Sender is the gear that a message in the queue of a guaranteed wire has left.
 	Sender string `cbor:"10,keyasint,omitempty"`
+	Note   string `cbor:"11,keyasint,omitempty"`
 }
 
 func messageOf(l *flow.Leftover, senders map[string]string) message {
@@ -28,13 +29,13 @@ func messageOf(l *flow.Leftover, senders map[string]string) message {
 	subject := l.Queue[strings.LastIndexByte(l.Queue, ' ')+1:]
 	return message{
 		Queue: l.Queue, Gear: l.Gear, Port: l.Port, BlankLine: l.BlankLine, Seen: l.Seen, Sender: senders[subject],
-		ID: letter.FluxID, Meta: letter.Meta, Body: letter.Payload, Envelope: letter.Envelope,
+		ID: letter.FluxID, Meta: letter.Meta, Body: letter.Payload, Envelope: letter.Envelope, Note: l.Note,
 	}
 }
 
 func (m *message) leftover() flow.Leftover {
 	return flow.Leftover{
-		Queue: m.Queue, Gear: m.Gear, Port: m.Port, BlankLine: m.BlankLine, Seen: m.Seen,
+		Queue: m.Queue, Gear: m.Gear, Port: m.Port, BlankLine: m.BlankLine, Seen: m.Seen, Note: m.Note,
 		Message: letters.ToMessage(&deadletter.Letter{FluxID: m.ID, Meta: m.Meta, Payload: m.Body, Envelope: m.Envelope}),
 	}
 }

@@ -45,6 +45,8 @@ type Letter struct {
 	Envelope []byte
 	// Progress is the gear's note of the parts of the payload that have gone on. It comes with the payload.
 	Progress []byte
+	// Note is what the gear had noted of a message that it read itself. It comes with the payload.
+	Note string
 	// Queued says that a replay was asked for and has not finished.
 	Queued bool
 }

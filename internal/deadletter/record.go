@@ -86,6 +86,7 @@ type body struct {
 	Payload  []byte `cbor:"1,keyasint"`
 	Envelope []byte `cbor:"2,keyasint,omitempty"`
 	Progress []byte `cbor:"3,keyasint,omitempty"`
+	Note     string `cbor:"4,keyasint,omitempty"`
 }
 
 // sections are a letter in the form in which it is stored.
@@ -102,7 +103,7 @@ func sectionsOf(l *Letter, order uint64) sections {
 			Port: l.Port, Unwired: l.Unwired, Kind: l.Kind, At: l.At, Reason: l.Reason, Exit: l.Exit,
 			Stderr: l.Stderr, Failures: l.Failures, FluxID: l.FluxID, Meta: l.Meta,
 		},
-		body{Payload: l.Payload, Envelope: l.Envelope, Progress: l.Progress},
+		body{Payload: l.Payload, Envelope: l.Envelope, Progress: l.Progress, Note: l.Note},
 	}
 }
 
@@ -112,7 +113,7 @@ func (s *sections) letter(queued bool) Letter {
 		ID: e.ID, Gear: e.Gear, Time: e.Time, Queued: queued,
 		Port: d.Port, Unwired: d.Unwired, Kind: d.Kind, At: d.At, Reason: d.Reason, Exit: d.Exit,
 		Stderr: d.Stderr, Failures: d.Failures, FluxID: d.FluxID, Meta: d.Meta,
-		Payload: b.Payload, Envelope: b.Envelope, Progress: b.Progress,
+		Payload: b.Payload, Envelope: b.Envelope, Progress: b.Progress, Note: b.Note,
 	}
 }
 

@@ -136,9 +136,10 @@ func (g *Gear) judge(d *delivery, answer *proto.Answer) *Failure {
 // forward routes the outputs of input.
 func (g *Gear) forward(input *Parcel, outputs []proto.Output) {
 	lineage := proto.NewLineage(input.Message, g.name, len(outputs))
+	metaSize := input.size - len(input.Body) - len(input.Note())
 	for i := range outputs {
 		p := Parcel{Message: lineage.Message(i, &outputs[i]), Receipt: input.Receipt, trail: input.trail + 1 + uint64(i)}
-		p.size = input.size - len(input.Body) + len(p.Body)
+		p.size = metaSize + len(p.Body)
 		if outputs[i].Meta != nil {
 			p.size = p.Size()
 			if p.Meta[proto.MetaError] != "" && input.Meta[proto.MetaError] == "" {

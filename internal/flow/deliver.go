@@ -19,6 +19,8 @@ const (
 	holdingWindow = 128 << 10
 	holdingBytes  = proto.EmitBytes
 	maxFrameCount = 2048
+	// itemOverhead is about what a message takes in a frame besides its size.
+	itemOverhead = 128
 )
 
 // holdings are the deliveries that one worker has not answered.
@@ -171,9 +173,13 @@ func (w *Worker) deliverReplays(count, bytes int, now time.Time) *proto.Deliver 
 	if n == 0 {
 		return nil
 	}
+	if !probing && b.parked <= parkedBytes {
+		n = w.gear.endOfBatch(n, len(b.replay), func(i int) (Parcel, bool) { return b.replay[i].Parcel, !b.replay[i].isSuspect() })
+	}
 	deliver := w.beginDeliver(n, now)
 	for i, d := range b.replay[:n] {
 		w.hand(d, &deliver.Items[i])
+		deliver.Items[i].Joins = i > 0 && !probing && d.joins(&b.replay[i-1].Parcel)
 	}
 	b.dropReplays(n)
 	w.held.probing = probing
@@ -199,7 +205,9 @@ func (w *Worker) deliverFresh(count, bytes int, now time.Time) *proto.Deliver {
 	if n == 0 {
 		return nil
 	}
+	n = g.endOfBatch(n, g.queue.Len(), func(i int) (Parcel, bool) { return g.queue.parcels.At(i), true })
 	deliver := w.beginDeliver(n, now)
+	var before *delivery
 	for i := range deliver.Items {
 		d := b.begin(g.policy.KeepOrder)
 		d.Parcel = g.queue.take()
@@ -207,10 +215,26 @@ func (w *Worker) deliverFresh(count, bytes int, now time.Time) *proto.Deliver {
 			d.Message = g.watcher.Begun(d.seq, d.Port, d.Message)
 		}
 		w.hand(d, &deliver.Items[i])
+		deliver.Items[i].Joins, before = i > 0 && d.joins(&before.Parcel), d
 	}
 	g.counts.In += uint64(n)
 	g.queue.wakeFeeders()
 	return deliver
+}
+
+// endOfBatch extends a frame of the first n parcels that wait, until it cuts no joined batch or could grow
+// too large to be read. at also says whether a parcel may be in the frame.
+func (g *Gear) endOfBatch(n, waiting int, at func(int) (Parcel, bool)) int {
+	room := proto.MaxFrame(g.net.config.MaxMessage) / 2
+	for last, _ := at(n - 1); n < waiting; n++ {
+		next, allowed := at(n)
+		room -= next.size + itemOverhead
+		if !allowed || !next.joins(&last) || room < 0 {
+			break
+		}
+		last = next
+	}
+	return n
 }
 
 func (w *Worker) beginDeliver(n int, now time.Time) *proto.Deliver {
@@ -228,6 +252,7 @@ func (w *Worker) beginDeliver(n int, now time.Time) *proto.Deliver {
 
 func (w *Worker) hand(d *delivery, item *proto.Item) {
 	item.Message, item.Port, item.Again = d.Message, d.Port, d.history != nil || d.Receipt.Again
+	item.Note = d.Note()
 	if d.Receipt.Stored != nil {
 		item.Progress = d.Progress()
 	}

@@ -49,7 +49,7 @@ func (w *Worker) Emit(frame *proto.Emit, now time.Time) error {
 		item, r := &frame.Items[i], &receipts[i]
 		if i == 0 || !proto.SameMeta(item.Meta, sized) {
 			item.AdoptID()
-			sized, metaSize = item.Meta, item.Size()-len(item.Body)
+			sized, metaSize = item.Meta, item.Message.Size()-len(item.Body)
 		}
 		if item.ID.IsZero() {
 			item.ID = proto.NewUUID(now)
@@ -57,9 +57,12 @@ func (w *Worker) Emit(frame *proto.Emit, now time.Time) error {
 		r.Source, r.ID, r.awaited, r.Returnable = source, frame.ID+uint64(i), w.ready.Awaited, w.ready.Awaited
 		r.BlankLine = w.ready.Lines && codec.IsBlank(item.Body)
 		r.rereadable = g.policy.Resumes && len(frame.Keep) > 0 && (item.Port == proto.PortSelf || !w.holds())
+		if item.Port == proto.PortSelf || item.Failure != nil {
+			r.Note, r.joins = item.Note, item.Joins
+		}
 		bodies += len(item.Body)
 		g.net.open(r)
-		w.accept(item, &Parcel{Message: item.Message, Port: proto.PortSelf, Receipt: r, size: len(item.Body) + metaSize}, mayRetry, now)
+		w.accept(item, &Parcel{Message: item.Message, Port: proto.PortSelf, Receipt: r, size: len(item.Body) + metaSize + len(r.Note)}, mayRetry, now)
 		g.net.release(r)
 	}
 	if count > 0 {

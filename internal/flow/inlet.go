@@ -32,7 +32,7 @@ func (in *Inlet) WantsBatch() bool { return in.Room() > in.gear.queue.capacity/2
 // Put queues a message at an input port, whether or not the gear has room.
 func (in *Inlet) Put(port string, message *proto.Message, r *Receipt, now time.Time) {
 	g := in.gear
-	p := Parcel{Message: *message, Port: port, Receipt: r, size: message.Size()}
+	p := Parcel{Message: *message, Port: port, Receipt: r, size: message.Size() + len(r.Note)}
 	if p.ID.IsZero() {
 		p.ID = proto.NewUUID(now)
 	}

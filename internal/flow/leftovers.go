@@ -9,6 +9,7 @@ type Leftover struct {
 	// Queue is the name of a gear's queue or an outlet's. Gear is set for the former.
 	Queue, Gear, Port string
 	Message           proto.Message
+	Note              string
 	BlankLine         bool
 	// Seen is set if a worker may have had it.
 	Seen bool
@@ -46,7 +47,7 @@ func (n *Net) Leftovers() (leftovers []Leftover) {
 		if p.Receipt.Returnable {
 			return
 		}
-		leftover := Leftover{Queue: q.name, Port: p.Port, Message: p.Message, BlankLine: p.Receipt.BlankLine, Seen: begun || p.Receipt.Again}
+		leftover := Leftover{Queue: q.name, Port: p.Port, Message: p.Message, Note: p.Note(), BlankLine: p.Receipt.BlankLine, Seen: begun || p.Receipt.Again}
 		if q.gear != nil {
 			leftover.Gear = q.gear.name
 		}
@@ -103,9 +104,9 @@ func (n *Net) Restore(leftover *Leftover, r *Receipt) bool {
 	if q == nil {
 		return false
 	}
-	r.BlankLine, r.Again = leftover.BlankLine, leftover.Seen
+	r.BlankLine, r.Again, r.Note = leftover.BlankLine, leftover.Seen, leftover.Note
 	n.open(r)
-	p := Parcel{Message: leftover.Message, Port: leftover.Port, Receipt: r, size: leftover.Message.Size()}
+	p := Parcel{Message: leftover.Message, Port: leftover.Port, Receipt: r, size: leftover.Message.Size() + len(r.Note)}
 	if err := p.CheckSize(p.size, n.config.MaxMessage); err != nil && q.gear != nil {
 		q.gear.refuseOversize(&p, err)
 	} else {

@@ -21,6 +21,8 @@ type Receipt struct {
 	ID uint64
 	// Stored is set if the source has the message on disk.
 	Stored *Stored
+	// Note is that of the gear which the message enters first. What the gear makes of the message has none.
+	Note string
 	// Returnable is set if a refusal loses nothing: the source keeps the message, or a caller hears of it.
 	Returnable bool
 	// BlankLine makes it dropped, not failed, where it cannot be processed.
@@ -34,8 +36,10 @@ type Receipt struct {
 	looped bool
 	// rereadable: the next run reads it again, unless a checkpoint gets past it.
 	rereadable bool
-	claims     int32
-	refusal    error
+	// joins: it is one batch with the message of the same Source whose ID is one less.
+	joins   bool
+	claims  int32
+	refusal error
 }
 
 // Stored describes a message that its source sends again until it is settled.
@@ -99,6 +103,20 @@ func (p *Parcel) Identity() string {
 	}
 	// The parts of a split may come in another order next time, and one must not pass for another.
 	return fmt.Sprintf("%s.%x.%x", stored.Place.Key(), p.trail, crc32.ChecksumIEEE(p.Body))
+}
+
+// Note returns that of the message which p is. What has left the gear has none.
+func (p *Parcel) Note() string {
+	if p.trail != 0 {
+		return ""
+	}
+	return p.Receipt.Note
+}
+
+// joins reports whether p comes straight after before, in a batch that a gear emitted for itself.
+func (p *Parcel) joins(before *Parcel) bool {
+	r := p.Receipt
+	return r.joins && p.trail|before.trail == 0 && r.ID == before.Receipt.ID+1 && r.Source == before.Receipt.Source
 }
 
 // Progress returns that of the stored message which p is. What a gear has made of that message has none.

@@ -140,7 +140,7 @@ func (rp *replay) send(ctx context.Context, letter *deadletter.Letter) error {
 	}
 	source := &replayed{replay: rp, id: letter.ID, gear: letter.Gear, failures: letter.Failures, output: letter.Unwired}
 	source.stored.Progress = letter.Progress
-	source.receipt = flow.Receipt{Source: source, Stored: &source.stored, Returnable: true, Again: true}
+	source.receipt = flow.Receipt{Source: source, Stored: &source.stored, Note: letter.Note, Returnable: true, Again: true}
 	message := ToMessage(letter)
 	rp.open++
 	if letter.Unwired {

@@ -106,6 +106,9 @@ func letterOf(failed *flow.Letter, now time.Time) deadletter.Letter {
 	letter.ID, letter.Failures, letter.Time = deadletter.NewID(), 1, now
 	letter.Gear, letter.Port, letter.Unwired, letter.Progress = f.Gear, failed.Port, failed.Output, failed.GoneOn
 	letter.Kind, letter.At, letter.Reason, letter.Exit, letter.Stderr = string(f.Kind), f.At, f.Reason, f.Exit, f.Stderr
+	if !failed.Output {
+		letter.Note = failed.Note()
+	}
 	if old, replayed := failed.Receipt.Source.(*replayed); replayed {
 		old.failedAgain(failed, &letter)
 	} else if identity := failed.Identity(); identity != "" {
