@@ -1,0 +1,75 @@
+package blobl
+
+import (
+	"strings"
+	"unicode/utf8"
+)
+
+// eachPiece visits a mapping as its strings, its comments and the code between them.
+// It needs no tree, so a mapping with a mistake reaches the engine with that mistake only.
+func eachPiece(mapping string, visit func(piece string, isCode bool)) {
+	for s := (scanner{text: mapping}); !s.atEnd(); {
+		from, isCode := s.at, false
+		switch {
+		case s.comment():
+		case s.sees(tripleQuote):
+			s.passTripleQuoted()
+		case s.sees(`"`):
+			s.passQuoted()
+		default:
+			s.takeWhile(func(c byte) bool { return c != '#' && c != '"' })
+			isCode = true
+		}
+		visit(mapping[from:s.at], isCode)
+	}
+}
+
+// Code returns a mapping with an empty string for each of its strings and comments.
+func Code(mapping string) string {
+	var code strings.Builder
+	eachPiece(mapping, func(piece string, isCode bool) {
+		if !isCode {
+			piece = `""`
+		}
+		code.WriteString(piece)
+	})
+	return code.String()
+}
+
+// SplitStatements turns each semicolon between statements into a line break.
+// fluxrig's documentation writes them, and the engine does not know them.
+// Every other character keeps its offset.
+func SplitStatements(mapping string) string {
+	if !strings.Contains(mapping, ";") {
+		return mapping
+	}
+	var split strings.Builder
+	eachPiece(mapping, func(piece string, isCode bool) {
+		if isCode {
+			piece = strings.ReplaceAll(piece, ";", "\n")
+		}
+		split.WriteString(piece)
+	})
+	return split.String()
+}
+
+// Unsplit takes a line and a column, from 1, of what SplitStatements made of a
+// mapping, and returns them for the mapping itself.
+func Unsplit(mapping string, line, column int) (int, int) {
+	split, offset := SplitStatements(mapping), 0
+	for ; line > 1; line-- {
+		offset += strings.IndexByte(split[offset:], '\n') + 1
+	}
+	before := mapping[:offset]
+	return 1 + strings.Count(before, "\n"), column + utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:])
+}
+
+// EndComment adds the line break without which the engine refuses a comment after the last statement.
+func EndComment(mapping string) string {
+	last := ""
+	eachPiece(mapping, func(piece string, _ bool) { last = piece })
+	if strings.HasPrefix(last, "#") {
+		return mapping + "\n"
+	}
+	return mapping
+}
