@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -18,55 +18,25 @@ var mappingFields = []string{
 	"args_mapping", "fields_mapping", "timestamp_mapping", "open_message_mapping", "skip_on",
 }
 
-// notCode matches Bloblang's strings and comments.
-var notCode = regexp.MustCompile(`(?s)""".*?"""|"(?:[^"\\\n]|\\.)*"|#[^\n]*`)
-
-// editCode applies edit to the parts of a mapping that are neither string nor comment.
-func editCode(mapping string, edit func(code string) string) string {
-	var edited strings.Builder
-	from := 0
-	for _, span := range notCode.FindAllStringIndex(mapping, -1) {
-		edited.WriteString(edit(mapping[from:span[0]]))
-		edited.WriteString(mapping[span[0]:span[1]])
-		from = span[1]
+// Code returns a mapping without its strings and comments, to search for what it uses.
+// Imported files are not in the text, so a mapping that may have one gets a use of everything.
+func Code(mapping string) string {
+	code := blobl.Code(mapping)
+	if words := strings.Fields(strings.ReplaceAll(code, ";", " ")); slices.Contains(words, "import") || slices.Contains(words, "from") {
+		return code + "\nmeta = [this, @, content(), error()]"
 	}
-	edited.WriteString(edit(mapping[from:]))
-	return edited.String()
+	return code
 }
 
-// Code returns a mapping without its strings and comments.
-func Code(mapping string) string { return notCode.ReplaceAllString(mapping, `""`) }
+// SplitStatements is blobl.SplitStatements.
+func SplitStatements(mapping string) string { return blobl.SplitStatements(mapping) }
 
-// SplitStatements turns each semicolon between statements into a line break.
-// fluxrig's documentation writes them, and the engine does not know them.
-// Every other character keeps its offset.
-func SplitStatements(mapping string) string {
-	if !strings.Contains(mapping, ";") {
-		return mapping
-	}
-	return editCode(mapping, func(code string) string { return strings.ReplaceAll(code, ";", "\n") })
-}
-
-// endComment adds the line break without which the engine refuses a comment after the last statement.
-func endComment(mapping string) string {
-	if spans := notCode.FindAllStringIndex(mapping, -1); spans != nil {
-		if last := spans[len(spans)-1]; last[1] == len(mapping) && mapping[last[0]] == '#' {
-			return mapping + "\n"
-		}
-	}
-	return mapping
-}
-
-// Unsplit takes a line and a column, from 1, of what SplitStatements made of a
-// mapping, and returns them for the mapping itself.
+// Unsplit is blobl.Unsplit.
 func Unsplit(mapping string, line, column int) (int, int) {
-	split, offset := SplitStatements(mapping), 0
-	for ; line > 1; line-- {
-		offset += strings.IndexByte(split[offset:], '\n') + 1
-	}
-	before := mapping[:offset]
-	return 1 + strings.Count(before, "\n"), column + utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:])
+	return blobl.Unsplit(mapping, line, column)
 }
+
+func endComment(mapping string) string { return blobl.EndComment(mapping) }
 
 // EachMapping visits the Bloblang mappings in a tree.
 func EachMapping(root *yaml.Node, visit func(mapping *yaml.Node)) {
@@ -77,7 +47,24 @@ func EachMapping(root *yaml.Node, visit func(mapping *yaml.Node)) {
 	})
 }
 
-var interpolation = regexp.MustCompile(`\$\{![^}]*\}`)
+// eachText visits the scalars of a tree, and says of each whether its field is known to hold a mapping.
+func eachText(root *yaml.Node, visit func(text *yaml.Node, isMapping bool)) {
+	mappings := map[*yaml.Node]bool{}
+	EachMapping(root, func(mapping *yaml.Node) { mappings[mapping] = true })
+	tree.EachScalar(root, func(text *yaml.Node) { visit(text, mappings[text]) })
+}
+
+// anyBloblang reports whether holds is true of some Bloblang in a tree. A plugin may have that in any field.
+func anyBloblang(root *yaml.Node, holds func(blobl.Facts) bool) (found bool) {
+	eachText(root, func(text *yaml.Node, isMapping bool) {
+		if isMapping {
+			found = found || holds(blobl.Mapping(text.Value))
+		} else {
+			found = found || holds(blobl.AnyText(text.Value))
+		}
+	})
+	return found
+}
 
 // hideHostPath makes error_source_path() give what it would without the host
 // input, beneath which the pipeline's processors run.
@@ -85,20 +72,19 @@ func hideHostPath(root *yaml.Node) {
 	editCalls(root, "error_source_path()", hostedPath.String(), "$1$2")
 }
 
-// editCalls has each call in a tree's Bloblang give its text with a pattern replaced.
+// editCalls has each call in a tree's Bloblang, such as "error()", give its text with a pattern replaced.
 func editCalls(root *yaml.Node, call, pattern, replacement string) {
-	calls := regexp.MustCompile(`\b` + regexp.QuoteMeta(call))
-	hide := func(mapping string) string {
-		return editCode(mapping, func(code string) string {
-			return calls.ReplaceAllLiteralString(code, call+".re_replace_all("+strconv.Quote(pattern)+", "+strconv.Quote(replacement)+").catch(null)")
-		})
-	}
-	EachMapping(root, func(mapping *yaml.Node) {
-		if mapping.Value != failMerged {
-			mapping.Value = hide(mapping.Value)
+	function := strings.TrimSuffix(call, "()")
+	methods := ".re_replace_all(" + strconv.Quote(pattern) + ", " + strconv.Quote(replacement) + ").catch(null)"
+	eachText(root, func(text *yaml.Node, isMapping bool) {
+		switch {
+		case strings.Contains(text.Value, Carried+InheritedMark): // The worker's own Bloblang looks for the mark.
+		case isMapping:
+			text.Value = blobl.AfterCalls(text.Value, function, methods)
+		default:
+			text.Value = blobl.AfterInterpolatedCalls(text.Value, function, methods)
 		}
 	})
-	tree.EachScalar(root, func(text *yaml.Node) { text.Value = interpolation.ReplaceAllStringFunc(text.Value, hide) })
 }
 
 var (
@@ -112,12 +98,11 @@ func UserPath(path string) string {
 	return policyPath.ReplaceAllString(hostedPath.ReplaceAllString(strings.TrimPrefix(path, "root."), "$1$2"), ".batching.processors")
 }
 
-var (
-	erroredCall = regexp.MustCompile(`\berrored\(\s*\)`)
-	notErrored  = regexp.MustCompile(`![\s(]*errored\(\s*\)|\berrored\(\s*\)\s*(\.not\(\)|==\s*false|!=\s*true)`)
-)
-
 // asksForFailures reports whether a switch case's check calls errored(), other than to negate it.
-func asksForFailures(check string) bool {
-	return erroredCall.MatchString(notErrored.ReplaceAllString(Code(check), ""))
+func asksForFailures(check string) bool { return blobl.Mapping(check).AsksForFailures() }
+
+// asksAfterErrors reports whether a check is known to ask if, why or where a message has failed.
+func asksAfterErrors(check string) bool {
+	facts := blobl.Mapping(check)
+	return facts.Parsed() && facts.ReadsErrors()
 }

@@ -33,7 +33,7 @@ func TestCodeLeavesOutStringsAndComments(t *testing.T) {
 func TestAsksForFailures(t *testing.T) {
 	for check, want := range map[string]bool{
 		"errored()": true, "this.a || errored()": true, "root = errored() == true": true,
-		"let n = 1\nerrored()": true, "if errored() { true } else { false }": true, "!this.a && errored()": true,
+		"let n = 1\nroot = errored()": true, "if errored() { true } else { false }": true, "!this.a && errored()": true,
 		"": false, "!errored()": false, "! errored()": false, "!(errored())": false, "errored().not()": false,
 		"errored() == false": false, "errored() != true": false, `this.a == "errored()"`: false, "this.a # errored()": false,
 	} {

@@ -8,8 +8,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/paths"
-
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -134,15 +134,15 @@ func readsStdin(c tree.Component) bool {
 	return slices.ContainsFunc(tree.Items(c.Fields, "paths"), func(path *yaml.Node) bool { return paths.IsStdin(path.Value) })
 }
 
-var mayBeDevice = regexp.MustCompile(`^(?:/|/dev/.*|/proc/.*)?\$\{!`)
-
 // mayNameStdout reports whether c is a file output whose path may come out as a name for standard output.
 func mayNameStdout(c tree.Component) bool {
-	return c.Kind == "file" && mayBeDevice.MatchString(tree.Text(c.Fields, "path"))
+	start, queries, _ := blobl.Queries(tree.Text(c.Fields, "path"))
+	mayBeDevice := start == "" || start == "/" || strings.HasPrefix(start, "/dev/") || strings.HasPrefix(start, "/proc/")
+	return c.Kind == "file" && len(queries) > 0 && mayBeDevice
 }
 
 // writesItself reports whether c is a file output that needs no engine binary, which would not follow its path.
 func writesItself(c tree.Component, parses func(mapping string) bool) bool {
-	return c.Kind == "file" && !slices.ContainsFunc(interpolation.FindAllString(tree.Text(c.Fields, "path"), -1),
-		func(query string) bool { return !parses(query[len("${!") : len(query)-1]) })
+	_, queries, ok := blobl.Queries(tree.Text(c.Fields, "path"))
+	return c.Kind == "file" && ok && !slices.ContainsFunc(queries, func(query string) bool { return !parses(query) })
 }

@@ -1,16 +1,11 @@
 package config
 
 import (
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
-	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -96,13 +91,13 @@ func (k knowledge) mergesItself(c tree.Component) bool {
 	case c.Kind == "workflow":
 		return slices.ContainsFunc(tree.Find(c.Fields, "", "branches.*"), func(branch tree.Component) bool { return k.mapsAcross(branch.Node) })
 	case slices.Contains(singles, c.Kind):
-		return tree.Bool(c.Fields, "batch_as_multipart") || anyScalar(c.Fields, k.readsOthers)
+		return tree.Bool(c.Fields, "batch_as_multipart") || anyBloblang(c.Node, blobl.Facts.ReadsOthers)
 	}
 	return c.Kind == "archive" || !isKnown(c)
 }
 
 func (k knowledge) mapsAcross(branch *yaml.Node) bool {
-	return k.readsOthers(tree.Text(branch, "request_map")) || k.readsOthers(tree.Text(branch, "result_map"))
+	return blobl.Mapping(tree.Text(branch, "request_map")).ReadsOthers() || blobl.Mapping(tree.Text(branch, "result_map")).ReadsOthers()
 }
 
 // holdsMerge reports whether a batch that is given to the processors may be merged.
@@ -122,102 +117,18 @@ func (k knowledge) maySplit(processors []tree.Component) bool {
 	})
 }
 
-// unorderedCall matches the methods that list an object's entries in any order.
-var unorderedCall = regexp.MustCompile(`\b(key_)?values\(`)
-
 // mayReorder reports whether the parts of one payload may come out in other places the next time.
 func (k knowledge) mayReorder(processors []tree.Component) bool {
 	return k.any(processors, nil, func(c tree.Component) bool {
 		return slices.Contains([]string{"dedupe", "group_by", "group_by_value"}, c.Kind) || k.mergesItself(c) ||
-			(c.Kind == "unarchive" && tree.Text(c.Fields, "format") == "json_map") || anyScalar(c.Fields, unorderedCall.MatchString)
+			(c.Kind == "unarchive" && tree.Text(c.Fields, "format") == "json_map") || anyBloblang(c.Node, blobl.Facts.Unordered)
 	})
 }
 
-var (
-	fromCall = regexp.MustCompile(`\.(?:\s|#.*)*from(?:_all)?\(`)
-	// flagsOnly asks which messages have failed, and reads nothing else of them.
-	flagsOnly  = regexp.MustCompile(`(^|[^.\w])errored\(\s*\)\.from(?:_all)?\(`)
-	importLine = regexp.MustCompile(`(?m)^\s*(?:import|from)\s+("(?:[^"\\\n]|\\.)*")`)
-	errorCall  = regexp.MustCompile(`\berror\w*\(`)
-)
-
-// readsOthers reports whether Bloblang in a text may read another message of the batch.
-func (k knowledge) readsOthers(text string) bool {
-	return k.inBloblang(text, func(text string) bool { return fromCall.MatchString(flagsOnly.ReplaceAllString(text, "$1(")) })
-}
-
-// readsOthersErrors reports whether Bloblang in a text asks if, or why, another message of the batch has failed.
-func (k knowledge) readsOthersErrors(text string) bool {
-	return k.inBloblang(text, func(text string) bool {
-		return slices.ContainsFunc(fromCall.FindAllStringIndex(text, -1), func(call []int) bool {
-			return errorCall.MatchString(lastOperand(Code(text[:call[0]])))
-		})
-	})
-}
-
-// lastOperand returns the chain of calls and brackets that code ends with.
-func lastOperand(code string) string {
-	depth := 0
-	for i := len(code) - 1; i >= 0; i-- {
-		switch c := rune(code[i]); {
-		case strings.ContainsRune(")]}", c):
-			depth++
-		case strings.ContainsRune("([{", c) && depth > 0:
-			depth--
-		case depth == 0 && strings.ContainsRune("([{,:=<>!&|+-*/%", c):
-			return code[i+1:]
-		case depth == 0 && unicode.IsSpace(c) && !strings.HasSuffix(strings.TrimSpace(code[:i]), "."):
-			return code[i+1:]
-		}
-	}
-	return code
-}
+// readsOthers reports whether a mapping or an interpolated string may read another message of the batch.
+func (k knowledge) readsOthers(text string) bool { return blobl.AnyText(text).ReadsOthers() }
 
 // picksByPlace reports whether anything in a config may keep or drop a message for its place in a batch.
 func (k knowledge) picksByPlace(root *yaml.Node, processors []tree.Component) bool {
-	return tree.HasKind(processors, "select_parts") || anyScalar(root, func(text string) bool {
-		return k.inBloblang(text, func(text string) bool { return strings.Contains(text, "batch_index(") })
-	})
-}
-
-// ofOneMessage returns a mapping with pure methods in the places of from and from_all, to judge the rest of it by.
-func ofOneMessage(mapping string) string {
-	return fromCall.ReplaceAllStringFunc(mapping, func(call string) string {
-		if strings.HasSuffix(call, "_all(") {
-			return ".string("
-		}
-		return ".index("
-	})
-}
-
-// inBloblang reports whether holds may be true of a text or of what it imports.
-func (k knowledge) inBloblang(text string, holds func(string) bool) bool {
-	const deepest = 16
-	return inBloblang(text, "", deepest, holds)
-}
-
-func inBloblang(text, dir string, depth int, holds func(string) bool) bool {
-	if depth == 0 || holds(text) {
-		return true
-	}
-	return slices.ContainsFunc(importLine.FindAllStringSubmatch(text, -1), func(match []string) bool {
-		path := importedPath(match[1], dir)
-		imported, err := os.ReadFile(path)
-		return err != nil || inBloblang(string(imported), filepath.Dir(path), depth-1, holds)
-	})
-}
-
-func importedPath(quoted, dir string) string {
-	name, _ := strconv.Unquote(quoted) // Without a name there is no file to read.
-	if filepath.IsAbs(name) {
-		return name
-	}
-	return filepath.Join(dir, name)
-}
-
-func anyScalar(node *yaml.Node, holds func(text string) bool) (found bool) {
-	if node != nil {
-		tree.EachScalar(node, func(text *yaml.Node) { found = found || holds(text.Value) })
-	}
-	return found
+	return tree.HasKind(processors, "select_parts") || anyBloblang(root, blobl.Facts.PicksByPlace)
 }

@@ -2,15 +2,13 @@ package config
 
 import (
 	"cmp"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -102,7 +100,7 @@ func (p *Plan) wrapMerges(run Run) {
 		case !p.Delegates || (keepsProcessor(c) && !c.IsWithin("processor_resources")) || (sort != StepSingle && p.wrapsInWorker(c)):
 			ofOne := ""
 			if slices.Contains(mappers, step.Kind) {
-				ofOne = ofOneMessage(tree.Text(step.Fields))
+				ofOne = blobl.OfOneMessage(tree.Text(step.Fields))
 			}
 			wrappers[c.Node] = func(step *yaml.Node) *yaml.Node {
 				return tree.Object(Across, tree.Object("sort", string(sort), "failed", string(rule), "of_one", ofOne,
@@ -124,9 +122,9 @@ func (p *Plan) wrapMerges(run Run) {
 
 func (k knowledge) ruleFor(step tree.Component, sort StepSort) FailedRule {
 	switch {
-	case anyScalar(step.Fields, k.readsOthersErrors):
+	case anyBloblang(step.Node, blobl.Facts.ReadsOthersErrors):
 		return FailedTogether
-	case sort == StepContainer || anyScalar(step.Fields, errorCall.MatchString):
+	case sort == StepContainer || anyBloblang(step.Node, blobl.Facts.ReadsErrors):
 		return FailedFilterable
 	}
 	return FailedApart
@@ -174,15 +172,14 @@ func (p *Plan) wrapsInWorker(c tree.Component) bool {
 
 // unlessFailed has this gear's failed messages pass a step by, in an engine binary.
 func unlessFailed(step *yaml.Node) *yaml.Node {
-	// The space in the call keeps Translate from taking the mark off the error.
-	check := `!errored() || error( ).contains("` + Carried + InheritedMark + `")`
+	check := `!errored() || error().contains("` + Carried + InheritedMark + `")`
 	return tree.Object("switch", tree.List(tree.Object("check", check, "processors", tree.List(step))))
 }
 
 // failingTogether fails all of a batch before a step if this gear has failed any of it, in an engine binary.
 func failingTogether(step *yaml.Node) *yaml.Node {
-	failAll := `let own = error( ).from_all().filter(e -> e != null && !e.contains("` + Carried + InheritedMark + `"))
-root = if $own.length() > 0 && !$own.contains(error( ).or("")) { throw($own.index(0)) }`
+	failAll := `let own = error().from_all().filter(e -> e != null && !e.contains("` + Carried + InheritedMark + `"))
+root = if $own.length() > 0 && !$own.contains(error().or("")) { throw($own.index(0)) }`
 	return tree.Object("processors", tree.List(tree.Object("mapping", failAll), step))
 }
 
@@ -197,11 +194,11 @@ func after(kind string) func(*yaml.Node) *yaml.Node {
 func (p *Plan) failureHandlers() []string {
 	paths := slices.Clone(p.all.exemptOutputs)
 	for _, c := range p.all.processors {
-		if c.Kind == "catch" || (c.Kind == "while" && errorCall.MatchString(tree.Text(c.Fields, "check"))) {
+		if c.Kind == "catch" || (c.Kind == "while" && asksAfterErrors(tree.Text(c.Fields, "check"))) {
 			paths = append(paths, c.Path)
 		}
 		for i, entry := range tree.Items(c.Fields) {
-			if errorCall.MatchString(tree.Text(entry, "check")) {
+			if asksAfterErrors(tree.Text(entry, "check")) {
 				paths = append(paths, c.Path+"."+c.Kind+"."+strconv.Itoa(i))
 			}
 		}
@@ -232,38 +229,11 @@ func (p *Plan) mergingOutputs() []tree.Component {
 	})
 }
 
-var (
-	// assignment matches the one sign that every list of statements has, and no expression.
-	assignment = regexp.MustCompile(`[^=!<>]=[^=>]`)
-	// wholeImport matches a mapping that is all in a file, and that nothing may follow.
-	wholeImport = regexp.MustCompile(`^(?:\s|#.*)*from\s+("(?:[^"\\\n]|\\.)*")`)
-)
-
 // cacheNoFailures keeps a cached processor from storing a failed message, which it would give back as a good one.
 func (p *Plan) cacheNoFailures(c tree.Component) {
-	own := spellOutImport(cmp.Or(tree.Text(c.Fields, "skip_on"), "false"))
-	if !assignment.MatchString(Code(own)) {
-		own = "root = (\n" + own + "\n)"
-	}
+	own := blobl.AsStatements(cmp.Or(tree.Text(c.Fields, "skip_on"), "false"), blobl.ReadFile)
 	// The engine asks only the first message of a result.
 	tree.Set(c.EditFields(), "skip_on", tree.Scalar(own+"\nroot = if errored().from_all().contains(true) { true }"))
-}
-
-// spellOutImport returns the text of a mapping that is all in a file, and any other as it is.
-func spellOutImport(mapping string) string {
-	match := wholeImport.FindStringSubmatch(mapping)
-	if match == nil {
-		return mapping
-	}
-	path := importedPath(match[1], "")
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return mapping // The engine's linter names the file.
-	}
-	return importLine.ReplaceAllStringFunc(string(text), func(line string) string {
-		name := importLine.FindStringSubmatch(line)[1]
-		return strings.TrimSuffix(line, name) + strconv.Quote(importedPath(name, filepath.Dir(path)))
-	})
 }
 
 // guardJoin keeps failed messages out of a sequence's join, which would drop their mark.

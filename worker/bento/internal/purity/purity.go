@@ -1,6 +1,6 @@
 // Package purity judges whether a Bloblang mapping keeps no state and looks at
-// one message only. What is not known to be pure is not: a mapping may import
-// nothing, and call only the built-in functions and methods in pure.txt.
+// one message only. What is not known to be pure is not: a mapping, and what it
+// imports, may call only the built-in functions and methods in pure.txt.
 package purity
 
 import (
@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
 )
 
 // pure has a line for each built-in that is pure. A name alone would not do, as a plugin can take
@@ -31,21 +33,45 @@ func isListed(sort, name string, description []byte) bool {
 
 type describer interface{ FormatJSON() ([]byte, error) }
 
-// IsPure reports whether a mapping is pure when it runs in env.
+// IsPure reports whether a mapping is pure when it runs in env. The empty text is no mapping.
 func IsPure(mapping string, env *bloblang.Environment) bool {
-	doubtful := map[string][]string{}
-	walk(env, func(sort, name string, view describer) {
-		if !strings.Contains(mapping, name) {
+	return mapping != "" && IsPureFacts(blobl.Mapping(mapping), env)
+}
+
+// IsPureInterpolation reports whether an interpolated string is pure when it runs in env.
+func IsPureInterpolation(text string, env *bloblang.Environment) bool {
+	return IsPureFacts(blobl.Interpolation(text), env)
+}
+
+// IsPureFacts reports whether the Bloblang that has these facts is pure when it runs in env.
+// The engine has no way to look up one name, so asking once for many mappings saves walks of its lists.
+func IsPureFacts(facts blobl.Facts, env *bloblang.Environment) bool {
+	if !facts.Parsed() {
+		return false
+	}
+	doubtful := map[string]map[string]bool{function: {}, method: {}}
+	for call := range facts.Calls() {
+		if call.IsMethod {
+			doubtful[method][call.Name] = true
+		} else {
+			doubtful[function][call.Name] = true
+		}
+	}
+	vouch := func(sort, name string, view describer) {
+		if !doubtful[sort][name] {
 			return
 		}
-		if description, _ := view.FormatJSON(); !isListed(sort, name, description) {
-			doubtful[sort] = append(doubtful[sort], name)
+		if description, _ := view.FormatJSON(); isListed(sort, name, description) {
+			delete(doubtful[sort], name)
 		}
-	})
-	// The engine's own parser finds the calls, however they are written.
-	env = env.WithoutFunctions(doubtful[function]...).WithoutMethods(doubtful[method]...)
-	_, err := env.WithDisabledImports().Deactivated().Parse(mapping)
-	return mapping != "" && err == nil
+	}
+	if len(doubtful[function]) > 0 {
+		walkFunctions(env, vouch)
+	}
+	if len(doubtful[function]) == 0 && len(doubtful[method]) > 0 {
+		walkMethods(env, vouch)
+	}
+	return len(doubtful[function])+len(doubtful[method]) == 0
 }
 
 const (
@@ -53,8 +79,18 @@ const (
 	method   = "method"
 )
 
-func walk(env *bloblang.Environment, visit func(sort, name string, view describer)) {
+type visitor func(sort, name string, view describer)
+
+func walk(env *bloblang.Environment, visit visitor) {
+	walkFunctions(env, visit)
+	walkMethods(env, visit)
+}
+
+func walkFunctions(env *bloblang.Environment, visit visitor) {
 	env.WalkFunctions(func(name string, view *bloblang.FunctionView) { visit(function, name, view) })
+}
+
+func walkMethods(env *bloblang.Environment, visit visitor) {
 	env.WalkMethods(func(name string, view *bloblang.MethodView) { visit(method, name, view) })
 }
 

@@ -59,35 +59,61 @@ func withPlugins(t *testing.T) *bloblang.Environment {
 func TestOnlyKnownBuiltinsArePure(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "maps.blobl")
 	must(t, os.WriteFile(file, []byte("map same {\n root = this\n}\nroot = this\n"), 0o600))
+	counting := filepath.Join(filepath.Dir(file), "counting.blobl")
+	must(t, os.WriteFile(counting, []byte("import \"maps.blobl\"\nmap next {\n root = counter()\n}\n"), 0o600))
 	env := withPlugins(t)
 	for mapping, want := range map[string]bool{
 		`root = this`: true,
-		`root = if (this.count > 1) { this.ticket.lowercase() } else { "ticket()" }`: true,
-		"root = match (this.a) { _ => this.length() } # counter()\n":                 true,
-		"map same {\n root = this\n}\nroot = this.apply(\"same\")":                   true,
+		`root = if (this.count > 1) { this.ticket.lowercase() } else { "ticket()" }`:              true,
+		"root = match (this.a) { _ => this.length() } # counter()\n":                              true,
+		"map same {\n root = this\n}\nroot = this.apply(\"same\")":                                true,
+		"from " + strconv.Quote(file):                                                             true,
+		"import \t" + strconv.Quote(file) + "\nroot = this.apply(\"same\")":                       true,
+		`root = [now(), timestamp_unix(), uuid_v4(), env("A"), errored(), error(), batch_size()]`: true,
 
-		`root = counter()`:                false,
-		`root = json("a").from_all()`:     false,
-		`root = json("a").from(0)`:        false,
-		`root = this.bloblang(this.code)`: false,
-		`root = ticket()`:                 false,
-		`root = ticket ()`:                false,
-		"root = ticket( # none\n)":        false,
-		`root = hostname()`:               false,
-		`root = length()`:                 false,
-		`root = this.a.uppercase()`:       false,
-		"root = this.a.\n  uppercase()":   false,
-		`root = this.a.match()`:           false,
-		`root = [1].map_each(ticket())`:   false,
-		`root = "".or(ticket()).string()`: false,
-		"map m {\n root = ticket()\n}\n":  false,
-		"from " + strconv.Quote(file):     false,
-		"import \t" + strconv.Quote(file) + "\nroot = this.apply(\"same\")": false,
+		`root = counter()`:                    false,
+		`root = json("a").from_all()`:         false,
+		`root = json("a").from(0)`:            false,
+		`root = this.bloblang(this.code)`:     false,
+		`root = ticket()`:                     false,
+		`root = ticket ()`:                    false,
+		"root = ticket( # none\n)":            false,
+		`root = hostname()`:                   false,
+		`root = length()`:                     false,
+		`root = this.a.uppercase()`:           false,
+		"root = this.a.\n  uppercase()":       false,
+		`root = this.a.match()`:               false,
+		`root = [1].map_each(ticket())`:       false,
+		`root = "".or(ticket()).string()`:     false,
+		"map m {\n root = ticket()\n}\n":      false,
+		`root = unheard_of()`:                 false,
+		`root = random_int(seed: 1)`:          false,
+		`root = count("a")`:                   false,
+		"from " + strconv.Quote(file+".gone"): false,
+		"import " + strconv.Quote(counting) + "\nroot = this.apply(\"next\")": false,
 		"": false,
 	} {
 		if got := IsPure(mapping, env); got != want {
 			t.Errorf("IsPure(%q) = %v", mapping, got)
 		}
+	}
+}
+
+func TestInterpolations(t *testing.T) {
+	env := withPlugins(t)
+	for text, want := range map[string]bool{
+		"": true, "counter()": true, `${! @a.lowercase() }-${! now() }`: true, "${{! counter() }}": true,
+		"${! this.a }${! counter() }": false, `${! {"a": 1}.a + ticket() }`: false, "${! this.a": false,
+	} {
+		if got := IsPureInterpolation(text, env); got != want {
+			t.Errorf("IsPureInterpolation(%q) = %v", text, got)
+		}
+	}
+}
+
+func BenchmarkIsPure(b *testing.B) {
+	for b.Loop() {
+		IsPure("root = this\nroot.card = this.card.slice(-4)\nroot.name = this.name.uppercase()\nroot.at = now()", bloblang.GlobalEnvironment())
 	}
 }
 
