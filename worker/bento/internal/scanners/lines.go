@@ -1,25 +1,14 @@
 package scanners
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/gearbox-project/gearbox/codec"
 )
-
-// linesScanner is the lines scanner for sockets, archives and the like. Unlike
-// the engine's it takes lines up to the message limit, and leaves out a BOM.
-type linesScanner struct {
-	delimiter []byte
-	limit     int
-	omitEmpty bool
-}
 
 func linesSpec() *service.ConfigSpec {
 	return service.NewConfigSpec().Fields(
@@ -29,63 +18,60 @@ func linesSpec() *service.ConfigSpec {
 	)
 }
 
+// newLinesScanner differs from the engine's: it takes lines up to the message limit, and leaves out a BOM.
 func newLinesScanner(conf *service.ParsedConfig, maxMessage int) (service.BatchScannerCreator, error) {
 	delimiter, delimiterErr := conf.FieldString("custom_delimiter")
 	omitEmpty, omitErr := conf.FieldBool("omit_empty")
-	return &linesScanner{delimiter: []byte(delimiter), limit: maxMessage, omitEmpty: omitEmpty}, errors.Join(delimiterErr, omitErr)
-}
-
-func (*linesScanner) Close(context.Context) error { return nil }
-
-func (s *linesScanner) Create(source io.ReadCloser, ack service.AckFunc, _ *service.ScannerSourceDetails) (service.BatchScanner, error) {
-	stream := &linesStream{source: source, omitEmpty: s.omitEmpty, next: s.splitByDelimiter(source)}
-	if len(s.delimiter) == 0 {
-		lines := codec.NewReader(source, codec.Lines, s.limit)
-		lines.SkipBOM()
-		stream.next = lines.Next
+	f := lines(maxMessage, true)
+	if delimiter != "" {
+		f = delimited(delimiter, maxMessage)
 	}
-	return service.AutoAggregateBatchScannerAcks(stream, ack), nil
-}
-
-func (s *linesScanner) splitByDelimiter(source io.Reader) func() ([]byte, error) {
-	records := bufio.NewScanner(source)
-	records.Buffer(nil, s.limit+len(s.delimiter))
-	records.Split(func(data []byte, atEOF bool) (int, []byte, error) {
-		if i := bytes.Index(data, s.delimiter); i >= 0 {
-			return i + len(s.delimiter), data[:i], nil
-		} else if atEOF && len(data) > 0 {
-			return len(data), data, nil
-		}
-		return 0, nil, nil
-	})
-	return func() ([]byte, error) {
-		if records.Scan() {
-			return bytes.Clone(records.Bytes()), nil
-		} else if errors.Is(records.Err(), bufio.ErrTooLong) {
-			return nil, fmt.Errorf("a record is longer than the limit of %d bytes", s.limit)
-		} else if records.Err() != nil {
-			return nil, records.Err()
-		}
-		return nil, io.EOF
+	if omitEmpty {
+		f = withoutEmpty(f)
 	}
+	return f, errors.Join(delimiterErr, omitErr)
 }
 
-type linesStream struct {
-	source    io.Closer
-	next      func() ([]byte, error)
-	omitEmpty bool
-}
+// Lines reads lines as they are, with any byte order mark.
+func Lines(maxMessage int) service.BatchScannerCreator { return lines(maxMessage, false) }
 
-func (s *linesStream) NextBatch(context.Context) (service.MessageBatch, error) {
-	for {
-		line, err := s.next()
-		if err != nil {
+func lines(limit int, skipBOM bool) format {
+	return func(source io.Reader, _ string) (records, error) {
+		reader := codec.NewReader(source, codec.Lines, limit)
+		if skipBOM {
+			reader.SkipBOM()
+		}
+		return func(context.Context) (service.MessageBatch, error) {
+			line, err := reader.Next()
+			if err == nil {
+				return one(line), nil
+			}
+			if errors.As(err, new(*codec.TooLargeError)) {
+				err = skipped(limit)
+			}
 			return nil, err
-		}
-		if len(line) > 0 || !s.omitEmpty {
-			return service.MessageBatch{service.NewMessage(line)}, nil
-		}
+		}, nil
 	}
 }
 
-func (s *linesStream) Close(context.Context) error { return s.source.Close() }
+func withoutEmpty(f format) format {
+	return func(source io.Reader, name string) (records, error) {
+		next, err := f(source, name)
+		return func(ctx context.Context) (service.MessageBatch, error) {
+			for {
+				batch, err := next(ctx)
+				if err != nil || sizeOf(batch) > 0 {
+					return batch, err
+				}
+			}
+		}, err
+	}
+}
+
+func sizeOf(batch service.MessageBatch) (size int) {
+	for _, msg := range batch {
+		body, _ := msg.AsBytes() // It has no errors.
+		size += len(body)
+	}
+	return size
+}

@@ -1,0 +1,71 @@
+package scanners
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/csvrows"
+)
+
+// tooLargeError is about a record that was not taken into memory.
+type tooLargeError struct {
+	record int64
+	limit  int
+	// skipped is set where the records after it can be read.
+	skipped bool
+}
+
+func skipped(limit int) error { return &tooLargeError{limit: limit, skipped: true} }
+
+func (e *tooLargeError) Error() string { return e.Unwrap().Error() }
+
+func (e *tooLargeError) Unwrap() error {
+	text := "record %d is longer than the limit of %d bytes"
+	if e.skipped {
+		text = "record %d was skipped: it is longer than the limit of %d bytes"
+	}
+	return hint.Wrap(fmt.Errorf(text, e.record, e.limit), "raise --max-message")
+}
+
+// IsSkipped reports whether a scanner's error is about one record that it has passed over, so that reading may go on.
+func IsSkipped(err error) bool {
+	if tooLarge, ok := errors.AsType[*tooLargeError](err); ok {
+		return tooLarge.skipped
+	}
+	row, ok := errors.AsType[*csvrows.Error](err)
+	return ok && row.Skipped
+}
+
+// LogSkipped logs an error for which IsSkipped holds. The line has no colon, as the
+// worker's log takes what follows one for a piece of a payload, and drops it.
+func LogSkipped(log *service.Logger, err error) {
+	text, cure := hint.Split(err)
+	log.Error(strings.ReplaceAll(text, ": ", ", ") + "; " + cure)
+}
+
+// errAllowance is a meter's, for a record that asks for more than it may have.
+var errAllowance = errors.New("the record is too large")
+
+// A meter bounds what a decoder can read for one record. What the decoder had read ahead
+// is not counted, so it holds twice the allowance at most.
+type meter struct {
+	source io.Reader
+	left   int
+	// refused is set once a record has asked for more.
+	refused bool
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	if m.left <= 0 {
+		m.refused = true
+		return 0, errAllowance
+	}
+	n, err := m.source.Read(p[:min(len(p), m.left)])
+	m.left -= n
+	return n, err
+}
