@@ -145,8 +145,23 @@ func Forget(path string) Kept { return Kept{keyOf(placePrefix, path): {}} }
 // HasBegun reports whether any worker of a file source has left a value.
 func HasBegun(kept Kept) bool { return len(kept[inputKey]) > 0 }
 
-// HasRead reports whether a source that went on from kept would pass anything over.
-func HasRead(kept Kept) bool {
+// Finished returns the places of the files that earlier workers of this run have read to their end, and left behind.
+func Finished(kept Kept) map[string]Place {
+	files, _ := decode[list](kept[listKey])
+	at, _ := decode[position](kept[positionKey])
+	places := map[string]Place{}
+	for _, path := range files.Paths[:min(at.Index, len(files.Paths))] {
+		if place, _ := decode[Place](kept[keyOf(placePrefix, string(path))]); place.Done {
+			places[string(path)] = place
+		}
+	}
+	return places
+}
+
+// HasRead reports whether a gear's sources would pass anything over if they went on from kept.
+func HasRead(kept Kept) bool { return slices.ContainsFunc(bySource(kept), hasRead) }
+
+func hasRead(kept Kept) bool {
 	for key, value := range kept {
 		if strings.HasPrefix(key, placePrefix) && len(value) > 0 {
 			return true
@@ -156,21 +171,39 @@ func HasRead(kept Kept) bool {
 	return at.Index > 0
 }
 
-// AtEnd reports whether the source has been through all the files of this run.
+// AtEnd reports whether each of a gear's sources has been through all its files of this run.
 func AtEnd(kept Kept) bool {
-	at, _ := decode[position](kept[positionKey])
-	return len(kept[listKey]) > 0 && at.Index == at.Of
+	return !slices.ContainsFunc(bySource(kept), func(own Kept) bool {
+		at, _ := decode[position](own[positionKey])
+		return len(own[listKey]) == 0 || at.Index != at.Of
+	})
 }
 
-// Describe says where the source stands, as in `after record 12 of "b.csv" (file 2 of 3)`.
+// Describe says where a gear's sources stand, as in `after record 12 of "b.csv" (file 2 of 3)`.
 func Describe(kept Kept) string {
-	at, known := decode[position](kept[positionKey])
+	var within []string
+	ended, sources := 0, bySource(kept)
+	for _, own := range sources {
+		at, known := decode[position](own[positionKey])
+		switch {
+		case known && at.Index == at.Of:
+			ended++
+		case known:
+			within = append(within, at.describe(own))
+		}
+	}
 	switch {
-	case !known:
+	case within != nil:
+		return strings.Join(within, " and ")
+	case ended == 0:
 		return "at the start of its files"
-	case at.Index == at.Of:
+	case ended == len(sources):
 		return "at the end of its files"
 	}
+	return fmt.Sprintf("at the end of %d of its %d inputs", ended, len(sources))
+}
+
+func (at position) describe(kept Kept) string {
 	words := fmt.Sprintf("at the start of %q", at.Path)
 	if place, _ := decode[Place](kept[keyOf(placePrefix, string(at.Path))]); place.Count > 0 {
 		words = fmt.Sprintf("after record %d of %q", place.Count, at.Path)
@@ -181,10 +214,11 @@ func Describe(kept Kept) string {
 	return words
 }
 
-// Lasting returns the values of a file source that mean something to the next run.
+// Lasting returns the values of a gear's file sources that mean something to the next run.
 func Lasting(kept Kept) Kept {
 	return filter(kept, func(key string) bool {
-		return key == inputKey || key == positionKey || strings.HasPrefix(key, placePrefix)
+		_, own := splitKey(key)
+		return key == scopesKey || (isOfSource(own) && own != listKey)
 	})
 }
 

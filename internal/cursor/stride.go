@@ -13,6 +13,14 @@ type Stride struct {
 	// current counts the records settled in the second that began at since, and previous those of the second before.
 	current, previous int
 	since             time.Time
+	unsettled         int
+}
+
+// Emitted counts records that have been emitted.
+func (s *Stride) Emitted(count int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unsettled += count
 }
 
 // Settled counts records that have been settled.
@@ -20,7 +28,7 @@ func (s *Stride) Settled(count int, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.advance(now)
-	s.current += count
+	s.current, s.unsettled = s.current+count, s.unsettled-count
 }
 
 // Records returns the size of the next emit.
@@ -28,7 +36,9 @@ func (s *Stride) Records(now time.Time) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.advance(now)
-	return max(1, (s.previous+s.current)/8)
+	// More than queues hold are in a window or a large batch, and will be settled together.
+	const queued = 1024
+	return max(1, (s.previous+s.current)/8, (s.unsettled-queued)/16)
 }
 
 func (s *Stride) advance(now time.Time) {

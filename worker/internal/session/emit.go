@@ -10,8 +10,26 @@ import (
 	"github.com/gearbox-project/gearbox/proto"
 )
 
-// emitFrameBytes is where one call to Emit goes on in another frame, since a frame has a limit and a batch has none.
-const emitFrameBytes = 1 << 20
+// A Bound says what holds emits back, besides credit. Each counts only the emits that were made within it.
+type Bound int
+
+const (
+	// Modest allows proto.EmitBytes of unsettled emits, and as much again to the gear itself.
+	Modest Bound = iota
+	// Ample allows ampleBytes. It is for a source that waits for settles, whose messages a batch may hold.
+	Ample
+	// Eager allows proto.EmitBytes of emits to the gear itself that have not been delivered yet.
+	// What is unsettled does not count, since a window may hold far more.
+	Eager
+	// CreditOnly is for what a gear's outputs emit, which deliveries are waiting for.
+	CreditOnly
+)
+
+const (
+	ampleBytes = 128 << 20
+	// emitFrameBytes is where one call to Emit goes on in another frame, since a frame has a limit and a batch has none.
+	emitFrameBytes = 1 << 20
+)
 
 type emits struct {
 	nextID, credit uint64
@@ -19,38 +37,65 @@ type emits struct {
 	toSelf, selfCredit uint64
 	// groups holds one entry for each call to Emit, oldest first, until it is settled.
 	groups deque.Deque[*group]
+	// returning holds the groups that have emits to proto.PortSelf, until those are delivered.
+	returning deque.Deque[*group]
 	// Emits to the gear itself have a budget of their own: they are settled only once it has emitted the others.
-	unsettledBytes, unsettledSelfBytes int
-	inherited                          int
-	refusedEarlier                     bool
+	modest, modestSelf, ample, undelivered int
+	// told is set by the first settle frame.
+	told           bool
+	inherited      int
+	refusedEarlier bool
 }
 
 type group struct {
 	first, end, open uint64
 	bytes            int
-	// budget is the count that has its bytes.
-	budget  *int
+	// budget is the count that has its bytes, if any has.
+	budget *int
+	// away counts its emits to proto.PortSelf that have not been delivered.
+	away    int
 	refused bool
 	done    func(refused bool)
 }
 
-func (s *Session) budgetOf(port string) *int {
-	if port == proto.PortSelf {
-		return &s.unsettledSelfBytes
+func (g *group) release() {
+	if g.budget != nil {
+		*g.budget -= g.bytes
 	}
-	return &s.unsettledBytes
+	g.budget = nil
 }
 
-func (s *Session) mayEmit(budget *int) bool {
-	return s.nextID < s.credit && *budget < proto.EmitBytes && s.outboxHasRoom()
+// budgetOf returns the count that an emit goes to, which may be nil, and its limit.
+func (s *Session) budgetOf(bound Bound, toSelf, hasFailure bool) (budget *int, limit int) {
+	switch {
+	case bound == Modest && (toSelf || hasFailure): // A failure may come back to be retried.
+		return &s.modestSelf, proto.EmitBytes
+	case bound == Modest:
+		return &s.modest, proto.EmitBytes
+	case bound == Ample:
+		return &s.ample, ampleBytes
+	case bound == Eager && toSelf:
+		return &s.undelivered, proto.EmitBytes
+	}
+	return nil, 0
 }
 
-// Credit waits until the worker may emit to port, and returns how many messages.
+func (s *Session) mayEmit(budget *int, limit int) bool {
+	return s.nextID < s.credit && (budget == nil || *budget < limit) && s.outboxHasRoom()
+}
+
+// Credit is CreditWithin the Modest bound.
 func (s *Session) Credit(ctx context.Context, port string) (int, error) {
+	return s.CreditWithin(ctx, Modest, port)
+}
+
+// CreditWithin waits until the worker may emit to port, and returns how many messages.
+func (s *Session) CreditWithin(ctx context.Context, bound Bound, port string) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	budget, isSelf := s.budgetOf(port), port == proto.PortSelf
-	if err := s.await(ctx, func() bool { return s.mayEmit(budget) && (!isSelf || s.toSelf < s.selfCredit) }); err != nil {
+	isSelf := port == proto.PortSelf
+	budget, limit := s.budgetOf(bound, isSelf, false)
+	if err := s.await(ctx, func() bool { return s.mayEmit(budget, limit) && (!isSelf || s.toSelf < s.selfCredit) }); err != nil {
 		return 0, err
 	}
 	if isSelf {
@@ -59,35 +104,31 @@ func (s *Session) Credit(ctx context.Context, port string) (int, error) {
 	return int(s.credit - s.nextID), nil
 }
 
-// Emit waits for credit, and then queues items and keep to be accepted in one
-// step; with no keep, a large batch may take several.
-// When all items are settled it calls done, if that is set; done must not block.
+// Emit is EmitWithin the Modest bound.
 func (s *Session) Emit(ctx context.Context, items []proto.Item, keep map[string][]byte, done func(refused bool)) error {
-	// cuts are the items that begin a new frame. With keep there are none: it must be accepted with all of them.
-	var cuts []int
-	size, lastCut, toSelf, budget := 0, 0, uint64(0), &s.unsettledBytes
-	for i := range items {
-		if items[i].Port == proto.PortSelf {
-			toSelf++
-		}
-		if items[i].Port == proto.PortSelf || items[i].Failure != nil { // A failure may come back to be retried.
-			budget = &s.unsettledSelfBytes
-		}
-		if keep == nil && size-lastCut >= emitFrameBytes {
-			cuts, lastCut = append(cuts, i), size
-		}
-		size += 8 + len(items[i].Body) + clip(items[i].Failure)
-		if i == 0 || !proto.SameMeta(items[i].Meta, items[i-1].Meta) {
-			size += items[i].Size() - len(items[i].Body)
-		}
-	}
+	return s.EmitWithin(ctx, Modest, items, keep, done)
+}
+
+// EmitWithin waits for credit, and then queues items and keep to be accepted in one step. With no keep,
+// many items may take several, though not those of one batch. What no frame can hold always does.
+// When all items are settled it calls done, if that is set; done must not block.
+func (s *Session) EmitWithin(ctx context.Context, bound Bound, items []proto.Item, keep map[string][]byte, done func(refused bool)) error {
+	all := measure(items, keep != nil, s.Config.MaxMessage)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if n := uint64(len(items)); n > 0 {
-		if err := s.await(ctx, func() bool { return s.mayEmit(budget) }); err != nil {
+		budget, limit := s.budgetOf(bound, all.toSelf > 0, all.hasFailure)
+		if err := s.await(ctx, func() bool { return s.mayEmit(budget, limit) }); err != nil {
 			return err
 		}
-		s.groups.PushBack(&group{first: s.nextID, end: s.nextID + n, open: n, bytes: size, budget: budget, done: done})
+		g := &group{first: s.nextID, end: s.nextID + n, open: n, bytes: all.bytes, budget: budget, away: all.toSelf, done: done}
+		s.groups.PushBack(g)
+		if g.away > 0 {
+			s.returning.PushBack(g)
+		}
+		if budget != nil {
+			*budget += all.bytes
+		}
 	}
 	frame, ok := s.lastQueued().(*proto.Emit)
 	if !ok {
@@ -95,7 +136,7 @@ func (s *Session) Emit(ctx context.Context, items []proto.Item, keep map[string]
 		s.queue(frame)
 	}
 	from := 0
-	for _, cut := range cuts {
+	for _, cut := range all.cuts {
 		frame.Items = append(frame.Items, items[from:cut]...)
 		frame, from = &proto.Emit{ID: s.nextID + uint64(cut)}, cut
 		s.queue(frame)
@@ -106,10 +147,74 @@ func (s *Session) Emit(ctx context.Context, items []proto.Item, keep map[string]
 	}
 	maps.Copy(frame.Keep, keep)
 	s.nextID += uint64(len(items))
-	s.toSelf += toSelf
-	*budget += size
-	s.queuedBytes += size
+	s.toSelf += uint64(all.toSelf)
+	s.queuedBytes += all.bytes
 	return nil
+}
+
+// measures are those of the items of one call to Emit.
+type measures struct {
+	bytes, toSelf int
+	hasFailure    bool
+	// cuts are the items that begin a new frame.
+	cuts []int
+}
+
+// measure takes whole to mean that the items are to be accepted in one step.
+func measure(items []proto.Item, whole bool, maxMessage int) (m measures) {
+	// Half of a frame's limit leaves room for what is queued before the items, and for their encoding.
+	mostBytes, mostItems := proto.MaxFrame(maxMessage)/2, proto.MaxItems/2
+	firstOfFrame, bytesBefore := 0, 0
+	for i := range items {
+		item := &items[i]
+		if item.Port == proto.PortSelf {
+			m.toSelf++
+		}
+		m.hasFailure = m.hasFailure || item.Failure != nil
+		size := 8 + len(item.Body) + clip(item.Failure)
+		if i == 0 || !proto.SameMeta(item.Meta, items[i-1].Meta) {
+			size += item.Size() - len(item.Body) + len(item.Note)
+		}
+		inFrame := m.bytes - bytesBefore
+		overflows := (i > 0 && inFrame+size > mostBytes) || i-firstOfFrame >= mostItems
+		if overflows || (!whole && !item.Joins && inFrame >= emitFrameBytes) {
+			m.cuts, firstOfFrame, bytesBefore = append(m.cuts, i), i, m.bytes
+		}
+		m.bytes += size
+	}
+	return m
+}
+
+// onDeliver takes the emits that have come back off the Eager bound. They come in the order in which they
+// went. A dead letter, or an emit of an earlier worker, is taken for one of them, which only eases the bound.
+func (s *Session) onDeliver(batch *proto.Deliver) {
+	back := 0
+	for i := range batch.Items {
+		if batch.Items[i].Port == proto.PortSelf && !batch.Items[i].Again {
+			back++
+		}
+	}
+	if back == 0 {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for back > 0 && s.returning.Len() > 0 {
+		g := s.returning.Front()
+		n := min(back, g.away)
+		back, g.away = back-n, g.away-n
+		s.dropReturned()
+	}
+	s.changed.Broadcast()
+}
+
+func (s *Session) dropReturned() {
+	for s.returning.Len() > 0 && s.returning.Front().away == 0 {
+		g := s.returning.PopFront()
+		if g.budget == &s.undelivered {
+			g.release()
+		}
+	}
 }
 
 // Keep has the supervisor hold a value for the gear's next worker. When it
@@ -126,7 +231,14 @@ func (s *Session) AwaitSettled(ctx context.Context) error {
 	return s.await(ctx, func() bool { return s.credit > 0 && s.groups.Len() == 0 && s.inherited == 0 })
 }
 
-// RefusedEarlier reports, after AwaitSettled, whether any emit of the workers before this one was refused.
+// AwaitInherited waits until all that the workers before this one have emitted is settled.
+func (s *Session) AwaitInherited(ctx context.Context) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.await(ctx, func() bool { return s.told && s.inherited == 0 })
+}
+
+// RefusedEarlier reports, after either of those, whether any emit of the workers before this one was refused.
 func (s *Session) RefusedEarlier() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -136,7 +248,7 @@ func (s *Session) RefusedEarlier() bool {
 func (s *Session) onSettle(settle *proto.Settle) {
 	s.mu.Lock()
 	s.credit, s.inherited, s.refusedEarlier = max(s.credit, settle.Credit), settle.Inherited, settle.RefusedEarlier
-	s.selfCredit = max(s.selfCredit, settle.SelfCredit)
+	s.selfCredit, s.told = max(s.selfCredit, settle.SelfCredit), true
 	settled := s.settleSpans(nil, settle.Refused, true)
 	settled = s.settleSpans(settled, settle.Done, false)
 	s.mu.Unlock()
@@ -149,6 +261,7 @@ func (s *Session) onSettle(settle *proto.Settle) {
 	for s.groups.Len() > 0 && s.groups.Front().open == 0 {
 		s.groups.PopFront()
 	}
+	s.dropReturned()
 	s.changed.Broadcast()
 }
 
@@ -163,7 +276,8 @@ func (s *Session) settleSpans(settled []*group, spans []proto.Span, refused bool
 			if g.open -= min(end, g.end) - max(first, g.first); g.open > 0 {
 				continue
 			}
-			*g.budget -= g.bytes
+			g.away = 0 // It may have been refused at once, or gone to another replica.
+			g.release()
 			if g.done != nil {
 				settled = append(settled, g)
 			}

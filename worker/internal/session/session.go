@@ -72,6 +72,7 @@ func (s *Session) Listen(deliver func(*proto.Deliver)) error {
 		}
 		switch f := frame.(type) {
 		case *proto.Deliver:
+			s.onDeliver(f)
 			deliver(f)
 		case *proto.Settle:
 			s.onSettle(f)

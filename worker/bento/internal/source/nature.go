@@ -1,0 +1,70 @@
+package source
+
+import (
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
+)
+
+// resources are a config's input resources.
+type resources struct {
+	byLabel map[string]tree.Component
+	// mentions counts the inputs that name each.
+	mentions map[string]int
+}
+
+func resourcesOf(root *yaml.Node) resources {
+	r := resources{byLabel: map[string]tree.Component{}, mentions: map[string]int{}}
+	declared := tree.Find(root, "", "input_resources.*")
+	for _, c := range declared {
+		r.byLabel[tree.Text(c.Node, "label")] = c
+	}
+	for _, c := range tree.Flatten(append(tree.Find(root, "", "input"), declared...), tree.Inputs) {
+		if c.Kind == "resource" {
+			r.mentions[tree.Text(c.Fields)]++
+		}
+	}
+	return r
+}
+
+// within returns c and every input that it reads, with each known resource in the place of its name.
+func (r resources) within(c tree.Component) (found []tree.Component) {
+	seen := map[string]bool{}
+	for queue := []tree.Component{c}; len(queue) > 0; queue = queue[1:] {
+		children, _ := queue[0].Children(tree.Inputs)
+		queue, found = append(queue, children...), append(found, queue[0])
+		label := tree.Text(queue[0].Fields)
+		if resource, known := r.byLabel[label]; queue[0].Kind == "resource" && known && !seen[label] {
+			queue, found, seen[label] = append(queue, resource), found[:len(found)-1], true
+		}
+	}
+	return found
+}
+
+func isJoin(c tree.Component) bool {
+	return c.Kind == "sequence" && !slices.Contains([]string{"", "none"}, tree.Text(c.Fields, "sharded_join", "type"))
+}
+
+func deletesFiles(c tree.Component) bool { return c.Kind == "file" && tree.Bool(c.Fields, "delete_on_finish") }
+
+// forgetful are the inputs to which an acknowledgement means nothing, or only what it means to the inputs inside them.
+var forgetful = []string{
+	"file", "generate", "http_client", "socket", "socket_server", "stdin", "subprocess", "websocket",
+	"batched", "broker", "read_until", "sequence",
+}
+
+// acksOnSettle reports whether the engine's input at c may only be acknowledged with its messages' fate.
+func (r resources) acksOnSettle(c tree.Component) bool {
+	return slices.ContainsFunc(r.within(c), func(inner tree.Component) bool {
+		// A join acknowledges its files at once, so their deletion is put off instead.
+		return !slices.Contains(forgetful, inner.Kind) || (deletesFiles(inner) && !isJoin(c))
+	})
+}
+
+// joinsAndDeletes reports whether the engine's input at c has a join, and files that are to be deleted.
+func (r resources) joinsAndDeletes(c tree.Component) bool {
+	inner := r.within(c)
+	return slices.ContainsFunc(inner, isJoin) && slices.ContainsFunc(inner, deletesFiles)
+}

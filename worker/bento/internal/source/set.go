@@ -1,0 +1,231 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/gearbox-project/gearbox/internal/cursor"
+	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/source/files"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/source/generate"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
+)
+
+// A Set is all that one worker reads.
+type Set struct {
+	env    Env
+	layout Layout
+	top    *node
+	// scopes are those of the file leaves, and keys counts the nodes at each path.
+	scopes []cursor.Scope
+	keys   map[string]int
+	// stopped ends when the leaves are to stop.
+	stopped context.Context
+	stop    context.CancelFunc
+
+	deletions *files.Deletions
+	// joins are the leaves that hold those back.
+	joins []*node
+	// afterwards waits for what leaves do after they have been read.
+	afterwards sync.WaitGroup
+}
+
+// A node is a part as it is read. Each copy has its own.
+type node struct {
+	*part
+	children []*node
+	// key names it among the kept values, and scope does if it reads files.
+	key   string
+	scope cursor.Scope
+	port  string
+
+	// leaf is nil until it is built. finished is set once it has ended by itself.
+	leaf     Leaf
+	finished bool
+}
+
+// New builds the leaves that are read first. The engine's inputs begin to read at once.
+func New(layout Layout, env Env) (*Set, error) {
+	s := &Set{env: env, layout: layout, keys: map[string]int{}}
+	s.stopped, s.stop = context.WithCancel(context.Background())
+	if !layout.HasOwn() {
+		return s, nil
+	}
+	s.top, s.deletions = s.plant(layout.top, ""), files.DeletionsOf(env.Builder.Resources())
+	if env.Session.Config.SourceEnded {
+		return s, nil
+	}
+	if s.joins != nil {
+		s.deletions.Hold()
+	}
+	return s, s.build(s.top)
+}
+
+// plant returns the nodes for p. port is that of all its leaves, or "" if each has its own.
+func (s *Set) plant(p *part, port string) *node {
+	s.keys[p.at.Path]++
+	n := &node{part: p, key: fmt.Sprintf("source %s %d", p.at.Path, s.keys[p.at.Path]), port: port}
+	if port == "" && (p.inTurn || p.route != nil) {
+		n.port = s.commonPort(p)
+	}
+	for _, child := range p.children {
+		n.children = append(n.children, s.plant(child, n.port))
+	}
+	switch {
+	case p.route == nil || p.route.IsPort:
+	case readsFiles(p.at):
+		if p != s.layout.top {
+			n.scope = cursor.ScopeOf(files.Identity(p.at.Fields), s.scopes)
+		}
+		s.scopes = append(s.scopes, n.scope)
+	case s.layout.resources.joinsAndDeletes(p.at):
+		s.joins = append(s.joins, n)
+	}
+	return n
+}
+
+// commonPort returns one port for the leaves of p. In a sequence, one that went straight on would overtake one that comes back.
+func (s *Set) commonPort(p *part) string {
+	var ports []string
+	for _, route := range p.ownLeaves() {
+		ports = append(ports, s.env.portOf(route.Name))
+	}
+	if ports = slices.Compact(ports); len(ports) == 1 {
+		return ports[0]
+	}
+	return proto.PortSelf
+}
+
+// build builds the leaves beneath n that are read first.
+func (s *Set) build(n *node) (err error) {
+	switch {
+	case n.route != nil && !n.route.IsPort:
+		n.leaf, err = s.newLeaf(n)
+		if err == nil {
+			context.AfterFunc(s.stopped, func() { n.leaf.Stop(context.Background()) })
+		}
+		return err
+	case n.inTurn:
+		if turn := s.turnOf(n); turn < len(n.children) {
+			return s.build(n.children[turn])
+		}
+		return nil
+	}
+	for _, child := range n.children {
+		if err := s.build(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Set) newLeaf(n *node) (Leaf, error) {
+	env, at := s.env, n.at
+	to := env.newFeed(at, n.route.Name, n.port)
+	switch at.Kind {
+	case "file", "stdin":
+		leaf, err := files.NewLeaf(s.fileHost(), env.Builder, at, n.scope, to)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", at.Path, err)
+		}
+		return leaf, nil
+	case "dynamic":
+		return env.Dynamic(at, n.route.Name), nil
+	case "generate":
+		if leaf := generate.New(env.Builder, at, n.key, to, env.logAt(at.Path)); leaf != nil {
+			return leaf, nil
+		}
+	}
+	bare := tree.Clone(at.Node)
+	tree.Remove(bare, "processors")
+	return newEngineLeaf(env, tree.At(bare, at.Path), n.key, to, s.layout.resources)
+}
+
+// fileHost has stdin, since a gear whose own config names it is started with it.
+func (s *Set) fileHost() files.Host {
+	return files.Host{Session: s.env.Session, Log: s.env.Log, HasStdin: true}
+}
+
+// Run reads until all leaves have ended, or the session's reading has. If there was anything to read it posts
+// proto.End as soon as they will emit no more. It returns once every acknowledgement has been given.
+func (s *Set) Run() {
+	context.AfterFunc(s.env.Session.Reading, func() {
+		if s.env.BeforeStop != nil {
+			s.env.BeforeStop()
+		}
+		s.stop()
+	})
+	switch {
+	case s.top == nil:
+		return
+	case s.env.Session.Config.SourceEnded:
+		s.tidyAfterEarlier(s.top)
+	default:
+		s.declareFiles()
+		s.read(s.top)
+		s.env.Session.Post(&proto.End{})
+	}
+	s.afterwards.Wait()
+	s.deleteJoined()
+}
+
+func (s *Set) declareFiles() {
+	if s.scopes == nil {
+		return
+	}
+	change, dropsPlaces := cursor.Declare(s.env.Session.Config.Kept, s.scopes)
+	if change != nil {
+		feed.Keep(s.env.Session, change)
+	}
+	if dropsPlaces {
+		s.env.Log.Info().Msg(files.StartsAfresh)
+	}
+}
+
+// read returns when n will emit no more, and reports whether it has ended by itself.
+func (s *Set) read(n *node) (finished bool) {
+	switch {
+	case n.leaf != nil:
+		n.finished = n.leaf.Run()
+		s.afterwards.Go(n.leaf.Wait)
+	case n.inTurn:
+		n.finished = s.readInTurn(n)
+	default:
+		var all sync.WaitGroup
+		for _, child := range n.children {
+			all.Go(func() { s.read(child) })
+		}
+		all.Wait()
+		n.finished = !slices.ContainsFunc(n.children, func(child *node) bool { return !child.finished })
+	}
+	return n.finished
+}
+
+// each visits n and the nodes beneath it.
+func (n *node) each(visit func(*node)) {
+	visit(n)
+	for _, child := range n.children {
+		child.each(visit)
+	}
+}
+
+// tidyAfterEarlier does what is left to do for a part that an earlier worker has read to its end.
+func (s *Set) tidyAfterEarlier(n *node) {
+	n.each(func(inner *node) {
+		if deletesFiles(inner.at) {
+			s.afterwards.Go(func() { files.DeleteFinishedEarlier(s.fileHost(), inner.scope) })
+		}
+	})
+}
+
+// deleteJoined lets go of the files that joins have read. One that was stopped has dropped what it held.
+func (s *Set) deleteJoined() {
+	s.deletions.Wait()
+	lostSome := slices.ContainsFunc(s.joins, func(n *node) bool { return !n.finished || n.leaf.(*EngineLeaf).refused.Load() })
+	if !lostSome {
+		s.deletions.Release()
+	}
+}
