@@ -34,8 +34,8 @@ type Env struct {
 	BeforeStop func()
 	// Ended is told the path of each input of the engine's that has closed.
 	Ended func(path string)
-	// Dynamic returns the leaf for a dynamic input. route is the Name of its Route.
-	Dynamic func(at tree.Component, route string) Leaf
+	// Dynamic returns the leaf for a dynamic input.
+	Dynamic func(at tree.Component) Leaf
 }
 
 // A Leaf is one input that the worker reads.

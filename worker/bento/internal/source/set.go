@@ -133,7 +133,7 @@ func (s *Set) newLeaf(n *node) (Leaf, error) {
 		}
 		return leaf, nil
 	case "dynamic":
-		return env.Dynamic(at, n.route.Name), nil
+		return env.Dynamic(at), nil
 	case "generate":
 		if leaf := generate.New(env.Builder, at, n.key, to, env.logAt(at.Path)); leaf != nil {
 			return leaf, nil
