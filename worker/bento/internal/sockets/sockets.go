@@ -1,0 +1,53 @@
+// Package sockets has the inputs that read a socket or a pipe, and so cannot ask for a message
+// again. Unlike the engine's, they hand over all that has reached this host before they end.
+package sockets
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+)
+
+// settings are what all inputs of one environment share.
+type settings struct {
+	stop       context.Context
+	maxMessage int
+	// turns has a place for each connection that holds much in memory during a drain.
+	turns chan struct{}
+}
+
+// A kind is a type of input.
+type kind struct {
+	name  string
+	spec  func() *service.ConfigSpec
+	build func(*feed, *service.ParsedConfig) (opener, error)
+}
+
+var kinds = []kind{
+	{"socket_server", serverSpec, newServer},
+	{"socket", clientSpec, newClient},
+	{"websocket", websocketSpec, newWebsocket},
+	{"subprocess", commandSpec, newCommand},
+}
+
+// Register puts our inputs in the place of the engine's. When stop ends, each takes in what
+// it has been sent, hands that over, and ends. Closing one drops what it has not handed over.
+func Register(env *service.Environment, stop context.Context, maxMessage int) (err error) { //nolint:revive // stop outlives the call, and does not bound it.
+	shared := settings{stop: stop, maxMessage: maxMessage, turns: make(chan struct{}, largeIntakes)}
+	for _, k := range kinds {
+		err = errors.Join(err, env.RegisterBatchInput(k.name, k.spec(), func(conf *service.ParsedConfig, resources *service.Resources) (service.BatchInput, error) {
+			f := newFeed(shared, resources)
+			var err error
+			f.open, err = k.build(f, conf)
+			return f, err
+		}))
+	}
+	return err
+}
+
+// EndsByItself reports whether inputs of this type end once Register's stop has, and lose messages if they are closed sooner.
+func EndsByItself(name string) bool {
+	return slices.ContainsFunc(kinds, func(k kind) bool { return k.name == name })
+}
