@@ -51,7 +51,7 @@ func (s *Supervisor) newGear(p *plan.Gear) *gear {
 func policyOf(p *plan.Gear) flow.Policy {
 	limits := &p.Supervise
 	policy := flow.Policy{
-		OnError: flow.OnError(limits.OnError), PassTo: p.Traits.PassTo, Resumes: p.Traits.Resumes,
+		OnError: flow.OnError(limits.OnError), PassTo: p.Traits.PassTo, Resumes: p.Traits.Resumes, BufferBytes: p.Traits.BufferBytes,
 		KeepOrder: limits.Order == scenario.OrderKeep, RepeatsSource: limits.Restart == scenario.RestartAlways,
 		Replicas: limits.Replicas, Attempts: limits.Attempts, Timeout: limits.Timeout, RetryFor: limits.RetryFor,
 	}

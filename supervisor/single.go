@@ -93,6 +93,8 @@ func NewGear(config GearConfig, options Options, emit EmitFunc) (*Gear, error) {
 	}
 	g := &Gear{sup: s, gear: s.gears[0], room: s.host.NewSignal(), ended: make(chan struct{})}
 	g.inlet = g.gear.flow.NewInlet(g.room.Wake)
+	g.inlet.WantsAck = true
+	g.inlet.SetPatience(flow.MayWait)
 	s.connectStdout(g.gear)
 	if emit != nil {
 		outlet := s.host.NewOutlet("its host", writeTo(emit, s.host))

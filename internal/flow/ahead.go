@@ -25,4 +25,7 @@ func (g *Gear) mayGrowWindow(size int) bool {
 }
 
 // isBehind reports whether the queue is more full than not.
-func (q *Queue) isBehind() bool { return q.Len() > q.capacity/2 }
+func (q *Queue) isBehind() bool {
+	count, _ := q.unbuffered()
+	return count > q.capacity/2
+}

@@ -41,9 +41,10 @@ func (w *Worker) Answer(result *proto.Result, now time.Time) (busy time.Duration
 		h.window.Reset()
 	}
 	g.releaseAnswered()
-	if h.firstID != firstID {
+	if h.firstID != firstID || w.ready.Flushes {
 		w.progressAt = now
 	}
+	w.idle.heardAt = now
 	busy = now.Sub(h.busySince)
 	h.window.Observe(len(result.Answers), now.Sub(h.pacedSince), g.mayGrowWindow(h.window.Size()))
 	h.busySince, h.pacedSince = now, now

@@ -12,9 +12,9 @@ import (
 
 const (
 	// Answers that wait for an earlier one are parked. Past parkedBytes, a gear
-	// works on that one alone; past maxParkedBytes, it discards those that have grown.
-	parkedBytes    = 4 << 20
-	maxParkedBytes = 4 * parkedBytes
+	// works on that one alone; with parkedSlack more, it discards those that have grown.
+	parkedBytes = 4 << 20
+	parkedSlack = 3 * parkedBytes
 	// outputOverhead is about what an output costs besides its body.
 	outputOverhead = 64
 )
@@ -68,6 +68,8 @@ type backlog struct {
 	inOrder deque.Deque[*delivery]
 	// parked is the size of the answered ones in inOrder.
 	parked int
+	// windowBytes, if larger, replaces parkedBytes: the oldest message of a window is answered last.
+	windowBytes int
 	// spare ones are used again, which saves most of what a message would allocate.
 	spare []*delivery
 }
@@ -99,14 +101,21 @@ func (b *backlog) end(d *delivery) {
 // isNext reports whether nothing has to leave before d.
 func (b *backlog) isNext(d *delivery) bool { return !d.ordered || b.inOrder.Front() == d }
 
+// parkingRoom is how much more may be parked before the gear works on the next delivery alone. It is negative past that.
+func (b *backlog) parkingRoom() int { return max(parkedBytes, b.windowBytes) - b.parked }
+
 // outgrows reports whether there is no room to park d's answer. Its input is held anyway, so a smaller answer always fits.
 func (b *backlog) outgrows(d *delivery, answer *proto.Answer) bool {
-	return b.parked > maxParkedBytes && !b.isNext(d) && outputsSize(answer) > d.size+outputOverhead
+	return b.parkingRoom() < -parkedSlack && !b.isNext(d) && outputsSize(answer) > d.size+outputOverhead
 }
 
 func (b *backlog) requeue(deliveries []*delivery) {
+	from := max(0, len(b.replay)-1)
 	b.replay = append(b.replay, deliveries...)
-	slices.SortFunc(b.replay, bySeq)
+	// A window that is refused comes back in many frames, mostly in order.
+	if !slices.IsSortedFunc(b.replay[from:], bySeq) {
+		slices.SortFunc(b.replay, bySeq)
+	}
 }
 
 func bySeq(a, b *delivery) int { return cmp.Compare(a.seq, b.seq) }

@@ -74,7 +74,7 @@ func (w *Worker) blame(held []*delivery, death *Death) Blame {
 func (w *Worker) groupOfSuspects(held []*delivery) int {
 	diesAgain := func(d *delivery) bool { return d.history.deaths >= deathsBeforeHalving }
 	switch {
-	case !w.holds():
+	case !w.Holds():
 		return 1
 	case w.held.probing || slices.ContainsFunc(held, diesAgain):
 		return (len(held) + 1) / 2

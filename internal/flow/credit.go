@@ -19,10 +19,13 @@ func (w *Worker) emitRoom() int {
 		return pace.MaxWindow // It has stopped reading, and what it has read is safe only with us.
 	}
 	owesUs := w.held.count > 0 || w.stage != Serving
-	if !owesUs && (g.retry.open > 0 || g.queue.overflows()) {
-		return 0
+	room := 0
+	if owesUs || (g.retry.open == 0 && !g.queue.overflows()) {
+		room, _ = g.downstreamRoom()
 	}
-	room, _ := g.downstreamRoom()
+	if w.fillsBuffer() {
+		return max(room, w.selfRoom()) // A buffer is there for the times when the output takes nothing.
+	}
 	return room
 }
 

@@ -154,7 +154,7 @@ func TestHoldBackAndHoldLonger(t *testing.T) {
 	equal(t, "delivered while held back", len(r.deliver(w)), 0)
 	r.gear.HoldBack("")
 	equal(t, "delivered at first", len(r.deliver(w)), 2)
-	w.HoldLonger(1000)
+	w.HoldLonger(&proto.Hold{HoldMS: 1000})
 	equal(t, "delivered to a batch", len(r.deliver(w)), 98)
 }
 

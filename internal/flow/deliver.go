@@ -18,7 +18,10 @@ const (
 	// A worker that batches or windows answers late by design, so time cannot size its window, unless it says what fills a batch.
 	holdingWindow = 128 << 10
 	holdingBytes  = proto.EmitBytes
-	maxFrameCount = 2048
+	// A worker with Ready.Windows may hold one part in windowShare of its memory limit, or else
+	// largeWindowBytes. Each message counts windowOverhead more than its size, which is all that bounds their number.
+	windowShare, largeWindowBytes, windowOverhead = 8, 256 << 20, 512
+	maxFrameCount                                 = 2048
 	// itemOverhead is about what a message takes in a frame besides its size.
 	itemOverhead = 128
 )
@@ -29,6 +32,9 @@ type holdings struct {
 	byID         deque.Deque[*delivery]
 	firstID      uint64
 	count, bytes int
+	// shares says where they came from, and patient counts those whose sources want no early acknowledgement.
+	shares  []share
+	patient int
 	// probing is set while they are suspects. Nothing joins those.
 	probing  bool
 	answered bool
@@ -71,6 +77,7 @@ func (h *holdings) take(id uint64) (*delivery, error) {
 	}
 	h.count--
 	h.bytes -= d.size
+	h.tally(d.Receipt, -1)
 	h.answered, h.lastSeq, h.probing = true, d.seq, h.probing && h.count > 0
 	return d, nil
 }
@@ -82,15 +89,13 @@ func (h *holdings) takeAll() (all []*delivery) {
 		}
 	}
 	h.byID.Clear()
-	h.count, h.bytes = 0, 0
+	h.count, h.bytes, h.patient, h.shares = 0, 0, 0, nil
 	return all
 }
 
-func (w *Worker) holds() bool { return w.ready.HoldMS > 0 }
-
 // batchCount is how many deliveries fill one of the worker's batches, or 0 if it has not said.
 func (w *Worker) batchCount() int {
-	if !w.holds() {
+	if !w.Holds() || w.ready.Windows {
 		return 0
 	}
 	return max(0, min(w.ready.HoldCount, holdingWindow))
@@ -99,7 +104,25 @@ func (w *Worker) batchCount() int {
 // window is how many deliveries the worker may hold now. Those behind an emit that is on its way
 // keep nobody busy, so they come on top: the next gear may need many batches to fill one of its own.
 func (w *Worker) window() int {
-	return min(w.held.window.Size()+w.batchCount()*w.emits.downstream, cmp.Or(w.held.sizing.MaxInFlight, holdingWindow))
+	return min(w.held.window.Size()+w.batchCount()*w.emits.downstream, cmp.Or(w.held.sizing.MaxInFlight, w.mostCount()))
+}
+
+// mostBytes is how much the worker may hold, and what each message counts besides its size.
+func (w *Worker) mostBytes() (bytes, overhead int) {
+	switch {
+	case w.ready.Windows:
+		return cmp.Or(int(w.held.sizing.Memory/windowShare), largeWindowBytes), windowOverhead
+	case w.Holds():
+		return holdingBytes, 0
+	}
+	return windowBytes, 0
+}
+
+func (w *Worker) mostCount() int {
+	if bytes, overhead := w.mostBytes(); overhead > 0 {
+		return 1 + bytes/overhead
+	}
+	return holdingWindow
 }
 
 func (w *Worker) resetWindow() {
@@ -109,23 +132,62 @@ func (w *Worker) resetWindow() {
 	case w.batchCount() > 0: // One batch for each write under way, and one that fills.
 		least = min((1+max(1, min(w.ready.Concurrency, pace.MaxWindow)))*w.batchCount(), holdingWindow)
 		most = max(least, most)
-	case w.holds():
-		least, most = holdingWindow, holdingWindow
+	case w.Holds() || w.ready.Windows:
+		least, most = w.mostCount(), w.mostCount()
 	}
 	if sizing.MaxInFlight > 0 {
 		most = sizing.MaxInFlight
 	}
 	w.held.window = pace.NewWindow(least, most)
-	w.gear.health.hold = w.Hold()
+	w.gear.health.hold, w.gear.backlog.windowBytes = w.Hold(), 0
+	if w.ready.Windows {
+		w.gear.backlog.windowBytes, _ = w.mostBytes()
+	}
 	w.gear.fitQueue()
 }
 
 // byteRoom is how much more the worker may hold.
 func (w *Worker) byteRoom() int {
-	if w.holds() {
-		return holdingBytes - w.held.bytes
+	bytes, overhead := w.mostBytes()
+	return bytes - w.held.bytes - w.held.count*overhead
+}
+
+// A budget is what one frame may still take. A message fits while any of each is left.
+type budget struct{ count, frameBytes, heldBytes, overhead int }
+
+func (w *Worker) budget(count, frameBytes int) budget {
+	_, overhead := w.mostBytes()
+	return budget{count: count, frameBytes: frameBytes, heldBytes: w.byteRoom(), overhead: overhead}
+}
+
+func (b *budget) isLeft() bool { return b.count > 0 && b.frameBytes > 0 && b.heldBytes > 0 }
+
+func (b *budget) spend(size int) {
+	b.count--
+	b.frameBytes -= size
+	b.heldBytes -= size + b.overhead
+}
+
+// isFull reports whether the worker's limits, or the gear's parked answers, keep from it the next message that waits.
+func (w *Worker) isFull() bool {
+	b := &w.gear.backlog
+	switch {
+	case w.held.count >= w.window() || w.byteRoom() <= 0:
+		return true
+	case len(b.replay) > 0:
+		return b.parkingRoom() < 0 && !b.isNext(b.replay[0])
 	}
-	return windowBytes - w.held.bytes
+	return w.answersPileUp()
+}
+
+// answersPileUp reports whether one slow message has too many of its followers' answers waiting for it.
+func (w *Worker) answersPileUp() bool {
+	g := w.gear
+	mostOpen := 2*g.windows() + pace.MaxWindow
+	if w.Holds() {
+		mostOpen += 2 * holdingWindow // That one may wait for a whole period, in a batch that fills slowly.
+	}
+	return g.backlog.parkingRoom() < 0 || g.backlog.inOrder.Len() > mostOpen
 }
 
 // nextDeliver takes from the backlog or the queue what the worker should get now.
@@ -140,17 +202,17 @@ func (w *Worker) nextDeliver(now time.Time) *proto.Deliver {
 	}
 	window := w.window()
 	frame := min(max(1, window/h.sizing.FramesPerWindow), maxFrameCount)
-	count, bytes := min(window-h.count, frame), min(w.byteRoom(), h.sizing.FrameBytes)
-	if count < min(frame, g.Waiting()) && count < frame/2 {
+	count := min(window-h.count, frame)
+	if count < min(frame, g.Waiting()) && count < frame/2 && !w.isIdle() {
 		return nil // An answer is on its way, and will make room for a frame worth sending.
 	}
 	if len(g.backlog.replay) > 0 {
-		return w.deliverReplays(count, bytes, now)
+		return w.deliverReplays(w.budget(count, h.sizing.FrameBytes), now)
 	}
-	return w.deliverFresh(count, bytes, now)
+	return w.deliverFresh(w.budget(count, h.sizing.FrameBytes), now)
 }
 
-func (w *Worker) deliverReplays(count, bytes int, now time.Time) *proto.Deliver {
+func (w *Worker) deliverReplays(room budget, now time.Time) *proto.Deliver {
 	b := &w.gear.backlog
 	first := b.replay[0]
 	probing := first.isSuspect()
@@ -158,22 +220,22 @@ func (w *Worker) deliverReplays(count, bytes int, now time.Time) *proto.Deliver 
 		if !w.mayProbe(first) {
 			return nil
 		}
-		count, bytes = min(first.history.group, w.window()), w.byteRoom()
+		room = w.budget(min(first.history.group, w.window(), holdingWindow), holdingBytes) // Suspects go in one frame.
 	}
-	if b.parked > parkedBytes {
+	if b.parkingRoom() < 0 {
 		if !b.isNext(first) {
 			return nil
 		}
-		count = min(count, 1)
+		room.count = min(room.count, 1)
 	}
 	n := 0
-	for ; n < min(count, len(b.replay)) && bytes > 0 && b.replay[n].isSuspect() == probing; n++ {
-		bytes -= b.replay[n].size
+	for ; n < len(b.replay) && room.isLeft() && b.replay[n].isSuspect() == probing; n++ {
+		room.spend(b.replay[n].size)
 	}
 	if n == 0 {
 		return nil
 	}
-	if !probing && b.parked <= parkedBytes {
+	if !probing && b.parkingRoom() >= 0 {
 		n = w.gear.endOfBatch(n, len(b.replay), func(i int) (Parcel, bool) { return b.replay[i].Parcel, !b.replay[i].isSuspect() })
 	}
 	deliver := w.beginDeliver(n, now)
@@ -187,20 +249,14 @@ func (w *Worker) deliverReplays(count, bytes int, now time.Time) *proto.Deliver 
 	return deliver
 }
 
-func (w *Worker) deliverFresh(count, bytes int, now time.Time) *proto.Deliver {
+func (w *Worker) deliverFresh(room budget, now time.Time) *proto.Deliver {
 	g, b := w.gear, &w.gear.backlog
-	// One slow message must not let its followers' answers pile up.
-	mostOpen := 2*g.windows() + pace.MaxWindow
-	if w.holds() {
-		mostOpen += 2 * holdingWindow // That one may wait for a whole period, in a batch that fills slowly.
-	}
-	pilesUp := b.parked > parkedBytes || b.inOrder.Len() > mostOpen
-	if pilesUp || g.retry.open > 0 {
+	if w.answersPileUp() || g.retry.open > 0 {
 		return nil
 	}
 	n := 0
-	for ; n < min(count, g.queue.Len()) && bytes > 0; n++ {
-		bytes -= g.queue.parcels.At(n).size
+	for ; n < g.queue.Len() && room.isLeft(); n++ {
+		room.spend(g.queue.parcels.At(n).size)
 	}
 	if n == 0 {
 		return nil
@@ -239,6 +295,9 @@ func (g *Gear) endOfBatch(n, waiting int, at func(int) (Parcel, bool)) int {
 
 func (w *Worker) beginDeliver(n int, now time.Time) *proto.Deliver {
 	h := &w.held
+	if h.count == 0 || w.isIdle() {
+		w.idle.heardAt = now
+	}
 	if h.count == 0 {
 		w.progressAt, h.busySince = now, now
 		if !h.wasBlocked || h.pacedSince.IsZero() {
@@ -246,6 +305,9 @@ func (w *Worker) beginDeliver(n int, now time.Time) *proto.Deliver {
 		}
 	}
 	h.wasBlocked = false
+	if w.source != stopping && w.ready.Flushes {
+		w.idle.unrest = 0 // It will say when it is idle again.
+	}
 	h.frame = proto.Deliver{ID: h.nextID(), Items: slices.Grow(h.frame.Items, n)[:n]}
 	return &h.frame
 }
@@ -259,4 +321,5 @@ func (w *Worker) hand(d *delivery, item *proto.Item) {
 	w.held.byID.PushBack(d)
 	w.held.count++
 	w.held.bytes += d.size
+	w.held.tally(d.Receipt, 1)
 }

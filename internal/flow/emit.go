@@ -44,6 +44,7 @@ func (w *Worker) Emit(frame *proto.Emit, now time.Time) error {
 	e.open += count
 	receipts := make([]Receipt, count)
 	metaSize, bodies := 0, 0
+	inputsWantAck, outputsWantAck := w.wantsAck(), w.outputsWantAck()
 	var sized map[string]string
 	for i := range frame.Items {
 		item, r := &frame.Items[i], &receipts[i]
@@ -56,9 +57,10 @@ func (w *Worker) Emit(frame *proto.Emit, now time.Time) error {
 		}
 		r.Source, r.ID, r.awaited, r.Returnable = source, frame.ID+uint64(i), w.ready.Awaited, w.ready.Awaited
 		r.BlankLine = w.ready.Lines && codec.IsBlank(item.Body)
-		r.rereadable = g.policy.Resumes && len(frame.Keep) > 0 && (item.Port == proto.PortSelf || !w.holds())
+		r.rereadable = g.policy.Resumes && len(frame.Keep) > 0 && (item.Port == proto.PortSelf || !w.Holds())
+		r.origin, r.wantsAck = &g.feeder, outputsWantAck
 		if item.Port == proto.PortSelf || item.Failure != nil {
-			r.Note, r.joins = item.Note, item.Joins
+			r.Note, r.joins, r.wantsAck = item.Note, item.Joins, inputsWantAck
 		}
 		bodies += len(item.Body)
 		g.net.open(r)
@@ -68,16 +70,23 @@ func (w *Worker) Emit(frame *proto.Emit, now time.Time) error {
 	if count > 0 {
 		e.meanSize, e.resumable = bodies/count, e.resumable || len(frame.Keep) > 0
 	}
+	if w.source == stopping || !w.ready.Flushes {
+		w.idle.unrest = unrestTicks // Nothing will say whether that was all.
+	}
 	g.health.movedAt = now
 	g.wake()
 	return nil
 }
 
 // mayRetryEmits reports whether the gear's queue has room for more of the worker's own failures. One worker
-// bounds those itself. But each new one is given credit to answer with, so in a crash loop they would pile up.
+// bounds those itself, unless it is eager. But each new one is given credit to answer with, so in a crash loop they would pile up.
 func (w *Worker) mayRetryEmits() bool {
 	g := w.gear
-	return g.emitted.open == w.emits.open || g.queue.bytes <= overflowBytes+proto.EmitBytes
+	count, bytes := g.queue.unbuffered()
+	if w.ready.Eager {
+		bytes += count * itemOverhead
+	}
+	return (g.emitted.open == w.emits.open && !w.ready.Eager) || bytes <= overflowBytes+proto.EmitBytes
 }
 
 func (w *Worker) accept(item *proto.Item, p *Parcel, mayRetry bool, now time.Time) {
@@ -122,6 +131,7 @@ func (f *emitFrame) Settled(r *Receipt) {
 	e.open--
 	if !r.looped {
 		e.downstream--
+		w.idle.unrest = unrestTicks
 	}
 	fates := &e.fates.Done
 	if r.refusal != nil {

@@ -98,6 +98,8 @@ func (g *Gear) onError(r *Receipt) OnError {
 	switch {
 	case g.policy.OnError == Reject && r.Stored != nil && r.Stored.Age > g.policy.RetryFor:
 		return DeadLetter // Its source would bring it again for ever, and free no space behind it.
+	case g.policy.OnError == Reject && r.isBuffered():
+		return DeadLetter
 	case r.awaited:
 		return cmp.Or(g.policy.OnError, Reject)
 	}
@@ -175,7 +177,7 @@ func (g *Gear) reject(p *Parcel, failure *Failure) {
 		g.net.failures.Unstored++
 	}
 	p.Receipt.Refuse(failure)
-	if !g.net.config.CallerSeesFailures {
+	if !g.net.config.CallerSeesFailures || p.Receipt.isBuffered() {
 		g.reporter.Disposed(Rejected, failure, p.ID)
 	}
 }

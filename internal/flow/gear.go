@@ -21,6 +21,8 @@ type Policy struct {
 	Resumes            bool
 	Replicas, Attempts int
 	Timeout, RetryFor  time.Duration
+	// BufferBytes, if set, is how much its queue takes of messages whose sources it acknowledges at once.
+	BufferBytes int
 	// NoReplyAt, if set, is the step at which a failure is of KindNoReply.
 	NoReplyAt string
 	// Vet, if set, may fail an answer that the gear took for good.
@@ -84,7 +86,8 @@ type Gear struct {
 // AddGear returns a new gear with no routes and no workers.
 func (n *Net) AddGear(name string, policy Policy, reporter Reporter, wake func()) *Gear {
 	g := &Gear{net: n, name: name, policy: policy, reporter: reporter, feeder: feeder{wake: wake}, sourceOpen: true}
-	g.queue = Queue{name: "gear " + name, gear: g, wake: wake, capacity: leastCapacity}
+	g.queue = Queue{name: "gear " + name, gear: g, wake: wake, capacity: leastCapacity, buffer: buffer{net: n, limit: policy.BufferBytes}}
+	g.owner = g
 	n.gears = append(n.gears, g)
 	return g
 }
@@ -106,7 +109,8 @@ func (g *Gear) Watch(watcher Watcher) { g.watcher = watcher }
 
 // Reconfigure is for when all of the gear's workers have been replaced. The new ones may be sources.
 func (g *Gear) Reconfigure(policy Policy) {
-	g.policy, g.sourceOpen = policy, true
+	g.policy, g.sourceOpen, g.queue.buffer.limit = policy, true, policy.BufferBytes
+	g.queue.wakeFeeders()
 	g.Forgive()
 }
 
@@ -212,6 +216,7 @@ func (g *Gear) review() {
 	if g.sourceOpen && g.Draining() && len(g.workers) == 0 {
 		g.sourceOpen = false // There is no point in starting a source only to stop it.
 	}
+	g.net.offerFlushes()
 	finished := len(g.workers) == 0 && g.Exhausted()
 	if finished == g.finished {
 		return

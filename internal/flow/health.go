@@ -108,14 +108,17 @@ func (g *Gear) tickHealth(now time.Time, elapsed time.Duration) {
 	switch {
 	case h.progressed || !hasWork || g.stopped:
 		h.stalledFor, h.progressed = 0, false
-	case !g.hasExcuse():
+	case !g.hasExcuse(now):
 		h.stalledFor += elapsed
 	}
 }
 
 // hasExcuse reports whether the gear is starting, or waits on purpose or for something that answers for itself.
-func (g *Gear) hasExcuse() bool {
-	waits := func(w *Worker) bool { return w.wait.onPurpose || (w.held.count > 0 && w.waitsForDownstream()) }
+func (g *Gear) hasExcuse(now time.Time) bool {
+	waits := func(w *Worker) bool {
+		onPurpose := w.wait.onPurpose || (g.retry.open == 0 && (w.rests(now) || (g.backlog.open+g.queue.Len() == 0 && w.waitsForBatch(now))))
+		return onPurpose || (w.held.count > 0 && w.waitsForDownstream())
+	}
 	return g.waitsForStart() || g.BlockedOn() != "" || slices.ContainsFunc(g.workers, waits)
 }
 

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gearbox-project/gearbox/proto"
@@ -10,6 +11,48 @@ import (
 type Inlet struct {
 	feeder
 	gear *Gear
+	// WantsAck says that those who put messages wait to hear of them, so that a buffer should answer at once.
+	WantsAck bool
+}
+
+// Patience says how an inlet takes it if its messages stay in a batch that does not fill.
+type Patience int
+
+// The degrees of patience.
+const (
+	// Patient: it goes on, and ends, all the same.
+	Patient Patience = iota
+	// MayWait: it may be waiting for them, so a batch with no period is closed after its gear's timeout.
+	MayWait
+	// Urgent: it is waiting for them, so the batch is closed at once.
+	Urgent
+)
+
+// SetPatience holds for the messages that have been put already, too.
+func (in *Inlet) SetPatience(patience Patience) {
+	if in.patience != patience {
+		in.patience = patience
+		in.gear.net.offerFlushes()
+	}
+}
+
+// Follow says that the inlet brings only what has left by out, as a guaranteed wire does. With nil, it may bring anything.
+func (in *Inlet) Follow(out *Outlet) { in.follows = out }
+
+// MayBeDry reports whether a batch may be waiting for no more than the word that the inlet has caught up.
+func (in *Inlet) MayBeDry() bool {
+	if in.follows == nil || in.finished || in.caughtUp || !in.follows.IsIdle() {
+		return false
+	}
+	return slices.ContainsFunc(in.gear.net.flushers, (*Worker).keeps) && !slices.ContainsFunc(in.gear.upstream(), (*Gear).takesFromOutside)
+}
+
+// SetCaughtUp says whether all that the outlet which it follows has written has been put, settled or not.
+func (in *Inlet) SetCaughtUp(caughtUp bool) {
+	in.caughtUp = caughtUp
+	if caughtUp {
+		in.gear.net.offerFlushes()
+	}
 }
 
 // NewInlet returns an open inlet. wake is called when it may have more room.
@@ -36,6 +79,7 @@ func (in *Inlet) Put(port string, message *proto.Message, r *Receipt, now time.T
 	if p.ID.IsZero() {
 		p.ID = proto.NewUUID(now)
 	}
+	r.origin, r.wantsAck = &in.feeder, in.WantsAck
 	g.net.open(r)
 	if err := p.CheckSize(p.size, g.net.config.MaxMessage); err != nil {
 		g.refuseOversize(&p, err)
@@ -51,6 +95,7 @@ func (in *Inlet) Put(port string, message *proto.Message, r *Receipt, now time.T
 // PutOutput sends a message on from an output port, as if the gear had made it.
 func (in *Inlet) PutOutput(port string, message *proto.Message, r *Receipt) {
 	g := in.gear
+	r.origin = &in.feeder
 	g.net.open(r)
 	g.route(port, &Parcel{Message: *message, Receipt: r, size: message.Size()})
 	g.net.release(r)

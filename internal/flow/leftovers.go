@@ -94,7 +94,7 @@ func (n *Net) empty(leftoversAreStored bool) {
 
 func (q *Queue) clear() {
 	q.parcels.Clear()
-	q.bytes = 0
+	q.bytes, q.buffer.count, q.buffer.bytes = 0, 0, 0
 }
 
 // Restore puts an earlier run's leftover back where it stood, under a new receipt.

@@ -41,9 +41,11 @@ type Failures struct {
 type Net struct {
 	Letters Letters
 
-	config    Config
-	gears     []*Gear
-	outlets   []*Outlet
+	config  Config
+	gears   []*Gear
+	outlets []*Outlet
+	// flushers are the workers that take flushes.
+	flushers  []*Worker
 	unsettled int
 	failures  Failures
 	draining  bool
@@ -107,12 +109,14 @@ func (n *Net) Tick(now time.Time) {
 	}
 	for _, g := range n.gears {
 		for _, w := range g.workers {
-			if suspended || w.waitsForDownstream() {
+			if suspended || w.waitsForDownstream() || w.rests(now) || w.waitsForBatch(now) {
 				w.progressAt = now
 			}
+			w.idle.unrest = max(0, w.idle.unrest-1)
 		}
 		g.tickRetry(now)
 		g.tickHealth(now, elapsed)
 		g.turnAway()
 	}
+	n.offerFlushes()
 }

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/gammazero/deque"
@@ -31,6 +32,8 @@ type Queue struct {
 	parcels  deque.Deque[Parcel]
 	bytes    int
 	capacity int
+	// The other limits leave out what is in the buffer.
+	buffer buffer
 }
 
 // A feeder is anything that fills queues.
@@ -39,6 +42,11 @@ type feeder struct {
 	wake func()
 	// finished promises that nothing more will come from it.
 	finished bool
+	// owner is the gear whose outputs it brings. The rest is for an inlet, which has none.
+	owner    *Gear
+	patience Patience
+	follows  *Outlet
+	caughtUp bool
 }
 
 // Len counts the parcels that wait.
@@ -48,18 +56,40 @@ func (q *Queue) Len() int { return q.parcels.Len() }
 func (q *Queue) HasFeeders() bool { return len(q.feeders) > 0 }
 
 func (q *Queue) put(p *Parcel) {
-	p.Receipt.claims++
-	q.parcels.PushBack(*p)
+	if q.buffer.limit > 0 {
+		q.pushBuffered(*p)
+	} else {
+		p.Receipt.claims++
+		q.parcels.PushBack(*p)
+	}
 	q.bytes += p.size
 	if q.parcels.Len() == 1 {
 		q.wake()
 	}
 }
 
+// pushBuffered makes no claim on a receipt that the buffer takes over, so that its source need not wait for the gear.
+func (q *Queue) pushBuffered(p Parcel) {
+	if q.gear.gone == nil {
+		p.Receipt = cmp.Or(q.buffer.takeOver(&p), p.Receipt)
+	}
+	q.buffer.tally(&p, 1)
+	p.Receipt.claims++
+	q.parcels.PushBack(p)
+}
+
+// unbuffered is the count and the size of the parcels that are not in the buffer.
+func (q *Queue) unbuffered() (count, bytes int) {
+	return q.parcels.Len() - q.buffer.count, q.bytes - q.buffer.bytes
+}
+
 // take removes the oldest parcel. Call wakeFeeders after a run of takes.
 func (q *Queue) take() Parcel {
 	p := q.parcels.PopFront()
 	q.bytes -= p.size
+	if q.buffer.count > 0 {
+		q.buffer.tally(&p, -1)
+	}
 	return p
 }
 
@@ -70,14 +100,16 @@ func (q *Queue) wakeFeeders() {
 }
 
 func (q *Queue) room() int {
-	if q.bytes >= QueueBytes {
+	count, bytes := q.unbuffered()
+	if bytes >= QueueBytes {
 		return 0
 	}
-	return max(0, q.capacity-q.parcels.Len())
+	return min(max(0, q.capacity-count), q.buffer.room())
 }
 
 func (q *Queue) overflows() bool {
-	return q.bytes > overflowBytes || q.parcels.Len() > overflowCount
+	count, bytes := q.unbuffered()
+	return bytes > overflowBytes || count > overflowCount
 }
 
 func (q *Queue) resize(capacity int) {

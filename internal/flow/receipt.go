@@ -37,8 +37,12 @@ type Receipt struct {
 	// rereadable: the next run reads it again, unless a checkpoint gets past it.
 	rereadable bool
 	// joins: it is one batch with the message of the same Source whose ID is one less.
-	joins   bool
-	claims  int32
+	joins bool
+	// wantsAck: its source waits for it to be settled, and keeps no copy that would outlast a crash of ours. A buffer takes it over.
+	wantsAck bool
+	claims   int32
+	// origin is the gear or the inlet that opened it, if any.
+	origin  *feeder
 	refusal error
 }
 

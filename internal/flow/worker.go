@@ -41,6 +41,8 @@ type Sizing struct {
 	FramesPerWindow, FrameBytes int
 	// MaxInFlight, if set, is the largest window.
 	MaxInFlight int
+	// Memory, if set, is the worker's limit in bytes.
+	Memory int64
 }
 
 // A Worker is what one process holds, has emitted and may emit.
@@ -51,6 +53,9 @@ type Worker struct {
 	ready  proto.Ready
 	held   holdings
 	emits  emits
+	idle   idleness
+	// retired is set from Retire on, whatever its stage.
+	retired bool
 	// progressAt starts the hang timer.
 	progressAt time.Time
 	wait       wait
@@ -76,6 +81,9 @@ func (w *Worker) Serve(ready proto.Ready) {
 	} else {
 		g.sourceOpen = false
 	}
+	if ready.Flushes {
+		g.net.flushers = append(g.net.flushers, w)
+	}
 	w.resetWindow()
 	g.review()
 }
@@ -83,8 +91,8 @@ func (w *Worker) Serve(ready proto.Ready) {
 // Retire lets a serving worker answer what it holds, and then tells it to finish.
 func (w *Worker) Retire() {
 	if w.stage == Serving {
-		w.stage = Retiring
-		w.gear.wake()
+		w.stage, w.retired = Retiring, true
+		w.gear.review()
 	}
 }
 
@@ -100,8 +108,16 @@ func (w *Worker) SourceEnded() bool { return w.source == stopped || w.source == 
 // WasDrained reports whether it has been told to stop reading.
 func (w *Worker) WasDrained() bool { return w.source == stopping || w.source == stopped }
 
-// Hold is how long it keeps messages on purpose, for a batch or a window.
-func (w *Worker) Hold() time.Duration { return time.Duration(w.ready.HoldMS) * time.Millisecond }
+// Holds reports whether it keeps messages on purpose, for a batch or a window.
+func (w *Worker) Holds() bool { return w.ready.HoldMS > 0 || w.ready.Flushes }
+
+// Hold is how long it may do so without a word. One that flushes says when it does.
+func (w *Worker) Hold() time.Duration {
+	if w.ready.Flushes {
+		return 0
+	}
+	return time.Duration(w.ready.HoldMS) * time.Millisecond
+}
 
 // QuietFor is how long it has owed us progress.
 func (w *Worker) QuietFor(now time.Time) time.Duration { return now.Sub(w.progressAt) }
@@ -124,8 +140,11 @@ func (w *Worker) NextFrames(frames []proto.Frame, now time.Time) []proto.Frame {
 		}
 	}
 	if w.source == reading && (w.stage == Retiring || g.Draining()) {
-		w.source = stopping
+		w.source, w.idle.unrest = stopping, unrestTicks
 		frames = append(frames, &proto.Drain{})
+	}
+	if flush := w.nextFlush(); flush != nil {
+		frames = append(frames, flush)
 	}
 	finishes := w.stage != Finishing && w.held.count == 0 && !w.Reading() && (w.stage == Retiring || g.Exhausted())
 	if finishes {
@@ -165,12 +184,18 @@ func (w *Worker) End() (again bool) {
 }
 
 // HoldLonger widens the window of a worker that has been given a batch policy.
-func (w *Worker) HoldLonger(holdMS int64) {
-	if w.stage != Waiting && holdMS > w.ready.HoldMS {
-		w.ready.HoldMS, w.ready.HoldCount = holdMS, 0
-		w.resetWindow()
-		w.gear.wake()
+func (w *Worker) HoldLonger(hold *proto.Hold) {
+	g, beginsToFlush := w.gear, hold.Flushes && !w.ready.Flushes
+	// A policy with no period may still need more than the count that it gave.
+	if w.stage == Waiting || (hold.HoldMS <= w.ready.HoldMS && !beginsToFlush && (!hold.Flushes || w.ready.HoldCount == 0)) {
+		return
 	}
+	if beginsToFlush {
+		w.ready.Flushes, g.net.flushers = true, append(g.net.flushers, w)
+	}
+	w.ready.HoldMS, w.ready.HoldCount = max(w.ready.HoldMS, hold.HoldMS), 0
+	w.resetWindow()
+	g.wake()
 }
 
 // Leave ends a worker whose process is gone. What it held is replayed, and if
@@ -179,6 +204,7 @@ func (w *Worker) Leave(death *Death) Blame {
 	g, unanswered := w.gear, w.held.takeAll()
 	w.stage = Left
 	g.workers = slices.DeleteFunc(g.workers, func(other *Worker) bool { return other == w })
+	g.net.flushers = slices.DeleteFunc(g.net.flushers, func(other *Worker) bool { return other == w })
 	for _, d := range unanswered {
 		d.troubled()
 	}

@@ -28,6 +28,8 @@ type fetcher struct {
 	// excluded: what its port puts out now is not for it. handovers counts those that it still waits for.
 	excluded  bool
 	handovers int
+	// lags is set if nothing more will be stored, and the server last counted messages that are not held here.
+	lags bool
 	// siding has what a hot wire that has taken its place may not deliver yet.
 	siding *flow.Queue
 }
@@ -95,6 +97,7 @@ func (f *fetcher) deliver(deliveries []*bus.Delivery) {
 	f.lane.moves++
 	f.held += len(deliveries)
 	f.emptied = false
+	f.inlet.SetCaughtUp(false)
 	f.inlet.Reopen()
 	for _, delivery := range deliveries {
 		source := &fetched{Delivery: delivery, fetcher: f, stored: flow.Stored{Place: delivery, ID: delivery.Message.ID}}
@@ -109,6 +112,9 @@ func (f *fetcher) deliver(deliveries []*bus.Delivery) {
 // Settled implements flow.Source.
 func (f *fetched) Settled(r *flow.Receipt) {
 	f.fetcher.held--
+	if r.Refusal() != nil {
+		f.fetcher.inlet.SetCaughtUp(false) // It will come again.
+	}
 	if !errors.Is(r.Refusal(), flow.ErrStopped) {
 		f.Settle(r.Refusal() != nil)
 	}

@@ -118,8 +118,9 @@ func (l *Lane) watch() {
 	defer h.Unlock()
 	for refreshAt := time.Now(); !h.Halted(); {
 		candidates, moves, fetchers := l.mayHaveEnded(), l.moves, slices.Clone(l.fetchers)
-		empty := map[*fetcher]bool{}
+		empty, dry := map[*fetcher]bool{}, l.mayBeDry(time.Now())
 		h.Unlocked(func() {
+			dry = l.refreshed(dry)
 			for _, f := range candidates {
 				empty[f] = f.reader.IsEmpty(h.Life())
 			}
@@ -131,10 +132,12 @@ func (l *Lane) watch() {
 		if err := l.bus.Refused(); err != nil {
 			h.Halt(err)
 		}
+		l.markDry(dry, moves)
 		l.closeEnded(candidates, empty, moves)
 		l.removeLeft()
 		l.removeUnusedStorers()
 		l.reviewCycles()
+		l.reviewInlets()
 		switch {
 		case len(l.fetchers)+len(l.storers) == 0 && !h.Halted():
 			l.rewired.Wait()

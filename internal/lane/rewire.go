@@ -87,6 +87,7 @@ func (l *Lane) Rewire(w plan.Wiring, gears map[string]Gear) {
 		l.storers[subject].planHandover()
 	}
 	l.setCycleFeeders(w, gears)
+	l.reviewInlets()
 	l.audiences = w.Audiences
 	l.bus.SetRacks(w.Racks)
 	l.publishAudiences()

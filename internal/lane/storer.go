@@ -31,6 +31,7 @@ type storer struct {
 	// trouble is why the last publish failed, until one succeeds.
 	trouble  string
 	lastMove uint64
+	movedAt  time.Time
 }
 
 func (l *Lane) newStorer(subject string) *storer {
@@ -107,10 +108,11 @@ func (st *storer) publish(messages []bus.Outgoing, firstUnfit *unfitness, first 
 // moved notes that the subject may have new messages. The caller holds the lock.
 func (st *storer) moved() {
 	st.lane.moves++
-	st.lastMove = st.lane.moves
+	st.lastMove, st.movedAt = st.lane.moves, time.Now()
 	for _, f := range st.lane.fetchers {
 		// A dead letter's replay, or a buffer's last flush, can bring a wire that had ended back to life.
 		if f.Subject == st.subject && !f.stopped {
+			f.inlet.SetCaughtUp(false)
 			f.inlet.Reopen()
 		}
 	}

@@ -101,6 +101,7 @@ func (r *Replayer) replay(ctx context.Context, ids []string, perSecond float64) 
 	})
 	r.host.Lock()
 	for _, inlet := range rp.inlets {
+		inlet.SetPatience(flow.MayWait) // The replay ends only when its letters are settled.
 		inlet.Remove()
 	}
 	err = errors.Join(err, rp.changed.Await(context.Background(), func() bool { return rp.open == 0 }))

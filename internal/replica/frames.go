@@ -40,7 +40,9 @@ func (l *Life) Receive(frame proto.Frame, now time.Time) (busy time.Duration, er
 	case *proto.Alive:
 		l.traffic.Alive(f, now)
 	case *proto.Hold:
-		l.traffic.HoldLonger(f.HoldMS)
+		l.traffic.HoldLonger(f)
+	case *proto.Held:
+		l.traffic.Held(f, now)
 	case *proto.Metrics:
 		l.wroteAlone = l.wroteAlone || f.Out > 0
 		l.traffic.Count(f.In, f.Out)

@@ -71,7 +71,7 @@ func (r *Replica) Begin(now time.Time) (*Life, proto.Configure) {
 	}
 	configure := p.Configure
 	configure.Kept, configure.SourceEnded, configure.Restarted = s.gear.Kept(), r.role == Active && !s.gear.SourceOpen(), s.EverReady
-	sizing := flow.Sizing{FramesPerWindow: p.FramesPerWindow, FrameBytes: p.FrameBytes, MaxInFlight: p.Supervise.MaxInFlight}
+	sizing := flow.Sizing{FramesPerWindow: p.FramesPerWindow, FrameBytes: p.FrameBytes, MaxInFlight: p.Supervise.MaxInFlight, Memory: p.Supervise.Memory}
 	r.life, r.everFilled = &Life{replica: r, traffic: s.gear.AddWorker(sizing), bornAt: now}, true
 	return r.life, configure
 }

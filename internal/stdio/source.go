@@ -50,6 +50,9 @@ type Source struct {
 func NewSource(h *host.Host, gear *flow.Gear, config SourceConfig) *Source {
 	in := &Source{config: config, host: h, room: h.NewSignal()}
 	in.inlet = gear.NewInlet(in.room.Wake)
+	if config.Lockstep {
+		in.inlet.SetPatience(flow.Urgent)
+	}
 	return in
 }
 
