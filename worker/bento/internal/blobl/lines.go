@@ -56,12 +56,26 @@ func SplitStatements(mapping string) string {
 // Unsplit takes a line and a column, from 1, of what SplitStatements made of a
 // mapping, and returns them for the mapping itself.
 func Unsplit(mapping string, line, column int) (int, int) {
-	split, offset := SplitStatements(mapping), 0
+	line, start := placeAfter(mapping[:lineStart(SplitStatements(mapping), line)])
+	return line, start + column - 1
+}
+
+// PlaceOfError is Unsplit for the place in one of the engine's errors, which is off after a line that is not all ASCII.
+// The engine takes the error's offset in runes, and finds its line by lengths in bytes.
+func PlaceOfError(mapping string, line, column int) (int, int) {
+	offset, runes := lineStart(SplitStatements(mapping), line)+column-1, []rune(mapping)
+	return placeAfter(string(runes[:max(0, min(offset, len(runes)))]))
+}
+
+func lineStart(text string, line int) (offset int) {
 	for ; line > 1; line-- {
-		offset += strings.IndexByte(split[offset:], '\n') + 1
+		offset += strings.IndexByte(text[offset:], '\n') + 1
 	}
-	before := mapping[:offset]
-	return 1 + strings.Count(before, "\n"), column + utf8.RuneCountInString(before[strings.LastIndexByte(before, '\n')+1:])
+	return offset
+}
+
+func placeAfter(text string) (line, column int) {
+	return 1 + strings.Count(text, "\n"), 1 + utf8.RuneCountInString(text[strings.LastIndexByte(text, '\n')+1:])
 }
 
 // EndComment adds the line break without which the engine refuses a comment after the last statement.
