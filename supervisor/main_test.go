@@ -31,6 +31,9 @@ var engine *supervisor.Engine
 func TestMain(m *testing.M) {
 	engine = bento.Init()
 	if os.Getenv(proto.WorkerEnv) != "" {
+		if len(os.Args) == 3 && os.Args[1] == asBatcher {
+			serveBatches(os.Args[2])
+		}
 		worker.Serve(obey)
 	}
 	goleak.VerifyTestMain(m, goleak.IgnoreCurrent())

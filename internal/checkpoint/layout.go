@@ -46,7 +46,7 @@ func layoutOf(p *plan.Plan) layout {
 		hasOtherSource = hasOtherSource || isOtherSource(g)
 		l.outputFiles = append(l.outputFiles, g.Traits.OutputFiles...)
 		l.printsToStdout = l.printsToStdout || g.Traits.Stdout
-		l.settlesEarly = l.settlesEarly || hasMemoryBuffer(g.Bento)
+		l.settlesEarly = l.settlesEarly || (g.Traits.BufferBytes == 0 && hasMemoryBuffer(g.Bento))
 	}
 	l.job = !hasOtherSource && len(l.resuming)+len(l.startingOver) > 0
 	return l

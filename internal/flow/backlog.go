@@ -70,6 +70,8 @@ type backlog struct {
 	parked int
 	// windowBytes, if larger, replaces parkedBytes: the oldest message of a window is answered last.
 	windowBytes int
+	// shares says where they came from. A parked one waits for an open batch as much as one that lies in it.
+	shares []share
 	// spare ones are used again, which saves most of what a message would allocate.
 	spare []*delivery
 }
@@ -90,7 +92,28 @@ func (b *backlog) begin(ordered bool) *delivery {
 	return d
 }
 
+// A share counts the deliveries whose receipts one gear or inlet has opened.
+type share struct {
+	origin *feeder
+	count  int
+}
+
+// tally adds a delivery to its share, or with a change of -1 takes it out.
+func (b *backlog) tally(origin *feeder, change int) {
+	for i := range b.shares {
+		if s := &b.shares[i]; s.origin == origin {
+			s.count += change
+			if s.count == 0 {
+				b.shares = slices.Delete(b.shares, i, i+1)
+			}
+			return
+		}
+	}
+	b.shares = append(b.shares, share{origin: origin, count: change})
+}
+
 func (b *backlog) end(d *delivery) {
+	b.tally(d.Receipt.origin, -1)
 	b.open--
 	*d = delivery{}
 	if len(b.spare) < mostCapacity {

@@ -13,7 +13,9 @@ type buffer struct {
 	limit int
 	// count and bytes are of the parcels that are still in the queue.
 	count, bytes int
-	nextID       uint64
+	// largest is the largest size since it was last empty.
+	largest int
+	nextID  uint64
 	// lastSource and lastID are of the receipt that it took over last.
 	lastSource Source
 	lastID     uint64
@@ -26,8 +28,8 @@ func (b *buffer) room() int {
 	if b.count == 0 {
 		return mostCapacity
 	}
-	mean := b.used() / b.count
-	return max(0, b.limit-b.used()+mean-1) / mean
+	each := b.largest + bufferOverhead
+	return max(0, b.limit-b.used()+each-1) / each
 }
 
 // takeOver returns a receipt with no claims for p to go on under, or nil if p is to keep its own.
@@ -49,6 +51,10 @@ func (b *buffer) takeOver(p *Parcel) *Receipt {
 // tally adds p to the counts if it is the buffer's, or with a change of -1 takes it out.
 func (b *buffer) tally(p *Parcel, change int) {
 	if source, _ := p.Receipt.Source.(*buffer); source == b {
+		if b.count == 0 {
+			b.largest = 0
+		}
+		b.largest = max(b.largest, p.size)
 		b.count += change
 		b.bytes += change * p.size
 	}
@@ -76,7 +82,7 @@ func (w *Worker) outputsWantAck() bool {
 	if w.held.count == 0 {
 		return w.wantsAck()
 	}
-	return w.held.patient == 0 && !w.gear.policy.Resumes
+	return w.held.wantAck == w.held.count && !w.gear.policy.Resumes
 }
 
 // fillsBuffer reports whether what the worker reads goes into its own gear's buffer.

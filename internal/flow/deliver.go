@@ -32,9 +32,8 @@ type holdings struct {
 	byID         deque.Deque[*delivery]
 	firstID      uint64
 	count, bytes int
-	// shares says where they came from, and patient counts those whose sources want no early acknowledgement.
-	shares  []share
-	patient int
+	// wantAck counts those whose sources want an early acknowledgement.
+	wantAck int
 	// probing is set while they are suspects. Nothing joins those.
 	probing  bool
 	answered bool
@@ -77,7 +76,9 @@ func (h *holdings) take(id uint64) (*delivery, error) {
 	}
 	h.count--
 	h.bytes -= d.size
-	h.tally(d.Receipt, -1)
+	if d.Receipt.wantsAck {
+		h.wantAck--
+	}
 	h.answered, h.lastSeq, h.probing = true, d.seq, h.probing && h.count > 0
 	return d, nil
 }
@@ -89,7 +90,7 @@ func (h *holdings) takeAll() (all []*delivery) {
 		}
 	}
 	h.byID.Clear()
-	h.count, h.bytes, h.patient, h.shares = 0, 0, 0, nil
+	h.count, h.bytes, h.wantAck = 0, 0, 0
 	return all
 }
 
@@ -267,6 +268,7 @@ func (w *Worker) deliverFresh(room budget, now time.Time) *proto.Deliver {
 	for i := range deliver.Items {
 		d := b.begin(g.policy.KeepOrder)
 		d.Parcel = g.queue.take()
+		b.tally(d.Receipt.origin, 1)
 		if g.watcher != nil {
 			d.Message = g.watcher.Begun(d.seq, d.Port, d.Message)
 		}
@@ -295,7 +297,7 @@ func (g *Gear) endOfBatch(n, waiting int, at func(int) (Parcel, bool)) int {
 
 func (w *Worker) beginDeliver(n int, now time.Time) *proto.Deliver {
 	h := &w.held
-	if h.count == 0 || w.isIdle() {
+	if h.count == 0 || w.isIdle() || !w.ready.Flushes {
 		w.idle.heardAt = now
 	}
 	if h.count == 0 {
@@ -321,5 +323,7 @@ func (w *Worker) hand(d *delivery, item *proto.Item) {
 	w.held.byID.PushBack(d)
 	w.held.count++
 	w.held.bytes += d.size
-	w.held.tally(d.Receipt, 1)
+	if d.Receipt.wantsAck {
+		w.held.wantAck++
+	}
 }

@@ -9,5 +9,8 @@ func (g *Gear) Replays() (seqs []uint64) {
 	return seqs
 }
 
-// Bytes is the size of the queue's parcels, with their metadata.
-func (q *Queue) Bytes() int { return q.bytes }
+// Unbuffered is the count and the size, with metadata, of the queue's parcels that are in no buffer.
+func (q *Queue) Unbuffered() (count, bytes int) { return q.unbuffered() }
+
+// IsBuffered reports whether the queue's buffer has taken over the parcel at an index.
+func (q *Queue) IsBuffered(index int) bool { return q.parcels.At(index).Receipt.Source == &q.buffer }

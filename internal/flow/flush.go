@@ -53,11 +53,11 @@ func (w *Worker) dueCut() cut {
 		return noCut
 	}
 	if !w.idle.Waits { // Otherwise its emits are settled first, which may be all that it takes.
-		if why := w.cutForUpstream(&[]*Gear{g}); why != noCut {
+		if why := g.cutForUpstream(&[]*Gear{g}); why != noCut {
 			return why
 		}
 	}
-	if w.idle.Endless && g.net.tickedAt.Sub(w.idle.since) >= g.policy.Timeout && w.mayHoldUpASource(new([]*Gear)) {
+	if w.idle.Endless && g.net.tickedAt.Sub(w.idle.since) >= g.policy.Timeout && g.mayHoldUpASource(new([]*Gear)) {
 		return nothingMore
 	}
 	return noCut
@@ -84,11 +84,11 @@ func (w *Worker) waitsToEnd() bool {
 	return w.source == stopping && !w.ready.Eager && w.idle.unrest == 0 && w.gear.Waiting() == 0
 }
 
-// cutForUpstream says why someone whose messages the worker holds cannot go on until they are settled.
+// cutForUpstream says why someone whose messages the gear has begun on cannot go on until they are settled.
 // asked has the gears that have been looked at already.
-func (w *Worker) cutForUpstream(asked *[]*Gear) (why cut) {
-	for _, s := range w.held.shares {
-		if needs := s.origin.neededCut(asked); needs > why && !w.gear.expectsMoreFrom(s.origin) {
+func (g *Gear) cutForUpstream(asked *[]*Gear) (why cut) {
+	for _, s := range g.backlog.shares {
+		if needs := s.origin.neededCut(asked); needs > why && !g.expectsMoreFrom(s.origin) {
 			why = needs
 		}
 	}
@@ -118,7 +118,8 @@ func (w *Worker) neededCut(asked *[]*Gear) cut {
 	case w.held.count == 0:
 		return nothingMoreIf(leaves && !w.ready.Eager && (w.source != noSource || w.emits.downstream > 0))
 	case !w.ready.Flushes:
-		return nothingMoreIf(w.Holds() && w.emits.downstream > 0 && (leaves || g.isStarved()))
+		isPastItsPeriod := w.Holds() && g.net.tickedAt.Sub(w.idle.heardAt) > w.Hold()
+		return nothingMoreIf(isPastItsPeriod && w.emits.downstream > 0 && (leaves || g.isStarved()))
 	case !w.isIdle():
 		return noCut
 	}
@@ -131,7 +132,7 @@ func (w *Worker) neededCut(asked *[]*Gear) cut {
 	case own == noRoom:
 		return noRoom
 	}
-	return w.cutForUpstream(asked)
+	return g.cutForUpstream(asked)
 }
 
 func nothingMoreIf(holds bool) cut {
@@ -141,15 +142,18 @@ func nothingMoreIf(holds bool) cut {
 	return noCut
 }
 
-// mayHoldUpASource reports whether anyone may be waiting for what the worker holds to be settled.
-func (w *Worker) mayHoldUpASource(asked *[]*Gear) bool {
-	mayWait := func(from *Worker) bool {
-		readsOnAcks := from.source != noSource && !from.ready.Eager
-		return readsOnAcks || from.mayBeStuck() || from.mayHoldUpASource(asked)
-	}
-	return slices.ContainsFunc(w.held.shares, func(s share) bool {
-		f := s.origin
-		return f != nil && (f.patience != Patient || (f.owner != nil && isNew(f.owner, asked) && slices.ContainsFunc(f.owner.workers, mayWait)))
+// mayHoldUpASource reports whether anyone may be waiting for the gear's deliveries to be settled.
+func (g *Gear) mayHoldUpASource(asked *[]*Gear) bool {
+	mayWait := func(w *Worker) bool { return (w.source != noSource && !w.ready.Eager) || w.mayBeStuck() }
+	return slices.ContainsFunc(g.backlog.shares, func(s share) bool {
+		switch f := s.origin; {
+		case f == nil:
+			return false
+		case f.owner == nil:
+			return f.patience != Patient
+		default:
+			return isNew(f.owner, asked) && (slices.ContainsFunc(f.owner.workers, mayWait) || f.owner.mayHoldUpASource(asked))
+		}
 	})
 }
 

@@ -20,7 +20,7 @@ type idleness struct {
 	proto.Held
 	// since is when it was first idle with these deliveries. due is when a batch closes by itself, or zero.
 	since, due time.Time
-	// heardAt is when it last answered or reported, or else was given work while it had none.
+	// heardAt is when it last answered or reported, or was given work while it was not known to be busy.
 	heardAt time.Time
 	// unrest counts down the ticks in which it may yet act on what it was told.
 	unrest int
@@ -89,30 +89,7 @@ func (w *Worker) waitsForBatch(now time.Time) bool {
 		return false
 	}
 	keepsThem := func(other *Worker) bool {
-		return other.rests(now) && slices.ContainsFunc(other.held.shares, func(s share) bool { return s.origin == &w.gear.feeder })
+		return other.rests(now) && slices.ContainsFunc(other.gear.backlog.shares, func(s share) bool { return s.origin == &w.gear.feeder })
 	}
 	return slices.ContainsFunc(w.gear.net.flushers, keepsThem)
-}
-
-// A share counts the deliveries of a worker whose receipts one gear or inlet has opened.
-type share struct {
-	origin *feeder
-	count  int
-}
-
-// tally adds a delivery to its share, or with a change of -1 takes it out.
-func (h *holdings) tally(r *Receipt, change int) {
-	if !r.wantsAck {
-		h.patient += change
-	}
-	for i := range h.shares {
-		if s := &h.shares[i]; s.origin == r.origin {
-			s.count += change
-			if s.count == 0 {
-				h.shares = slices.Delete(h.shares, i, i+1)
-			}
-			return
-		}
-	}
-	h.shares = append(h.shares, share{origin: r.origin, count: change})
 }

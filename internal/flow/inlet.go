@@ -70,7 +70,10 @@ func (in *Inlet) Gear() *Gear { return in.gear }
 func (in *Inlet) Room() int { return in.gear.queue.room() }
 
 // WantsBatch reports whether there is room enough to be worth a read or a request.
-func (in *Inlet) WantsBatch() bool { return in.Room() > in.gear.queue.capacity/2 }
+func (in *Inlet) WantsBatch() bool {
+	q := &in.gear.queue
+	return q.unbufferedRoom() > q.capacity/2 && q.buffer.room() > 0
+}
 
 // Put queues a message at an input port, whether or not the gear has room.
 func (in *Inlet) Put(port string, message *proto.Message, r *Receipt, now time.Time) {

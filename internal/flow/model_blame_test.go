@@ -23,6 +23,9 @@ func (k *worker) culprit(held []*delivery, death *flow.Death) *delivery {
 		return nil
 	}
 	k.countDeath(held)
+	for _, d := range held {
+		d.mayBeSuspect = true
+	}
 	if len(held) > 1 || k.delivered > 1 {
 		return nil
 	}
@@ -63,7 +66,7 @@ func (k *worker) countDeath(held []*delivery) {
 // and one as a suspect, and then the attempts. Where messages are batched there are two replays and the halving too.
 func (g *gear) deathsToConvict() int {
 	most := 2*g.program.Replicas + g.program.Attempts
-	if g.program.Hold > 0 {
+	if g.program.holds() {
 		most += 2 + bits.Len(uint(len(g.deliveries)))
 	}
 	return most

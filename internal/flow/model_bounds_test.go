@@ -15,7 +15,9 @@ const (
 	// A worker holds up to plainWindow, or holdingWindow with hold_ms, and one message more.
 	plainWindow, holdingWindow = 4 << 20, 16 << 20
 	// A gear begins no delivery with pauseParked waiting for an earlier answer, and past mostParked it parks no answer that has grown.
-	pauseParked, mostParked = 4 << 20, 16 << 20
+	// Both rise with a window that is larger than the former. It is an eighth of its worker's memory.
+	pauseParked, mostParked = 4 << 20, mostWindowMemory/8 + 12<<20
+	mostWindowMemory        = 64 << 20
 	// Past overflow, a queue's feeders are not read.
 	overflow = 3 * flow.QueueBytes
 	// mostReleased is what a gear can let go of at once.
@@ -29,6 +31,8 @@ type sizes struct {
 	answerBytes, answeredInputBytes int
 	// windows is the most that its workers could ever hold together.
 	windows int
+	// parkLimit is pauseParked as its latest worker has it.
+	parkLimit int
 }
 
 func newQueue(name string, q *flow.Queue) *queue {
@@ -65,7 +69,7 @@ func (g *gear) setAnswer(d *delivery, answer *proto.Answer) {
 
 // discard books an answer that the Net has thrown away. The message is then handled twice, so that must be a last resort.
 func (g *gear) discard(d *delivery, parked int) {
-	if !d.ordered || parked < mostParked/2 {
+	if !d.ordered || parked < 2*pauseParked {
 		g.world.failf("%s discarded the answer to delivery %d, with %d bytes parked", g.name, d.seq, parked)
 	}
 	g.setAnswer(d, nil)
@@ -78,24 +82,32 @@ func (g *gear) allowDownstream(bytes int) {
 	}
 }
 
-func (k *worker) window() int {
-	if k.process.program.Hold > 0 {
-		return holdingWindow + maxMessage
+func (p *program) mostHeld() int {
+	switch {
+	case p.Memory > 0:
+		return p.Memory / 8
+	case p.holds():
+		return holdingWindow
 	}
-	return plainWindow + maxMessage
+	return plainWindow
 }
 
-func (k *worker) checkWindow() {
-	g, most := k.gear, k.process.program.MaxInFlight
-	g.windows = max(g.windows, k.window()*g.program.Replicas)
-	if k.heldBytes > k.window() || (most > 0 && len(k.held) > most) {
+// checkWindow lets a joined batch end past the window.
+func (k *worker) checkWindow(deliver *proto.Deliver) {
+	g, most, window := k.gear, k.process.program.MaxInFlight, k.process.program.mostHeld()+maxMessage
+	g.windows = max(g.windows, (window+proto.BatchBytes)*g.program.Replicas)
+	count, bytes := len(k.held), k.heldBytes
+	for i := len(deliver.Items) - 1; deliver.Items[i].Joins; i-- {
+		count, bytes = count-1, bytes-len(deliver.Items[i].Body)
+	}
+	if bytes > window || (most > 0 && count > most) {
 		g.world.failf("%s holds %d messages of %d bytes", k.name, len(k.held), k.heldBytes)
 	}
 }
 
 // checkWorksOnTheNextAlone holds where much is parked: any other answer might only be discarded.
 func (g *gear) checkWorksOnTheNextAlone(deliver *proto.Deliver) {
-	if g.answerBytes+g.answeredInputBytes <= pauseParked {
+	if g.answerBytes+g.answeredInputBytes <= g.parkLimit {
 		return
 	}
 	if len(deliver.Items) > 1 || !g.isNext(g.delivery(seqOf(&deliver.Items[0].Message))) {
@@ -117,7 +129,7 @@ func (w *world) checkBounds() {
 	}
 	for _, g := range w.gears {
 		switch {
-		case g.begunBytes > pauseParked+g.windows:
+		case g.begunBytes > mostWindowMemory/8+g.windows:
 			w.failf("%s has begun on %d bytes", g.name, g.begunBytes)
 		case g.answerBytes > mostParked+mostFrame+g.answeredInputBytes:
 			w.failf("%s has parked %d bytes of answers", g.name, g.answerBytes)

@@ -19,6 +19,10 @@ type inlet struct {
 func (g *gear) addInlet(s inletScript) *inlet {
 	in := &inlet{inletScript: s, gear: g, awake: true}
 	in.flow = g.flow.NewInlet(func() { in.awake = true })
+	if s.Caller {
+		in.flow.WantsAck = true
+		in.flow.SetPatience(flow.MayWait)
+	}
 	g.world.inlets = append(g.world.inlets, in)
 	return in
 }
@@ -40,7 +44,7 @@ func (in *inlet) turn() bool {
 
 func (in *inlet) put() {
 	g, w := in.gear, in.gear.world
-	r := &receipt{returnable: in.Returnable, blank: w.oneIn(30), tooOld: in.Returnable && w.oneIn(10)}
+	r := &receipt{returnable: in.Returnable, wantsAck: in.Caller, blank: w.oneIn(30), tooOld: in.Returnable && w.oneIn(10)}
 	handed := &flow.Receipt{Source: outside{w, r}, Returnable: r.returnable, BlankLine: r.blank}
 	if r.tooOld {
 		handed.Stored = &flow.Stored{Age: time.Hour}
@@ -101,6 +105,7 @@ func (out *outlet) finishWrite() bool {
 		err = errors.New("the disk is full")
 	}
 	for _, p := range out.writing {
+		p.receipt.refusedByOutlet = p.receipt.refusedByOutlet || (err != nil && !p.receipt.refused)
 		p.receipt.refused = p.receipt.refused || err != nil
 		w.release(p.receipt)
 	}
@@ -149,7 +154,8 @@ func (s *letterStore) take() bool {
 	}
 	for i, got := range batch {
 		want := w.ledger.letters[i]
-		if !isSameBody(got.Body, want.body) || got.Port != want.port || got.Failure.Gear != want.gear.name || got.Failure.Kind != want.kind {
+		if !isSameBody(got.Body, want.body) || got.Port != want.port || got.Failure.Gear != want.gear.name || got.Failure.Kind != want.kind ||
+			(!got.Output && got.Note() != want.note) {
 			w.failf("a letter of message %d at %s with %+v, want %d at %s, %s in %s",
 				numberOf(got.Body), got.Port, got.Failure, numberOf(want.body), want.port, want.kind, want.gear.name)
 		}

@@ -19,7 +19,7 @@ type emitter struct {
 }
 
 type emit struct {
-	bytes       int
+	body, bytes int
 	mayComeBack bool
 	// batch is nil unless deliveries wait for it.
 	batch *batch
@@ -32,7 +32,22 @@ func (e *emitter) budget(mayComeBack bool) *int {
 	return &e.otherBytes
 }
 
-func (e *emitter) mayEmit() bool { return e.nextID < e.last.Credit && e.otherBytes < proto.EmitBytes }
+func (p *process) mayEmit() bool {
+	return p.nextID < p.last.Credit && (p.otherBytes < proto.EmitBytes || p.program.Source.Eager)
+}
+
+// onDelivered frees the budget of an eager source, which does not wait for the settle.
+func (p *process) onDelivered(item *proto.Item) {
+	if !p.program.Source.Eager || item.Port != proto.PortSelf {
+		return
+	}
+	for id, e := range p.unsettled {
+		if e.mayComeBack && e.body == numberOf(item.Body) {
+			p.selfBytes -= e.bytes
+			p.unsettled[id] = emit{}
+		}
+	}
+}
 
 func (p *process) newEmitFrame() *proto.Emit {
 	frame := &proto.Emit{ID: p.nextID}
@@ -44,7 +59,7 @@ func (e *emitter) emit(frame *proto.Emit, item proto.Item, b *batch) {
 	toSelf := item.Port == proto.PortSelf
 	mayComeBack := toSelf || item.Failure != nil
 	frame.Items = append(frame.Items, item)
-	e.unsettled[e.nextID] = emit{bytes: len(item.Body), mayComeBack: mayComeBack, batch: b}
+	e.unsettled[e.nextID] = emit{body: numberOf(item.Body), bytes: len(item.Body), mayComeBack: mayComeBack, batch: b}
 	e.nextID++
 	*e.budget(mayComeBack) += len(item.Body)
 	if toSelf {
@@ -98,7 +113,8 @@ func (p *process) addToBatch(j job) {
 func (p *process) batchIsDue() bool { return p.program.Manner == batching && p.shouldFlush() }
 
 func (p *process) shouldFlush() bool {
-	return len(p.open) > 0 && (len(p.open) >= p.program.BatchSize || p.finishing || p.world.now.Sub(p.openedAt) >= p.program.Hold)
+	periodIsOver := p.program.Hold > 0 && p.world.now.Sub(p.openedAt) >= p.program.Hold
+	return len(p.open) > 0 && (len(p.open) >= p.program.BatchSize || p.finishing || p.toldToFlush || periodIsOver)
 }
 
 func (p *process) flush() bool {
@@ -106,7 +122,7 @@ func (p *process) flush() bool {
 		return false
 	}
 	b := &batch{jobs: p.open}
-	p.open = nil
+	p.open, p.toldToFlush = nil, false
 	if p.program.PoisonAtFlush && slices.ContainsFunc(b.jobs, p.diesOf) {
 		return true
 	}
@@ -174,6 +190,9 @@ func (p *process) readSource() bool {
 	frame := p.newEmitFrame()
 	for n, bytes := 1+p.world.random.IntN(12), 0; p.inHand; n-- {
 		item := p.readRecord()
+		if p.program.Source.Joins {
+			item.Note, item.Joins = strconv.Itoa(p.cursor/3), !p.world.oneIn(4)
+		}
 		p.emit(frame, item, nil)
 		bytes += len(item.Body)
 		p.inHand = n > 1 && bytes < proto.BatchBytes && !p.draining && p.cursor < source.Records && p.mayEmitRecord()
@@ -185,7 +204,8 @@ func (p *process) readSource() bool {
 // mayEmitRecord lets the record in hand at a drain go out, whatever the self credit.
 func (p *process) mayEmitRecord() bool {
 	hasSelfCredit := !p.program.Source.ToSelf || p.selfEmits < p.last.SelfCredit
-	return p.mayEmit() && (p.draining || (hasSelfCredit && p.selfBytes < proto.EmitBytes))
+	ignoresBytes := p.program.Source.Eager && !p.program.Source.ToSelf
+	return p.mayEmit() && (p.draining || (hasSelfCredit && (ignoresBytes || p.selfBytes < proto.EmitBytes)))
 }
 
 func (p *process) readRecord() proto.Item {

@@ -56,6 +56,7 @@ var eventKinds = [][]eventKind{
 
 func (w *world) apply(e event) {
 	w.logf("event: %s, target %d, for %v", e.Kind, e.Target, e.Lasts)
+	w.stir()
 	until, out := w.now.Add(e.Lasts), w.outlets[e.Target%len(w.outlets)]
 	switch e.Kind {
 	case outletStuck:

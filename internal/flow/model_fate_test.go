@@ -18,6 +18,7 @@ func (g *gear) isWired(port string) bool {
 }
 
 func (g *gear) route(port string, p parcel) {
+	p = parcel{body: p.body, receipt: p.receipt}
 	for _, r := range g.routes {
 		if r.from == port {
 			p.port = r.to
@@ -32,7 +33,7 @@ func (g *gear) route(port string, p parcel) {
 
 func (g *gear) onError(r *receipt) flow.OnError {
 	switch policy := g.program.OnError; {
-	case policy == flow.Reject && r.tooOld:
+	case policy == flow.Reject && (r.tooOld || r.buffered):
 		return flow.DeadLetter
 	case policy == "" && r.awaited:
 		return flow.Reject
@@ -96,9 +97,15 @@ func (g *gear) enter(p parcel) {
 	}
 }
 
-// emit books an emit, and reports whether it has left the gear.
-func (g *gear) emit(item *proto.Item, r *receipt, mayRetry bool) (left bool) {
+// emit books an emit, and reports whether it has left the gear. before is the number of the last of its frame, if that has not.
+func (g *gear) emit(item *proto.Item, r *receipt, mayRetry bool, before int) (left bool) {
 	p, fits := parcel{body: item.Body, port: proto.PortSelf, receipt: r}, len(item.Body) <= maxMessage
+	if item.Port == proto.PortSelf || item.Failure != nil {
+		p.note = item.Note
+	}
+	if item.Joins {
+		p.follows = before
+	}
 	switch {
 	case !fits || item.Port == proto.PortSelf || (mayRetry && !r.awaited && g.retries(item.Failure, r)):
 		g.enter(p)

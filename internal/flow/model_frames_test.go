@@ -16,6 +16,9 @@ func (k *worker) checkFrame(frame proto.Frame) {
 	case *proto.Settle:
 		w.logf("%s is told %v", k.name, frame)
 		k.checkSettle(frame)
+	case *proto.Flush:
+		w.logf("%s is told to flush, full = %t", k.name, frame.Full)
+		k.checkFlush(frame)
 	case *proto.Drain:
 		if k.drained || !k.reading || (!k.retired && !g.flow.Draining()) {
 			w.failf("%s is told to drain for no reason", k.name)
@@ -45,7 +48,7 @@ func (k *worker) checkDeliver(deliver *proto.Deliver) {
 	if k.retired || k.finished || deliver.ID != k.delivered || w.now.Before(g.retryAt) || g.downstreamIsFull() {
 		w.failf("%s is given id %d, and should be given nothing", k.name, deliver.ID)
 	}
-	for _, item := range deliver.Items {
+	for i, item := range deliver.Items {
 		d := g.delivery(seqOf(&item.Message))
 		if oldest := slices.IndexFunc(g.deliveries, (*delivery).needsWorker); oldest < 0 || g.deliveries[oldest] != d {
 			w.failf("%s is given delivery %d, which is not the oldest that needs a worker", k.name, d.seq)
@@ -53,12 +56,16 @@ func (k *worker) checkDeliver(deliver *proto.Deliver) {
 		if !isSameBody(item.Body, d.body) || item.Port != d.port || item.Again != (d.seen || d.receipt.again) {
 			w.failf("%s is given delivery %d as message %d at %s, again = %t", k.name, d.seq, numberOf(item.Body), item.Port, item.Again)
 		}
-		d.holder, d.seen = k, true
+		joinsRightly := i > 0 && numberOf(deliver.Items[i-1].Body) == d.follows
+		if item.Note != d.note || (item.Joins && !joinsRightly) || (!item.Joins && !d.seen && d.follows != 0) {
+			w.failf("%s is given delivery %d with note %q and joins = %t", k.name, d.seq, item.Note, item.Joins)
+		}
+		d.holder, d.seen, k.givenAt = k, true, w.now
 		k.held[k.delivered] = d
 		k.heldBytes += len(d.body)
 		k.delivered++
 	}
-	k.checkWindow()
+	k.checkWindow(deliver)
 	g.checkWorksOnTheNextAlone(deliver)
 }
 
@@ -69,6 +76,9 @@ func (d *delivery) isBeingRetried() bool {
 }
 
 func (g *gear) checkMayBegin() {
+	if g.starved {
+		g.world.failf("%s begins a delivery after a batch was cut for want of one", g.name)
+	}
 	if slices.ContainsFunc(g.deliveries, (*delivery).isBeingRetried) {
 		g.world.failf("%s begins a delivery during a retry", g.name)
 	}
@@ -79,9 +89,9 @@ func (k *worker) checkSettle(settle *proto.Settle) {
 	switch {
 	case settle.Credit < k.told.Credit || settle.SelfCredit < k.told.SelfCredit:
 		w.failf("the credit of %s fell from %+v to %+v", k.name, k.told, settle)
-	case settle.Credit > max(k.told.Credit, uint64(len(k.emits))) && g.downstreamIsFull() && !k.drained:
+	case settle.Credit > max(k.told.Credit, uint64(len(k.emits))) && g.downstreamIsFull() && !k.drained && !k.fillsBuffer():
 		w.failf("%s is granted credit while downstream is full", k.name)
-	case settle.Credit > max(k.told.Credit, uint64(len(k.emits))) && k.readsAheadOfRetry():
+	case settle.Credit > max(k.told.Credit, uint64(len(k.emits))) && k.readsAheadOfRetry() && !k.fillsBuffer():
 		w.failf("%s is granted credit during a retry, and has nothing to answer", k.name)
 	case settle.SelfCredit > max(k.told.SelfCredit, k.process.selfEmits) && g.queue.isFull():
 		w.failf("%s is granted self credit while its queue is full", k.name)

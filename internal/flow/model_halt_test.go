@@ -27,6 +27,7 @@ func (w *world) startRun(gears map[int]gearScript) {
 // halt ends the run where it stands, and begins the next from its checkpoints and, if they are stored, its leftovers.
 func (w *world) halt(stores bool) {
 	w.stopEverything(stores)
+	w.bookBuffers()
 	leftovers := w.net.Leftovers()
 	w.bookHalt(leftovers, stores)
 	lettersAreStored := w.abandonLetters()
@@ -88,7 +89,8 @@ func (w *world) bookHalt(leftovers []flow.Leftover, stored bool) {
 				w.failf("message %d in %s is not among the leftovers", numberOf(p.body), q.name)
 			}
 			got := leftovers[0]
-			if !isSameBody(got.Message.Body, p.body) || got.Queue != q.name || got.Port != p.port || got.BlankLine != r.blank || got.Seen != (seen || r.again) {
+			if !isSameBody(got.Message.Body, p.body) || got.Queue != q.name || got.Port != p.port || got.BlankLine != r.blank || got.Seen != (seen || r.again) ||
+				got.Note != p.note {
 				w.failf("a leftover is message %d in %s, want %d in %s", numberOf(got.Message.Body), got.Queue, numberOf(p.body), q.name)
 			}
 			leftovers = leftovers[1:]
@@ -144,7 +146,7 @@ func (w *world) restore(leftover *flow.Leftover) {
 		if q.name == leftover.Queue {
 			hasQueue = true
 			q.allowed += len(leftover.Message.Body)
-			p, put := parcel{body: leftover.Message.Body, port: leftover.Port, receipt: r}, q.put
+			p, put := parcel{body: leftover.Message.Body, port: leftover.Port, receipt: r, note: leftover.Note}, q.put
 			if i := slices.IndexFunc(w.gears, func(g *gear) bool { return g.queue == q }); i >= 0 {
 				put = w.gears[i].enter
 			}

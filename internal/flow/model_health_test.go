@@ -51,7 +51,7 @@ func (g *gear) mayHaveExcuse() bool {
 	}
 	return slices.ContainsFunc(g.workers, func(k *worker) bool {
 		waitsOnPurpose := g.world.now.Sub(k.saidOnPurpose) <= timeout+g.stall.hold
-		return k.flow.Stage() == flow.Waiting || waitsOnPurpose || (k.downstream > 0 && len(k.held) > 0)
+		return k.flow.Stage() == flow.Waiting || waitsOnPurpose || k.keeps() || (k.downstream > 0 && len(k.held) > 0)
 	})
 }
 

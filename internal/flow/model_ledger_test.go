@@ -30,6 +30,9 @@ type receipt struct {
 	// tooOld: its source has stored it for longer than any retry_for.
 	awaited, returnable, blank, tooOld, again bool
 	refused, abandoned                        bool
+	wantsAck, buffered                        bool
+	// refusedByOutlet is set if that was the first refusal.
+	refusedByOutlet bool
 	// told is set once its source has been.
 	told bool
 	// onSettled may be nil.
@@ -40,6 +43,11 @@ type parcel struct {
 	body    []byte
 	port    string
 	receipt *receipt
+	note    string
+	// follows is the number of the message that it joins, or 0.
+	follows int
+	// buffered is set while it counts towards a buffer.
+	buffered bool
 }
 
 type letter struct {
@@ -52,7 +60,8 @@ type queue struct {
 	flow    *flow.Queue
 	name    string
 	parcels []parcel
-	bytes   int
+	// bytes leaves out bufferedBytes. unbooked counts the parcels that bookBuffers has not seen.
+	bytes, bufferedBytes, unbooked int
 	// allowed is its bound in bytes, which grows with each thing that feeds it.
 	allowed int
 }
@@ -69,18 +78,25 @@ type delivery struct {
 	refusedAt time.Time
 	// kills counts the deaths that it caused, and accidents those that it was there for and no poison caused.
 	kills, accidents, attempts int
-	convicted                  bool
+	mayBeSuspect, convicted    bool
 }
 
 func (q *queue) put(p parcel) {
 	p.receipt.parcels++
 	q.parcels = append(q.parcels, p)
 	q.bytes += len(p.body)
+	q.unbooked++
 }
 
 func (q *queue) take() parcel {
 	p := q.parcels[0]
-	q.parcels, q.bytes = q.parcels[1:], q.bytes-len(p.body)
+	q.parcels = q.parcels[1:]
+	if p.buffered {
+		q.bufferedBytes -= len(p.body)
+	} else {
+		q.bytes -= len(p.body)
+	}
+	p.buffered = false
 	return p
 }
 
@@ -139,6 +155,7 @@ func (w *world) checkTold(r *receipt, refused bool) {
 
 func (w *world) checkLedger() {
 	l := &w.ledger
+	w.bookBuffers()
 	for _, told := range l.told {
 		r := told.Source.(outside).receipt
 		w.checkTold(r, told.Refusal() != nil)

@@ -32,6 +32,9 @@ type worker struct {
 	reading, drained, finished bool
 	// saidOnPurpose is when it last said that it waits by design.
 	saidOnPurpose time.Time
+	// said is its last held frame, and givenAt the time of its last delivery.
+	said    proto.Held
+	givenAt time.Time
 }
 
 func (g *gear) startWorker(p program, opensSource bool) *worker {
@@ -41,7 +44,7 @@ func (g *gear) startWorker(p program, opensSource bool) *worker {
 	k.process = &process{world: w, gear: g, program: p, readyAt: w.now.Add(p.StartTime), emitter: emitter{unsettled: map[uint64]emit{}}}
 	k.reading = opensSource && p.Source.Records > 0
 	g.workers = append(g.workers, k)
-	k.flow = g.flow.AddWorker(flow.Sizing{FramesPerWindow: p.FramesPerWindow, FrameBytes: proto.BatchBytes, MaxInFlight: p.MaxInFlight})
+	k.flow = g.flow.AddWorker(flow.Sizing{FramesPerWindow: p.FramesPerWindow, FrameBytes: proto.BatchBytes, MaxInFlight: p.MaxInFlight, Memory: int64(p.Memory)})
 	w.logf("%s starts", k.name)
 	return k
 }
@@ -49,10 +52,13 @@ func (g *gear) startWorker(p program, opensSource bool) *worker {
 func (k *worker) serve() {
 	p := k.process
 	p.reading, p.cursor = k.reading, cursorIn(k.gear.flow.Kept())
-	k.gear.stall.hold = max(k.gear.stall.hold, p.program.Hold)
+	if !p.program.Flushes {
+		k.gear.stall.hold = max(k.gear.stall.hold, p.program.Hold)
+	}
+	k.gear.parkLimit = max(pauseParked, p.program.Memory/8)
 	k.flow.Serve(proto.Ready{
 		Source: k.reading, Awaited: k.reading && p.program.Source.Awaited, Concurrency: p.program.Concurrency, HoldMS: p.program.Hold.Milliseconds(),
-		HoldCount: p.program.HoldCount,
+		HoldCount: p.program.HoldCount, Flushes: p.program.Flushes, Windows: p.program.Memory > 0, Eager: p.program.Source.Eager,
 	})
 }
 
@@ -126,6 +132,10 @@ func (k *worker) take(frame proto.Frame) error {
 			k.saidOnPurpose = w.now
 		}
 		k.flow.Alive(frame, w.now)
+	case *proto.Held:
+		w.logf("%s says %+v", k.name, *frame)
+		k.said, k.gear.stall.sure = *frame, 0
+		k.flow.Held(frame, w.now)
 	case *proto.End:
 		w.logf("%s ends its source", k.name)
 		k.reading = false
@@ -179,11 +189,18 @@ func (k *worker) letGo(id uint64) *delivery {
 func (k *worker) takeEmit(frame *proto.Emit) error {
 	g, w := k.gear, k.gear.world
 	w.logf("%s emits %d from id %d", k.name, len(frame.Items), frame.ID)
-	mayRetry := k.inherited() == 0 || g.queue.flow.Bytes() <= overflow+proto.EmitBytes
+	count, bytes := g.queue.flow.Unbuffered()
+	mayRetry := k.inherited() == 0 || bytes <= overflow+proto.EmitBytes
+	if k.process.program.Source.Eager {
+		mayRetry = bytes+128*count <= overflow+proto.EmitBytes
+	}
+	before := 0
 	place := g.accept(frame)
 	g.hadCallers = g.hadCallers || k.awaited()
 	for i := range frame.Items {
 		r, left := &receipt{awaited: k.awaited(), returnable: k.awaited()}, false
+		item := &frame.Items[i]
+		r.wantsAck = k.wantsAck(item.Port == proto.PortSelf || item.Failure != nil)
 		r.onSettled = func() {
 			k.untold++
 			g.places.settle(place, r)
@@ -193,10 +210,12 @@ func (k *worker) takeEmit(frame *proto.Emit) error {
 		}
 		k.emits = append(k.emits, r)
 		w.open(r, func() {
-			left = g.emit(&frame.Items[i], r, mayRetry)
+			left = g.emit(item, r, mayRetry, before)
+			before = numberOf(item.Body)
 			if left {
+				before = 0
 				k.downstream++
-				g.noteEmit(&frame.Items[i])
+				g.noteEmit(item)
 			}
 		})
 	}
@@ -230,6 +249,9 @@ func (k *worker) leave(death *flow.Death) {
 	var held []*delivery
 	for id := range k.held {
 		held = append(held, k.letGo(id))
+	}
+	if len(held) > 0 {
+		g.world.stir()
 	}
 	culprit := k.culprit(held, death)
 	blame := k.flow.Leave(death)

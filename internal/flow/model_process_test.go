@@ -28,6 +28,7 @@ type process struct {
 	emitter
 	batcher
 	reader
+	reporter
 
 	finishing, exited bool
 	// killer is the poison that has made it exit or hang.
@@ -76,7 +77,7 @@ func (p *process) turn() bool {
 	if !p.wait.until.IsZero() {
 		return p.sayAlive() || acted
 	}
-	for _, act := range []turn{p.answerBatches, p.flush, p.readSource, p.work, p.exitIfDone} {
+	for _, act := range []turn{p.answerBatches, p.flush, p.readSource, p.work, p.report, p.exitIfDone} {
 		if p.killer == nil && act() {
 			acted = true
 		}
@@ -97,7 +98,11 @@ func (p *process) readStdin() bool {
 			}
 			for i, item := range frame.Items {
 				p.todo = append(p.todo, job{id: frame.ID + uint64(i), Message: item.Message})
+				p.onDelivered(&item)
 			}
+			p.received += uint64(len(frame.Items))
+		case *proto.Flush:
+			p.toldToFlush, p.said = len(p.open) > 0, proto.Held{}
 		case *proto.Settle:
 			p.onSettle(frame)
 		case *proto.Drain:

@@ -49,6 +49,9 @@ type program struct {
 	BatchSize int
 	// HoldCount is what it says of that, if anything.
 	HoldCount int
+	// With Flushes, Hold may be 0. With a Memory, it says that it holds windows.
+	Flushes             bool
+	Memory, BufferBytes int
 	// One message in FailsOneIn fails, and so on. 0 is none.
 	FailsOneIn, PoisonOneIn    int
 	PoisonHangs, PoisonAtFlush bool
@@ -81,12 +84,13 @@ const (
 type sourceScript struct {
 	Records, Size                          int
 	ToSelf, Awaited, Repeats, AwaitsSettle bool
+	Eager, Joins                           bool
 }
 
 // An inletScript with no Messages is no inlet.
 type inletScript struct {
-	Messages, Size int
-	Returnable     bool
+	Messages, Size     int
+	Returnable, Caller bool
 }
 
 // A wire leads from a port to the gear that is Ahead places further on, or else to an outlet. So no net has a cycle.
@@ -127,6 +131,11 @@ func drawProgram(t *rapid.T) program {
 		p.BatchSize = oneOf(t, "batch", 5, 1, 1000)
 		p.HoldCount = oneOf(t, "hold_count", 0, p.BatchSize)
 	}
+	if p.Manner == batching && oneOf(t, "flushes", true, false, true) {
+		p.Flushes, p.Hold = true, oneOf(t, "period", 0, 0, p.Hold)
+		p.Memory = oneOf(t, "memory", 0, 0, 8<<20, mostWindowMemory)
+	}
+	p.BufferBytes = oneOf(t, "buffer", 0, 0, 1000, 0, 6<<20)
 	if oneOf(t, "source", false, true, false) {
 		p.Replicas = 1
 		p.Source = sourceScript{Records: oneOf(t, "records", 5, 120, 40), Size: drawSize(t)}
@@ -134,6 +143,8 @@ func drawProgram(t *rapid.T) program {
 		p.Source.Awaited = !p.Source.ToSelf && oneOf(t, "awaited", false, false, true)
 		p.Source.Repeats = oneOf(t, "repeats", false, false, false, true)
 		p.Source.AwaitsSettle = rapid.Bool().Draw(t, "awaits settle")
+		p.Source.Eager = !p.Source.Awaited && !p.Source.AwaitsSettle && rapid.Bool().Draw(t, "eager")
+		p.Source.Joins = rapid.Bool().Draw(t, "joins")
 	}
 	return p
 }
@@ -154,6 +165,7 @@ func drawGear(t *rapid.T) gearScript {
 	g := gearScript{Program: drawProgram(t), Wires: drawWires(t)}
 	if messages := oneOf(t, "inlet", 0, 120, 40, 0, 5); messages > 0 {
 		g.Inlet = inletScript{Messages: messages, Size: drawSize(t), Returnable: rapid.Bool().Draw(t, "returnable")}
+		g.Inlet.Caller = g.Inlet.Returnable && rapid.Bool().Draw(t, "caller")
 	}
 	return g
 }
@@ -192,6 +204,8 @@ var scripts = rapid.Custom(func(t *rapid.T) script {
 func (p *program) policy() flow.Policy {
 	return flow.Policy{
 		OnError: p.OnError, PassTo: proto.PortOut, KeepOrder: p.KeepOrder, RepeatsSource: p.Source.Repeats,
-		Replicas: p.Replicas, Attempts: p.Attempts, Timeout: timeout, RetryFor: p.RetryFor,
+		Replicas: p.Replicas, Attempts: p.Attempts, Timeout: timeout, RetryFor: p.RetryFor, BufferBytes: p.BufferBytes,
 	}
 }
+
+func (p *program) holds() bool { return p.Hold > 0 || p.Flushes }

@@ -40,6 +40,8 @@ type gear struct {
 	places places
 	// hadCallers is set once a worker has emitted what a caller awaits, which is never stored.
 	hadCallers bool
+	// starved is set once a batch has been cut because nothing more could come.
+	starved bool
 }
 
 // A swap is a restart or a reload: standby workers start, the old ones retire, and the new ones serve.
@@ -75,6 +77,7 @@ func (g *gear) Disposed(flow.Fate, *flow.Failure, proto.UUID) {}
 // Retrying implements flow.Reporter.
 func (g *gear) Retrying(_ string, delay time.Duration) {
 	g.retryAt = g.world.now.Add(delay)
+	g.world.stir()
 	g.deaths.excused += g.program.Replicas // Older messages go first, so poison behind a retry finds no fresh worker.
 }
 
@@ -213,6 +216,7 @@ func (g *gear) advanceSwap() bool {
 	if next := g.swap.next; next != nil {
 		g.world.logf("%s is reconfigured", g.name)
 		g.program, g.retryAt = *next, time.Time{}
+		g.world.stir()
 		g.flow.Reconfigure(next.policy())
 	}
 	for _, k := range standby {
@@ -251,6 +255,7 @@ func (g *gear) openSiding(until time.Time) {
 }
 
 func (g *gear) merge() {
+	g.world.stir()
 	for _, p := range g.siding.parcels {
 		g.queue.put(p)
 		g.world.release(p.receipt)

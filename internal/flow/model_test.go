@@ -26,6 +26,8 @@ func TestMain(m *testing.M) {
 //	halt        the end of one run and the start of the next
 //	process     a worker's process, which follows docs/protocol.md
 //	emitter     its credit, batches and source
+//	flush       what it says of its batches, and when they may be cut
+//	buffer      which messages are acknowledged early
 //	supervise   what a supervisor does for a gear: starts, stops and swaps
 //	pipes       how it carries one worker's frames
 //	edges       inlets, outlets and the dead-letter store

@@ -99,12 +99,14 @@ func (q *Queue) wakeFeeders() {
 	}
 }
 
-func (q *Queue) room() int {
+func (q *Queue) room() int { return min(q.unbufferedRoom(), q.buffer.room()) }
+
+func (q *Queue) unbufferedRoom() int {
 	count, bytes := q.unbuffered()
 	if bytes >= QueueBytes {
 		return 0
 	}
-	return min(max(0, q.capacity-count), q.buffer.room())
+	return max(0, q.capacity-count)
 }
 
 func (q *Queue) overflows() bool {
