@@ -7,7 +7,7 @@ import (
 
 // bridge compares a gear on an engine binary with that binary alone, from a file to a file.
 func (b *bench) bridge() {
-	binary := os.Getenv("GEARBOX_TEST_ENGINE")
+	binary := os.Getenv(peerEnv)
 	if binary == "" {
 		binary = b.engineCLI()
 	}

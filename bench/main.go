@@ -24,6 +24,7 @@ type suite struct {
 var suites = []suite{
 	{"mapping", (*bench).mappingAPI},
 	{"run", (*bench).runCommand},
+	{"configs", (*bench).configs},
 	{"bridge", (*bench).bridge},
 	{"command", (*bench).commands},
 	{"latency", (*bench).roundTrips},
@@ -42,6 +43,10 @@ type bench struct {
 	dir    string
 	rounds int
 	scale  float64
+	// gearbox is the binary under test.
+	gearbox string
+	// configNames and keep are the flags of the configs suite.
+	configNames, keep string
 }
 
 func main() {
@@ -51,6 +56,9 @@ func main() {
 	b := &bench{engine: engine}
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each comparison; the median is reported")
 	flag.Float64Var(&b.scale, "scale", 1, "factor on the number of messages")
+	flag.StringVar(&b.gearbox, "gearbox", "bin/gearbox", "the gearbox `binary` of the suites that run the command")
+	flag.StringVar(&b.configNames, "configs", "", "run only these `names`, with commas between, in the configs suite")
+	flag.StringVar(&b.keep, "keep", "", "keep each config of the configs suite, with its files, under this `directory`")
 	profile := flag.String("cpuprofile", "", "write this process's CPU profile to a `file`")
 	flag.Parse()
 

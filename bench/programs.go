@@ -10,8 +10,8 @@ import (
 	"github.com/gearbox-project/gearbox/sdk/python"
 )
 
-// gearboxPath is where make puts the binary.
-const gearboxPath = "bin/gearbox"
+// peerEnv names the variable that may hold the path of a Bento binary.
+const peerEnv = "GEARBOX_TEST_ENGINE"
 
 // workersGC is how a bento worker collects garbage. A peer is run that way too, as a user who tuned it would.
 const workersGC = "GOGC=400"
@@ -47,7 +47,7 @@ func (b *bench) program(in string, argv ...string) func() trial {
 }
 
 func (b *bench) gearboxRun(scenario string, flags ...string) []string {
-	return append([]string{gearboxPath, "run", scenario, "--state", b.path("state"), "--http", "off"}, flags...)
+	return append([]string{b.gearbox, "run", scenario, "--state", b.path("state"), "--http", "off"}, flags...)
 }
 
 // fileConfig is a plain config from the file in to b.path("out").
@@ -91,7 +91,7 @@ func (b *bench) runCommand() {
 				contender{name: "the same, with GOGC=400", peer: true, run: b.program("", "env", workersGC, b.engineCLI(), "run", plainPath)},
 				contender{name: "gearbox run, three gears", run: b.program("", b.gearboxRun(b.writeConfig("scenario.yaml", scenario))...)},
 				contender{name: "gearbox run, the same plain config", run: b.program("", b.gearboxRun(plainPath)...)},
-				contender{name: "gearbox pipe", run: b.program(in, gearboxPath, "pipe", "--mapping", mapping.text)},
+				contender{name: "gearbox pipe", run: b.program(in, b.gearbox, "pipe", "--mapping", mapping.text)},
 			)
 		}
 	}
@@ -154,7 +154,7 @@ func (b *bench) asPlainCommand(in string, command ...string) []contender {
 func commandConfig(command []string) object { return object{"name": command[0], "args": command[1:]} }
 
 func (b *bench) piped(in, gearType string, command []string) func() trial {
-	return b.program(in, append([]string{gearboxPath, "pipe", "--type", gearType, "--"}, command...)...)
+	return b.program(in, append([]string{b.gearbox, "pipe", "--type", gearType, "--"}, command...)...)
 }
 
 func (b *bench) betweenTwoGears(in, gearType string, command []string) func() trial {
