@@ -38,8 +38,8 @@ func gearOf(config, supervise object) supervisor.GearConfig {
 }
 
 // throughGear submits all inputs at once to a real worker. It returns what left by a port, and each input's error.
-func throughGear(t *rapid.T, config supervisor.GearConfig, inputs []proto.Message) (outputs []proto.Message, errs []error) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+func throughGear(t rapid.TB, config supervisor.GearConfig, inputs []proto.Message) (outputs []proto.Message, errs []error) {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	var mu sync.Mutex
 	gear, err := supervisor.NewGear(config, supervisor.Options{Engine: builtIn}, func(_ string, messages []proto.Message) error {
@@ -64,13 +64,13 @@ func throughGear(t *rapid.T, config supervisor.GearConfig, inputs []proto.Messag
 	return outputs, errs
 }
 
-func yamlOf(t *rapid.T, config object) string {
+func yamlOf(t rapid.TB, config object) string {
 	text, err := yaml.Marshal(config)
 	must(t, err)
 	return string(text)
 }
 
-func must(t *rapid.T, err error) {
+func must(t rapid.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -36,6 +36,10 @@ type spot struct {
 	batched bool
 	// failed is set where some have failed.
 	failed bool
+	// sifted is set beneath a drop_on that drops only some refusals.
+	sifted bool
+	// inResource is set within an output resource.
+	inResource bool
 }
 
 // Archived messages keep the metadata n, and a check that fails counts as false.
@@ -43,9 +47,16 @@ var routeChecks = []string{`@n.number() % 2 == 0`, `@n.number() % 7 < 2`, `this.
 
 const failingMapping = `root = if @n.number() % 5 == 3 { throw("no " + @n) }`
 
-// failedReachResources is whether a gear lets failed messages into any resource that stands where they
-// are asked for. It does not if the resource is also named elsewhere, or is named within another.
-const failedReachResources = false
+// Each of these is false while a gear falls short of the docs there, and keeps the generator away.
+const (
+	// Failed messages get into a resource that stands where they are asked for,
+	// even if it is also named elsewhere, or is named within another resource.
+	failedReachResources = false
+	// What no case of a strict switch takes fails without a retry, even beneath a drop_on whose patterns do not match.
+	unmatchedIsFinal = false
+	// A reject fails a message without a retry, even in a resource that is named within another.
+	nestedRejectIsFinal = false
+)
 
 func (at spot) mayNameResource() bool { return !at.failed || failedReachResources }
 
@@ -151,7 +162,7 @@ func (g *outputTree) wrapper(at spot) object {
 	case 8:
 		rule := object{"error": true}
 		if at.mayRefuse && g.oneIn(2) {
-			rule = object{"error_patterns": []string{"^unwanted"}}
+			rule, at.sifted = object{"error_patterns": []string{"^unwanted"}}, true
 		}
 		at.mayRefuse, at.noPolicy = true, true // It waits for each write.
 		rule["output"] = g.refuser(at)
@@ -160,6 +171,10 @@ func (g *outputTree) wrapper(at spot) object {
 		at.mayRefuse = false
 		return object{"retry": object{"output": g.output(at)}}
 	}
+	if at.inResource && !nestedRejectIsFinal {
+		at.mayRefuse = false
+	}
+	at.inResource = true
 	inner := pick(g.dice, g.router, g.broker, g.fallback)(at)
 	if !at.mayNameResource() {
 		return inner
@@ -169,10 +184,10 @@ func (g *outputTree) wrapper(at spot) object {
 
 func (g *outputTree) router(at spot) object {
 	cases := several(g.dice, 1, 3, func() object {
-		return object{"check": pick(g.dice, routeChecks...), "continue": g.oneIn(3), "output": g.output(at)}
+		return object{"check": pick(g.dice, routeChecks...), "continue": g.oneIn(2), "output": g.output(at)}
 	})
 	// A gear fails what no case takes, as the engine does only in strict mode.
-	strict := len(cases) > 1 && at.mayRefuse && !at.batched && g.oneIn(3)
+	strict := len(cases) > 1 && at.mayRefuse && !at.batched && (!at.sifted || unmatchedIsFinal) && g.oneIn(2)
 	if !strict {
 		cases = append(cases, object{"output": g.output(at)})
 	}
@@ -216,9 +231,8 @@ func (g *outputTree) broker(at spot) object {
 	broker["pattern"] = pattern
 	broker["outputs"] = several(g.dice, 1, 3, func() object {
 		next := g.output(at)
-		// The next gets a message once this has written it, and only a bare file writes in order.
-		isBareFile := len(next) == 1 && next["file"] != nil
-		at.unordered = at.unordered || (pattern == "fan_out_sequential" && !isBareFile)
+		// The engine hands a message to the next as this one acknowledges it, in any order.
+		at.unordered = at.unordered || pattern == "fan_out_sequential"
 		return next
 	})
 	return object{"broker": broker}

@@ -27,7 +27,7 @@ type outcome struct {
 
 // throughPlainEngine gives each input to a stream in this process, as a batch of one.
 // If the config has no output, its results are collected, and each input waits for the one before it.
-func throughPlainEngine(t *rapid.T, config object, inputs []proto.Message) []outcome {
+func throughPlainEngine(t rapid.TB, config object, inputs []proto.Message) []outcome {
 	ends := &plainEnds{inputs: inputs, outcomes: make([]outcome, len(inputs)), inTurn: config["output"] == nil}
 	whole := object{"input": object{"given": object{}}, "output": object{"collected": object{}}}
 	maps.Copy(whole, config)
@@ -42,7 +42,7 @@ func throughPlainEngine(t *rapid.T, config object, inputs []proto.Message) []out
 	must(t, builder.SetYAML(yamlOf(t, whole)))
 	stream, err := builder.Build()
 	must(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	if err := stream.Run(ctx); err != nil {
 		t.Fatalf("the plain engine: %v", err)
@@ -61,7 +61,7 @@ type plainEnds struct {
 }
 
 // environment is the stream's own, since what is registered globally would be in the workers too.
-func (e *plainEnds) environment(t *rapid.T) *service.Environment {
+func (e *plainEnds) environment(t rapid.TB) *service.Environment {
 	env := service.NewEnvironment()
 	must(t, env.RegisterBatchInput("given", service.NewConfigSpec(),
 		func(*service.ParsedConfig, *service.Resources) (service.BatchInput, error) { return e, nil }))

@@ -7,12 +7,12 @@ import (
 
 // processorTree generates a pipeline, and keeps it clear of the differences that docs/bento-gears.md states.
 type processorTree struct {
-	dice
+	bloblang
 	resources []object
 	// hasState is set once a step uses the cache, which makes the order of messages count.
 	hasState bool
-	// merges is set once a step reads across a batch.
-	merges bool
+	// merges counts the steps that read across a batch.
+	merges int
 }
 
 // A place says what may stand at one spot of a processor tree.
@@ -30,8 +30,9 @@ func (at place) deeper() place {
 }
 
 func (g *processorTree) config() object {
+	g.documentOnly = g.oneIn(2)
 	var steps []object
-	if g.oneIn(5) {
+	if g.oneIn(4) {
 		steps = several(g.dice, 1, 3, g.mapper) // Mappings alone may take a path of their own.
 	} else {
 		steps = slices.Concat(several(g.dice, 1, 4, func() []object { return g.step(place{depth: 2}) })...)
@@ -122,13 +123,27 @@ func (g *processorTree) batchStep() []object {
 	case 4:
 		return []object{{"bounds_check": pick(g.dice, object{}, object{"max_part_size": 150}, object{"max_parts": 2, "min_part_size": 0})}}
 	}
-	g.merges = true
+	g.merges++
 	merge := object{"archive": object{"format": pick(g.dice, "json_array", "lines", "concatenate", "binary")}}
 	if g.oneIn(4) {
 		merge = object{"mapping": `root = content().string().from_all()`}
 	}
-	// A gear would give the step good and failed messages apart.
-	return []object{{"catch": pick(g.dice, []object{}, []object{{"mapping": `root.failed = error()`}})}, merge}
+	return g.afterCatch(merge)
+}
+
+// afterCatch keeps failed messages from a step that reads across a batch, as a gear would give it them apart.
+func (g *processorTree) afterCatch(step object) []object {
+	return []object{{"catch": pick(g.dice, []object{}, []object{{"mapping": `root.failed = error()`}})}, step}
+}
+
+// brancher returns a branch or a workflow, which reads across a batch if a step in it does.
+func (g *processorTree) brancher(kind string, fields func(place) object, at place) []object {
+	before := g.merges
+	step := object{kind: fields(at)}
+	if g.merges > before {
+		return g.afterCatch(step)
+	}
+	return []object{step}
 }
 
 func (g *processorTree) stateful(at place) object {
@@ -171,9 +186,9 @@ func (g *processorTree) container(at place) []object {
 		loop["max_loops"], loop["at_least_once"] = 2, g.oneIn(2)
 		return []object{{"while": loop}}
 	case 8, 9:
-		return []object{{"branch": g.branch(at)}}
+		return g.brancher("branch", g.branch, at)
 	case 10:
-		return []object{{"workflow": g.workflow(at)}}
+		return g.brancher("workflow", g.workflow, at)
 	}
 	return g.resource(at)
 }
