@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"sort"
+	"sync/atomic"
 
 	"github.com/gammazero/deque"
 
@@ -41,6 +42,7 @@ type emits struct {
 	returning deque.Deque[*group]
 	// Emits to the gear itself have a budget of their own: they are settled only once it has emitted the others.
 	modest, modestSelf, ample, undelivered int
+	watch                                  atomic.Pointer[func(*proto.Deliver)]
 	// told is set by the first settle frame.
 	told           bool
 	inherited      int
@@ -173,7 +175,7 @@ func measure(items []proto.Item, whole bool, maxMessage int) (m measures) {
 		m.hasFailure = m.hasFailure || item.Failure != nil
 		size := 8 + len(item.Body) + clip(item.Failure)
 		if i == 0 || !proto.SameMeta(item.Meta, items[i-1].Meta) {
-			size += item.Size() - len(item.Body) + len(item.Note)
+			size += item.Message.Size() - len(item.Body) + len(item.Note)
 		}
 		inFrame := m.bytes - bytesBefore
 		overflows := (i > 0 && inFrame+size > mostBytes) || i-firstOfFrame >= mostItems
@@ -185,9 +187,15 @@ func measure(items []proto.Item, whole bool, maxMessage int) (m measures) {
 	return m
 }
 
+// WatchDeliveries has watch called with each batch, before the worker gets it.
+func (s *Session) WatchDeliveries(watch func(*proto.Deliver)) { s.watch.Store(&watch) }
+
 // onDeliver takes the emits that have come back off the Eager bound. They come in the order in which they
 // went. A dead letter, or an emit of an earlier worker, is taken for one of them, which only eases the bound.
 func (s *Session) onDeliver(batch *proto.Deliver) {
+	if watch := s.watch.Load(); watch != nil {
+		(*watch)(batch)
+	}
 	back := 0
 	for i := range batch.Items {
 		if batch.Items[i].Port == proto.PortSelf && !batch.Items[i].Again {
@@ -215,6 +223,13 @@ func (s *Session) dropReturned() {
 			g.release()
 		}
 	}
+}
+
+// HasUndelivered reports whether an emit to proto.PortSelf is yet to come back.
+func (s *Session) HasUndelivered() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.returning.Len() > 0
 }
 
 // Keep has the supervisor hold a value for the gear's next worker. When it

@@ -9,6 +9,8 @@ type header struct {
 	names []string
 	// least is the fewest fields that reach every named column.
 	least int
+	// members are the columns that an object may have, in the order of its JSON.
+	members []member
 }
 
 func newHeader(r record) (*header, *Error) {
@@ -22,6 +24,7 @@ func newHeader(r record) (*header, *Error) {
 			columns[name], h.names[i], h.least = i, name, i+1
 		}
 	}
+	h.members = membersOf(h.names)
 	return h, nil
 }
 

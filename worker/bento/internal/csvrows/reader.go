@@ -46,6 +46,8 @@ func ParseDelimiter(text string) (rune, error) {
 type Row struct {
 	// Value is a map[string]any or a []any. A bad row has one only if all that is wrong is that it stops short.
 	Value any
+	// JSON is what NextJSON gives in the place of Value.
+	JSON []byte
 	// Text is the row as it was written, without its line end.
 	Text string
 	// Bad is set for a row that cannot be read. The rows after it can.
@@ -82,25 +84,56 @@ func (r *Reader) Names() []any {
 
 // Next returns the next row, or io.EOF. Every error is final, but for an Error that is Skipped.
 func (r *Reader) Next() (Row, error) {
+	row, fields, err := r.next()
+	switch {
+	case fields == nil:
+	case r.header == nil:
+		row.Value = array(fields)
+	default:
+		row.Value = r.header.object(fields)
+	}
+	return row, err
+}
+
+// NextJSON is Next, but appends the row's value to dst, as encoding/json writes it with HTML escaping off.
+func (r *Reader) NextJSON(dst []byte) (Row, error) {
+	row, fields, err := r.next()
+	switch {
+	case fields == nil:
+	case r.header == nil:
+		row.JSON = appendArray(dst, fields)
+	default:
+		row.JSON = r.header.appendObject(dst, fields)
+	}
+	return row, err
+}
+
+// next returns the fields of a row that has a value. They last until the next call.
+func (r *Reader) next() (row Row, fields []string, err error) {
 	if r.ended != nil {
-		return Row{}, r.ended
+		return row, nil, r.ended
 	}
 	var next record
 	if r.first.line == 0 {
 		r.first, r.ended = r.begin()
-		next = r.first
+		next, r.records.fields, r.records.reusesFields = r.first, nil, true
 	} else {
 		next, r.ended = r.records.next()
 	}
 	switch {
 	case r.ended != nil:
-		return Row{}, r.ended
+		return row, nil, r.ended
 	case next.tooLong:
 		err := tooLong(next.line, r.options.MaxRow)
 		err.Skipped = true
-		return Row{}, err
+		return row, nil, err
 	}
-	return r.row(next), nil
+	row = Row{Text: next.text, Bad: r.check(next)}
+	if row.Bad != nil {
+		return row, nil, nil
+	}
+	row.Bad = r.checkShort(next)
+	return row, next.fields, nil
 }
 
 // begin judges the start of the text, and returns the first record that is no header.
@@ -150,20 +183,6 @@ func (r *Reader) beginBelow(top record) (record, error) {
 	}
 	r.header = header
 	return first, readErr
-}
-
-func (r *Reader) row(next record) Row {
-	row := Row{Text: next.text, Bad: r.check(next)}
-	switch {
-	case row.Bad != nil:
-		return row
-	case r.header == nil:
-		row.Value = array(next.fields)
-	default:
-		row.Value = r.header.object(next.fields)
-	}
-	row.Bad = r.checkShort(next)
-	return row
 }
 
 // check finds what would make a row's value differ from its text.

@@ -194,6 +194,29 @@ func FuzzRowsAreThoseOfEncodingCSV(f *testing.F) {
 	})
 }
 
+func FuzzJSONIsThatOfTheValue(f *testing.F) {
+	for _, seed := range append(seeds, ",b,a\u2028\n0,<\t>,\\é\n ,1\r\n1,2,3,4\n") {
+		f.Add(seed, true)
+		f.Add(seed, false)
+	}
+	f.Fuzz(func(t *testing.T, text string, header bool) {
+		options := csvrows.Options{Header: header, MaxRow: 64}
+		values, texts := csvrows.NewReader(strings.NewReader(text), options), csvrows.NewReader(strings.NewReader(text), options)
+		for row, err := values.Next(); err == nil; row, err = values.Next() {
+			var want bytes.Buffer
+			if row.Value != nil {
+				encoder := json.NewEncoder(&want)
+				encoder.SetEscapeHTML(false)
+				_ = encoder.Encode(row.Value)
+			}
+			got, _ := texts.NextJSON(nil)
+			if string(got.JSON) != strings.TrimSuffix(want.String(), "\n") {
+				t.Fatalf("%q became %s, want %s", row.Text, got.JSON, &want)
+			}
+		}
+	})
+}
+
 func FuzzObjectHoldsEveryValueOfItsRow(f *testing.F) {
 	for _, seed := range seeds {
 		f.Add([]byte(seed))

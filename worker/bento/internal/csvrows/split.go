@@ -48,6 +48,9 @@ type splitter struct {
 	// text is the row so far. values holds its fields end to end, and ends where each of them does.
 	text, values []byte
 	ends         []int
+	// reusesFields lets each record have the memory of the last one's fields.
+	reusesFields bool
+	fields       []string
 }
 
 // position is where in a field the splitter is.
@@ -72,6 +75,9 @@ func (s *splitter) next() (record, error) {
 
 func (s *splitter) split() (record, error) {
 	s.skipLFAfterCR()
+	if r, isPlain := s.splitPlain(); isPlain {
+		return r, nil
+	}
 	s.text, s.values, s.ends = s.text[:0], s.values[:0], s.ends[:0]
 	r, at, quoteLine := record{line: s.line}, atStart, 0
 	tookLazyQuote := false
@@ -79,6 +85,9 @@ func (s *splitter) split() (record, error) {
 		if len(s.text) > s.limit {
 			r.tooLong = true
 			s.text, s.values, s.ends = s.text[:0], s.values[:0], s.ends[:0]
+		}
+		if at == quoted || at == unquoted {
+			s.takeOrdinary()
 		}
 		b, err := s.in.ReadByte()
 		switch {
@@ -112,6 +121,49 @@ func (s *splitter) split() (record, error) {
 			s.text, s.values, at = append(s.text, b), append(s.values, b), unquoted
 		}
 	}
+}
+
+func (s *splitter) buffered() []byte {
+	text, _ := s.in.Peek(s.in.Buffered()) // That much needs no read.
+	return text
+}
+
+// splitPlain takes a row at once if all of it is at hand, and it has no quote and no CR but that of its end.
+func (s *splitter) splitPlain() (r record, ok bool) {
+	line, _, ends := bytes.Cut(s.buffered(), []byte("\n"))
+	size := len(line) + 1
+	line = bytes.TrimSuffix(line, []byte("\r"))
+	if !ends || size > s.limit || bytes.IndexByte(line, '"') >= 0 || bytes.IndexByte(line, '\r') >= 0 {
+		return r, false
+	}
+	r = record{line: s.line, text: string(line), fields: s.roomForFields()}
+	for field := range strings.SplitSeq(r.text, s.delimiter) {
+		r.fields = append(r.fields, field)
+	}
+	_, _ = s.in.Discard(size)
+	s.line, s.hasLF, s.fields = s.line+1, true, r.fields
+	return r, true
+}
+
+func (s *splitter) roomForFields() []string {
+	if s.reusesFields {
+		return s.fields[:0]
+	}
+	return nil
+}
+
+// takeOrdinary takes the bytes at hand that only add to a field, up to the limit.
+func (s *splitter) takeOrdinary() {
+	run, delimiter := s.buffered(), s.delimiter[0]
+	run = run[:min(len(run), s.limit-len(s.text))]
+	for i, b := range run {
+		if b == delimiter || b == '"' || b == '\n' || b == '\r' {
+			run = run[:i]
+			break
+		}
+	}
+	s.text, s.values = append(s.text, run...), append(s.values, run...)
+	_, _ = s.in.Discard(len(run))
 }
 
 // spansLines reports whether there is more after the line that a quote opened on.
@@ -181,19 +233,19 @@ func (s *splitter) finish(r record) record {
 		return r
 	}
 	s.ends = append(s.ends, len(s.values))
-	r.text, r.fields = string(s.text), make([]string, len(s.ends))
+	r.text, r.fields = string(s.text), s.roomForFields()
 	values, from := string(s.values), 0
-	for i, end := range s.ends {
-		r.fields[i], from = values[from:end], end
+	for _, end := range s.ends {
+		r.fields, from = append(r.fields, values[from:end]), end
 	}
+	s.fields = r.fields
 	return r
 }
 
 // peek returns up to count of the coming records, as many as there are without waiting for more text.
 func (s *splitter) peek(count int) (records []record) {
-	buffered, _ := s.in.Peek(s.in.Buffered())
 	ahead := *s
-	ahead.in = bufio.NewReader(bytes.NewReader(buffered))
+	ahead.in = bufio.NewReader(bytes.NewReader(s.buffered()))
 	for len(records) < count {
 		r, err := ahead.next()
 		if err != nil {

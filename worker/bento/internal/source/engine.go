@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"go.yaml.in/yaml/v3"
@@ -13,6 +12,7 @@ import (
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/note"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/source/repeat"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
@@ -32,24 +32,27 @@ type EngineLeaf struct {
 	encoder note.Encoder
 	// acksOnSettle is unset for an input that cannot redeliver, which is acknowledged as soon as it has handed over.
 	acksOnSettle bool
+	// marks is nil unless the input reads the same again in each worker. poison is nil unless it may.
+	marks  *repeat.Marks
+	poison *repeat.Poison
 
 	// reading ends when it is to read without regard to the gear's queue, so as to be done soon.
 	// patience ends when what it has not handed over is refused.
 	reading, patience       context.Context
 	endReading, endPatience context.CancelFunc
 
-	unsettled sync.WaitGroup
-	refused   atomic.Bool
+	unacked sync.WaitGroup
 }
 
 // NewEngineLeaf builds node at path, with the processors that it has. The input begins to read at once, so
-// the leaf must be Run or discarded. Its messages take route, and keepKey names it among the kept values.
+// the leaf must be Run or discarded. Its messages take route. keepKey names it among the kept values,
+// so an input that is to be read again from its start needs a new one.
 func NewEngineLeaf(env Env, path, route, keepKey string, node *yaml.Node) (*EngineLeaf, error) {
 	at := tree.At(node, path)
 	return newEngineLeaf(env, at, keepKey, env.newFeed(at, route, env.portOf(route)), resources{})
 }
 
-func newEngineLeaf(env Env, at tree.Component, _ string, to *feed.Feed, known resources) (*EngineLeaf, error) {
+func newEngineLeaf(env Env, at tree.Component, keepKey string, to *feed.Feed, known resources) (*EngineLeaf, error) {
 	input, err := env.Builder.Input(at.Path, at.Node)
 	if err != nil {
 		return nil, err
@@ -57,6 +60,12 @@ func newEngineLeaf(env Env, at tree.Component, _ string, to *feed.Feed, known re
 	l := &EngineLeaf{env: env, path: at.Path, input: input, feed: to, encoder: note.Encoder{Route: to.Route}, acksOnSettle: known.acksOnSettle(at)}
 	if l.acksOnSettle {
 		to.Bound = session.Ample
+	}
+	if known.rereads(at) {
+		l.marks = repeat.NewMarks(keepKey, env.Session.Config.Kept)
+	}
+	if known.mayRepeat(at) && to.Port == proto.PortSelf {
+		l.poison = env.poison()
 	}
 	counted := to.Counted
 	to.Counted = func(_, sentDirect int) {
@@ -71,6 +80,9 @@ func newEngineLeaf(env Env, at tree.Component, _ string, to *feed.Feed, known re
 
 // Run implements Leaf. An input that is acknowledged on a settle ends only after the last.
 func (l *EngineLeaf) Run() (finished bool) {
+	if l.marks == nil {
+		l.poison.AwaitVerdicts(l.reading) // Before the first read, which starts the clock of a caller or a broker.
+	}
 	for {
 		batch, ack, err := l.input.ReadBatch(l.patience)
 		if err != nil {
@@ -79,6 +91,10 @@ func (l *EngineLeaf) Run() (finished bool) {
 		l.take(batch, func(nack error) { _ = ack(context.Background(), nack) })
 	}
 	finished = l.reading.Err() == nil
+	if finished && l.marks != nil { // Otherwise what is held has not been read to the end of its proof, and will be again.
+		l.emitUnproved(l.marks.Rest())
+		finished = l.patience.Err() == nil
+	}
 	l.Discard()
 	if l.env.Ended != nil {
 		l.env.Ended(l.path)
@@ -102,7 +118,28 @@ func (l *EngineLeaf) take(batch service.MessageBatch, ack func(error)) {
 	for i, msg := range batch {
 		items[i] = l.encoder.Item(msg)
 	}
-	l.emit(feed.Join(items), nil, ack)
+	if l.marks == nil {
+		l.emit(items, nil, ack)
+		return
+	}
+	l.emitUnproved(l.marks.Check(items))
+	ack(nil)
+}
+
+func (l *EngineLeaf) emitUnproved(batches [][]proto.Item) {
+	for _, items := range batches {
+		if l.patience.Err() != nil {
+			return
+		}
+		if l.marks.Differs() {
+			l.poison.AwaitVerdicts(l.reading)
+		}
+		l.emit(items, l.marks.Add(items), func(nack error) {
+			if nack != nil {
+				l.marks.Undo()
+			}
+		})
+	}
 }
 
 func (l *EngineLeaf) serve(batch service.MessageBatch, ack func(error)) {
@@ -113,38 +150,48 @@ func (l *EngineLeaf) serve(batch service.MessageBatch, ack func(error)) {
 		}
 	}
 	l.env.Session.Count(len(batch), 0)
-	l.unsettled.Add(1)
+	l.unacked.Add(1)
 	l.env.Serve(l.feed.Route, batch, func(nack error) {
-		defer l.unsettled.Done()
+		defer l.unacked.Done()
 		ack(nack)
 	})
 }
 
 func (l *EngineLeaf) emit(items []proto.Item, keep map[string][]byte, ack func(error)) {
-	_, _ = l.feed.Credit(l.reading) // What has been read is handed over in any case.
-	l.unsettled.Add(1)
-	err := l.feed.Emit(l.patience, items, keep, func(refused bool) {
-		l.refused.CompareAndSwap(false, refused)
-		if !l.acksOnSettle {
-			l.unsettled.Done()
-			return
+	for i := range items {
+		isPoison := l.poison.Take(l.feed.Route, items[i].Body)
+		if isPoison {
+			feed.Fail(&items[i], "a message just like it has killed earlier workers, and its input has started over", l.path)
 		}
-		go func() {
-			defer l.unsettled.Done()
-			if refused {
-				ack(ErrRefused)
-			} else {
-				ack(nil)
-			}
-		}()
-	})
-	switch {
-	case err != nil:
-		l.unsettled.Done()
-		ack(errStopped)
-	case !l.acksOnSettle:
-		ack(nil)
 	}
+	feed.Join(items)
+	_, _ = l.feed.Credit(l.reading) // What has been read is handed over in any case.
+	if !l.acksOnSettle {
+		ack(stoppedIf(l.feed.Emit(l.patience, items, keep, nil)))
+		return
+	}
+	l.unacked.Add(1)
+	answer := func(nack error) {
+		defer l.unacked.Done()
+		ack(nack)
+	}
+	err := l.feed.Emit(l.patience, items, keep, func(refused bool) {
+		if refused {
+			go answer(ErrRefused)
+		} else {
+			go answer(nil)
+		}
+	})
+	if err != nil {
+		answer(errStopped)
+	}
+}
+
+func stoppedIf(err error) error {
+	if err != nil {
+		return errStopped
+	}
+	return nil
 }
 
 // Stop implements Leaf. It returns once the input has closed or ctx ends. What was handed over is acknowledged either way.
@@ -157,7 +204,35 @@ func (l *EngineLeaf) Stop(ctx context.Context) {
 }
 
 // Wait implements Leaf.
-func (l *EngineLeaf) Wait() { l.unsettled.Wait() }
+func (l *EngineLeaf) Wait() { l.unacked.Wait() }
+
+// AwaitSettled, after Run, waits until all that it has emitted is settled.
+func (l *EngineLeaf) AwaitSettled(ctx context.Context) error {
+	_, err := l.feed.AwaitSettled(ctx)
+	return err
+}
+
+// Progress, after AwaitSettled, returns how far an input of files has been read, for GoOnFrom in a later run. It is nil for other inputs.
+func (l *EngineLeaf) Progress() []byte {
+	if l.marks == nil {
+		return nil
+	}
+	return l.marks.Save()
+}
+
+// GoOnFrom, before Run, makes it pass over what it can prove to be the same as then. What an earlier worker of this run has kept comes first.
+func (l *EngineLeaf) GoOnFrom(progress []byte) {
+	if l.marks != nil {
+		l.marks.Load(progress)
+	}
+}
+
+// Forget, after Run, drops what the supervisor keeps for an input that no worker will read again.
+func (l *EngineLeaf) Forget() {
+	if l.marks != nil {
+		feed.Keep(l.env.Session, l.marks.Clear())
+	}
+}
 
 // Discard closes an input that is not being read, and refuses what it has read. It does not wait.
 func (l *EngineLeaf) Discard() {

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"sync"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/rs/zerolog"
@@ -10,6 +11,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/files"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/source/repeat"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
@@ -44,7 +46,7 @@ type Leaf interface {
 	Run() (finished bool)
 	// Stop makes Run return, once what has been read is handed over or ctx ends. It may come before Run, or after.
 	Stop(ctx context.Context)
-	// Wait, after Run, returns once all that it emitted is settled and acknowledged.
+	// Wait, after Run, returns once every acknowledgement has been given. It waits for no settle that nobody is to hear of.
 	Wait()
 }
 
@@ -70,6 +72,14 @@ func (e Env) newFeed(at tree.Component, route, port string) *feed.Feed {
 			e.Counted(at, received, sentDirect)
 		}
 	}}
+}
+
+type poisonKey struct{}
+
+// poison returns the worker's one, which the leaves of dynamic inputs share with the others.
+func (e Env) poison() *repeat.Poison {
+	once, _ := e.Builder.Resources().GetOrSetGeneric(poisonKey{}, sync.OnceValue(func() *repeat.Poison { return repeat.WatchForPoison(e.Session) }))
+	return once.(func() *repeat.Poison)()
 }
 
 func (e Env) logAt(path string) zerolog.Logger { return e.Log.With().Str("path", path).Logger() }

@@ -2,6 +2,7 @@ package source
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"syscall"
@@ -24,7 +25,6 @@ func TestFileEndsBeforeAnythingIsSettled(t *testing.T) {
 	if want := []string{"file_input", "file_list", `file_place "a"`, `file_place "b"`, "file_position"}; !slices.Equal(keys, want) {
 		t.Errorf("kept %q, want the keys of stored checkpoints, %q", keys, want)
 	}
-	r.settle(0, 3)
 	r.awaitOver()
 }
 
@@ -100,6 +100,41 @@ func TestNextWorkerDeletesWhatTheLastHadFinished(t *testing.T) {
 				t.Errorf("ended %v, refused %v: a, b and the grown c exist: %v %v %v", sourceEnded, refused, exists("a"), exists("b"), exists("c"))
 			}
 		}
+	}
+}
+
+func TestRetiredWorkerLeavesDeletionToItsSuccessor(t *testing.T) {
+	inDir(t, "a", "1\n")
+	r := start(t, `input: {file: {paths: [a], delete_on_finish: true}}`).awaitEnd()
+	r.send(&proto.Finish{})
+	r.awaitOver()
+	if !exists("a") {
+		t.Error("the file is gone before its settle")
+	}
+}
+
+func TestCSVRowsAreThoseOfTheScanner(t *testing.T) {
+	const text = ",b,a\u2028,,\r\n0,\"x\"\"\n\",<é\t\x7f>,,\r\n ,\\,\x01,,\n1,short\n1,2,3,4\n\n5,a\"b,6\n7,\xff,8\n9,9,9"
+	inDir(t, "a", text)
+	for _, fields := range []string{
+		"", "continue_on_error: true", "lazy_quotes: true", "parse_header_row: false", "custom_delimiter: ';'",
+		"gearbox_input: {batch_count: 1}", "gearbox_input: {batch_count: 3}", "gearbox_input: {batch_count: 2}, parse_header_row: false",
+	} {
+		quick := start(t, `input: {file: {paths: [a], scanner: {csv: {`+fields+`}}}}`).awaitEnd()
+		plain := start(t, `input: {file: {paths: [a], scanner: {skip_bom: {into: {csv: {`+fields+`}}}}}}`).awaitEnd()
+		if got, want := quick.got(), plain.got(); !reflect.DeepEqual(got, want) || !slices.Equal(quick.faults, plain.faults) || len(got)+len(quick.faults) == 0 {
+			t.Errorf("%s: got %+v and %q\nwant %+v and %q", fields, got, quick.faults, want, plain.faults)
+		}
+	}
+}
+
+func TestNextWorkerDeletesTheFilesOfAJoinThatHasEnded(t *testing.T) {
+	inDir(t, "a", `{"id":"x"}`)
+	const text = `input: {sequence: {sharded_join: {type: full-outer, id_path: id}, inputs: [{file: {paths: [a], delete_on_finish: true}}]}}`
+	kept := start(t, text).awaitEnd().keptNow()
+	newRig(t, text, proto.Configure{Restarted: true, SourceEnded: true, Kept: kept}).run(plenty).awaitOver()
+	if exists("a") {
+		t.Error("the file is still there")
 	}
 }
 

@@ -1,10 +1,14 @@
 package source
 
 import (
+	"os"
 	"slices"
 
+	"github.com/redpanda-data/benthos/v4/public/service"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/worker/bento/internal/paths"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/source/generate"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -47,7 +51,9 @@ func isJoin(c tree.Component) bool {
 	return c.Kind == "sequence" && !slices.Contains([]string{"", "none"}, tree.Text(c.Fields, "sharded_join", "type"))
 }
 
-func deletesFiles(c tree.Component) bool { return c.Kind == "file" && tree.Bool(c.Fields, "delete_on_finish") }
+func deletesFiles(c tree.Component) bool {
+	return c.Kind == "file" && tree.Bool(c.Fields, "delete_on_finish")
+}
 
 // forgetful are the inputs to which an acknowledgement means nothing, or only what it means to the inputs inside them.
 var forgetful = []string{
@@ -60,6 +66,45 @@ func (r resources) acksOnSettle(c tree.Component) bool {
 	return slices.ContainsFunc(r.within(c), func(inner tree.Component) bool {
 		// A join acknowledges its files at once, so their deletion is put off instead.
 		return !slices.Contains(forgetful, inner.Kind) || (deletesFiles(inner) && !isJoin(c))
+	})
+}
+
+// rereads reports whether the engine's input at c, when it starts over, only reads again what it has read, and at once.
+// A message that is the same as before is then the same message, which a command's or a clock's is not.
+func (r resources) rereads(c tree.Component) bool {
+	return !r.acksOnSettle(c) && !slices.ContainsFunc(r.within(c), func(inner tree.Component) bool {
+		switch inner.Kind {
+		case "file":
+			return readsStream(inner)
+		case "generate":
+			interval, err := generate.Interval(inner)
+			return err != nil || interval > 0
+		case "read_until":
+			return tree.Bool(inner.Fields, "restart_input")
+		}
+		_, isWrapper := inner.Children(tree.Inputs)
+		return !isWrapper
+	})
+}
+
+func readsStream(c tree.Component) bool {
+	return slices.ContainsFunc(tree.Items(c.Fields, "paths"), func(pattern *yaml.Node) bool {
+		matches, _ := service.Globs(service.OSFS(), pattern.Value) // The input reports a bad pattern.
+		return slices.ContainsFunc(matches, func(path string) bool {
+			info, err := os.Stat(path)
+			return paths.IsStdin(path) || (err == nil && !info.Mode().IsRegular() && !info.IsDir())
+		})
+	})
+}
+
+// mayRepeat reports whether the engine's input at c may give a new worker what it gave the last.
+func (r resources) mayRepeat(c tree.Component) bool {
+	if c.Kind == "generate" && tree.Int(c.Fields, "count") <= 0 {
+		return false // It is a clock.
+	}
+	return slices.ContainsFunc(r.within(c), func(inner tree.Component) bool {
+		_, isWrapper := inner.Children(tree.Inputs)
+		return !isWrapper && !slices.Contains([]string{"http_server", "inproc", "socket_server", "stdin"}, inner.Kind)
 	})
 }
 

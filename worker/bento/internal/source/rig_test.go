@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"maps"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -39,32 +40,33 @@ type rig struct {
 	// over is closed when the set's Run has returned.
 	over chan struct{}
 
-	mu      sync.Mutex
-	changed chan struct{}
-	items   []proto.Item
-	// firsts are the ids with which frames began.
-	firsts  []uint64
-	kept    map[string][]byte
-	faults  []string
-	log     bytes.Buffer
-	counted uint64
-	ended   bool
+	mu       sync.Mutex
+	changed  chan struct{}
+	items    []proto.Item
+	kept     map[string][]byte
+	faults   []string
+	handlers map[string]http.HandlerFunc
+	log      bytes.Buffer
+	counted  uint64
+	ended    bool
+	// delivered counts the batches that have reached the worker.
+	delivered int
 }
 
 // newRig takes a user's config, and what earlier workers have left.
 func newRig(t testing.TB, text string, configure proto.Configure) *rig {
-	r := &rig{TB: t, over: make(chan struct{}), changed: make(chan struct{}, 1), kept: map[string][]byte{}}
+	r := &rig{TB: t, over: make(chan struct{}), changed: make(chan struct{}, 1), kept: map[string][]byte{}, handlers: map[string]http.HandlerFunc{}}
 	maps.Copy(r.kept, configure.Kept)
 	workerIn, ourOut := io.Pipe()
 	ourIn, workerOut := io.Pipe()
 	t.Cleanup(func() { _, _ = ourOut.Close(), ourIn.Close() })
 	r.conn = proto.NewConn(ourIn, ourOut, proto.MaxFrame(proto.DefaultMaxMessage))
 	go r.listen()
-	configure.MaxMessage = proto.DefaultMaxMessage
+	configure.MaxMessage, configure.Settings = proto.DefaultMaxMessage, map[string]any{"attempts": 2}
 	go func() { _ = r.conn.Send(&configure) }()
 	s, err := session.Open(workerIn, workerOut)
 	r.must(err)
-	go func() { _ = s.Listen(func(*proto.Deliver) {}) }()
+	go func() { _ = s.Listen(func(*proto.Deliver) { r.change(func() { r.delivered++ }) }) }()
 
 	root, err := tree.Parse(text)
 	r.must(err)
@@ -78,7 +80,9 @@ func newRig(t testing.TB, text string, configure proto.Configure) *rig {
 	if declared := tree.Get(root, "input_resources"); declared != nil && r.layout.Opened == nil {
 		tree.Set(stream, "input_resources", declared)
 	}
-	builder, _, err := benthos.Open(engine, stream, slog.DiscardHandler, nil)
+	builder, _, err := benthos.Open(engine, stream, slog.DiscardHandler, func(path string, handler http.HandlerFunc) {
+		r.change(func() { r.handlers[path] = handler })
+	})
 	r.must(err)
 	r.env = Env{Session: s, Builder: builder, Log: log}
 	return r
@@ -142,7 +146,7 @@ func (r *rig) listen() {
 		r.change(func() {
 			switch f := frame.(type) {
 			case *proto.Emit:
-				r.items, r.firsts = append(r.items, f.Items...), append(r.firsts, f.ID)
+				r.items = append(r.items, f.Items...)
 				maps.Copy(r.kept, f.Keep)
 			case *proto.Fault:
 				r.faults = append(r.faults, string(f.Text))
@@ -173,7 +177,9 @@ func read[T any](r *rig, get func() T) T {
 	return get()
 }
 
-func (r *rig) got() []proto.Item { return read(r, func() []proto.Item { return slices.Clone(r.items) }) }
+func (r *rig) got() []proto.Item {
+	return read(r, func() []proto.Item { return slices.Clone(r.items) })
+}
 
 func (r *rig) keptNow() map[string][]byte {
 	return read(r, func() map[string][]byte { return maps.Clone(r.kept) })

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"strconv"
@@ -35,10 +36,11 @@ func (s *Set) readInTurn(n *node) (finished bool) {
 
 // awaitSettled waits until the batches of a part that has ended have gone on, so that the next part's messages come after them.
 func (s *Set) awaitSettled(n *node) {
-	_ = s.env.Session.AwaitInherited(s.env.Session.Reading) // The caller sees for itself whether reading has ended.
+	reading := s.env.Session.Reading // Its end stops the next part too.
+	_ = s.env.Session.AwaitInherited(reading)
 	n.each(func(inner *node) {
-		if inner.leaf != nil {
-			inner.leaf.Wait()
+		if inner.feed != nil {
+			_, _ = inner.feed.AwaitSettled(reading)
 		}
 	})
 }
@@ -54,7 +56,7 @@ func (s *Set) buildNext(child *node) (ok bool) {
 	}
 	s.env.Session.Report(fmt.Errorf("the rest of the sequence was not read: %w", err), proto.Fault{})
 	child.each(func(inner *node) {
-		if leaf, isEngine := inner.leaf.(*EngineLeaf); isEngine && leaf != nil {
+		if leaf, isEngine := inner.leaf.(*EngineLeaf); isEngine {
 			leaf.Discard()
 		}
 	})
@@ -73,7 +75,7 @@ func (s *Set) turnOf(n *node) int {
 
 // identityOf stands for an input's config, which a reload may change.
 func identityOf(c tree.Component) string {
-	text, _ := tree.Render(tree.Object(c.Kind, c.EditFields())) // It was parsed from YAML.
+	text, _ := tree.Render(tree.Object(c.Kind, cmp.Or(c.Fields, tree.Object()))) // It was parsed from YAML.
 	sum := sha256.Sum256([]byte(text))
 	return fmt.Sprintf("%x:", sum[:8])
 }

@@ -44,6 +44,7 @@ type node struct {
 
 	// leaf is nil until it is built. finished is set once it has ended by itself.
 	leaf     Leaf
+	feed     *feed.Feed
 	finished bool
 }
 
@@ -60,6 +61,9 @@ func New(layout Layout, env Env) (*Set, error) {
 	}
 	if s.joins != nil {
 		s.deletions.Hold()
+	}
+	if slices.ContainsFunc(layout.top.ownLeaves(), func(r *Route) bool { return !readsFiles(r.Via[0]) && r.Via[0].Kind != "generate" }) {
+		env.poison() // A leaf that is built later would have missed the first delivery.
 	}
 	return s, s.build(s.top)
 }
@@ -125,6 +129,7 @@ func (s *Set) build(n *node) (err error) {
 func (s *Set) newLeaf(n *node) (Leaf, error) {
 	env, at := s.env, n.at
 	to := env.newFeed(at, n.route.Name, n.port)
+	n.feed = to
 	switch at.Kind {
 	case "file", "stdin":
 		leaf, err := files.NewLeaf(s.fileHost(), env.Builder, at, n.scope, to)
@@ -139,10 +144,24 @@ func (s *Set) newLeaf(n *node) (Leaf, error) {
 			return leaf, nil
 		}
 	}
+	if string(env.Session.Config.Kept[n.key]) == identityOf(at) {
+		return endedLeaf{}, nil
+	}
 	bare := tree.Clone(at.Node)
 	tree.Remove(bare, "processors")
-	return newEngineLeaf(env, tree.At(bare, at.Path), n.key, to, s.layout.resources)
+	leaf, err := newEngineLeaf(env, tree.At(bare, at.Path), n.key, to, s.layout.resources)
+	if err != nil {
+		return nil, err
+	}
+	return leaf, nil
 }
+
+// endedLeaf stands for one of the engine's that an earlier worker has read to its end.
+type endedLeaf struct{}
+
+func (endedLeaf) Run() (finished bool) { return true }
+func (endedLeaf) Stop(context.Context) {}
+func (endedLeaf) Wait()                {}
 
 // fileHost has stdin, since a gear whose own config names it is started with it.
 func (s *Set) fileHost() files.Host {
@@ -158,18 +177,24 @@ func (s *Set) Run() {
 		}
 		s.stop()
 	})
+	var joined []byte
 	switch {
 	case s.top == nil:
 		return
 	case s.env.Session.Config.SourceEnded:
 		s.tidyAfterEarlier(s.top)
+		joined = s.env.Session.Config.Kept[joinedKey]
 	default:
 		s.declareFiles()
 		s.read(s.top)
+		joined = s.keepJoined()
 		s.env.Session.Post(&proto.End{})
 	}
 	s.afterwards.Wait()
-	s.deleteJoined()
+	rowRefused := s.deletions.Wait()
+	if len(joined) > 0 && !rowRefused {
+		s.deleteJoined(joined)
+	}
 }
 
 func (s *Set) declareFiles() {
@@ -191,6 +216,11 @@ func (s *Set) read(n *node) (finished bool) {
 	case n.leaf != nil:
 		n.finished = n.leaf.Run()
 		s.afterwards.Go(n.leaf.Wait)
+		// A join that deletes is read again, which is how the next worker learns of its files.
+		if leaf, isEngine := n.leaf.(*EngineLeaf); isEngine && n.finished && !slices.Contains(s.joins, n) {
+			feed.Keep(s.env.Session, map[string][]byte{n.key: []byte(identityOf(n.at))})
+			leaf.Forget()
+		}
 	case n.inTurn:
 		n.finished = s.readInTurn(n)
 	default:
@@ -221,11 +251,34 @@ func (s *Set) tidyAfterEarlier(n *node) {
 	})
 }
 
-// deleteJoined lets go of the files that joins have read. One that was stopped has dropped what it held.
-func (s *Set) deleteJoined() {
-	s.deletions.Wait()
-	lostSome := slices.ContainsFunc(s.joins, func(n *node) bool { return !n.finished || n.leaf.(*EngineLeaf).refused.Load() })
-	if !lostSome {
-		s.deletions.Release()
+// joinedKey is for the files that joins have read, which are to be deleted once all is settled.
+const joinedKey = "source joined files"
+
+// keepJoined returns those files. There are none if a join was stopped, since it then drops what it holds.
+func (s *Set) keepJoined() (joined []byte) {
+	if s.joins == nil || slices.ContainsFunc(s.joins, func(n *node) bool { return !n.finished }) {
+		return nil
+	}
+	joined = s.deletions.Held()
+	feed.Keep(s.env.Session, map[string][]byte{joinedKey: joined})
+	return joined
+}
+
+func (s *Set) deleteJoined(joined []byte) {
+	session := s.env.Session
+	ctx := feed.WhileSettling(session)
+	for _, n := range s.joins {
+		if n.feed == nil {
+			continue // An earlier worker has read it.
+		}
+		refused, err := n.feed.AwaitSettled(ctx)
+		if refused || err != nil {
+			return
+		}
+	}
+	err := session.AwaitInherited(ctx)
+	if err == nil && !session.RefusedEarlier() {
+		files.DeleteHeld(s.fileHost(), joined)
+		feed.Keep(session, map[string][]byte{joinedKey: {}})
 	}
 }

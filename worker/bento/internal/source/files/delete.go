@@ -1,48 +1,67 @@
 package files
 
 import (
-	"context"
 	"os"
-	"sync"
+	"syscall"
 
 	"github.com/gearbox-project/gearbox/internal/cursor"
 )
 
 // finishedFile is a file as it was when it had been read to its end.
 type finishedFile struct {
-	path string
-	info os.FileInfo
+	Path           []byte
+	Device, Inode  uint64
+	Size, Modified int64
 }
 
-func (o *openFile) finished() finishedFile { return finishedFile{path: o.path, info: o.asRead} }
+func finishedAs(path string, info os.FileInfo) finishedFile {
+	stat := info.Sys().(*syscall.Stat_t)
+	device := uint64(stat.Dev) //nolint:unconvert // Its type depends on the system.
+	return finishedFile{Path: []byte(path), Device: device, Inode: stat.Ino, Size: info.Size(), Modified: info.ModTime().UnixNano()}
+}
 
-func (o *openFile) mayBeDeleted() bool { return !o.incomplete && o.asRead != nil }
+func (f finishedFile) isAs(now finishedFile) bool {
+	return f.Device == now.Device && f.Inode == now.Inode && f.Size == now.Size && f.Modified == now.Modified
+}
+
+// toDelete returns a file that has ended as it was read, if it is to be deleted once its records are settled.
+func (o *openFile) toDelete() (file finishedFile, ok bool) {
+	if !o.deleteOnFinish || o.incomplete || o.asRead == nil {
+		return file, false
+	}
+	return finishedAs(o.path, o.asRead), true
+}
 
 // deleteSettled is delete_on_finish, for a file of which this worker has nothing unsettled. It is resumed if an earlier one began it.
 func (p places) deleteSettled(file finishedFile, at cursor.Place, resumed, refused bool) {
 	if resumed {
-		_ = p.Session.AwaitInherited(context.Background()) // Only its context can make it fail.
+		err := p.Session.AwaitInherited(p.settling)
+		if err != nil {
+			return
+		}
 		refused = refused || p.Session.RefusedEarlier()
 	}
 	if refused {
 		at.Incomplete = true
-		p.keep(cursor.Advance(file.path, at))
+		p.keep(cursor.Advance(string(file.Path), at))
 		return
 	}
 	deleted := p.deleteUnchanged(file)
 	if deleted {
-		p.keep(cursor.Forget(file.path))
+		p.keep(cursor.Forget(string(file.Path)))
 	}
 }
 
 // DeleteFinishedEarlier is all that is left to do for an input with delete_on_finish which an earlier worker has read to its end.
-func DeleteFinishedEarlier(host Host, scope cursor.Scope) { places{host, scope}.deleteFinishedEarlier() }
+func DeleteFinishedEarlier(host Host, scope cursor.Scope) {
+	placesOf(host, scope).deleteFinishedEarlier()
+}
 
 // deleteFinishedEarlier deletes the files whose last records an earlier worker did not live to see settled.
 func (p places) deleteFinishedEarlier() {
 	for path, at := range cursor.Finished(p.kept()) {
 		if info := statIfAsRead(path, at); info != nil && !at.Incomplete {
-			p.deleteSettled(finishedFile{path: path, info: info}, at, true, false)
+			p.deleteSettled(finishedAs(path, info), at, true, false)
 		}
 	}
 }
@@ -67,59 +86,17 @@ func statIfAsRead(path string, at cursor.Place) os.FileInfo {
 }
 
 func (h Host) deleteUnchanged(file finishedFile) (deleted bool) {
-	now, err := os.Stat(file.path)
-	if err == nil && (!os.SameFile(now, file.info) || now.Size() != file.info.Size() || !now.ModTime().Equal(file.info.ModTime())) {
-		h.Log.Warn().Str("file", file.path).Msg("the file has changed since it was read to its end, so it is not deleted")
+	path := string(file.Path)
+	now, err := os.Stat(path)
+	if err == nil && !file.isAs(finishedAs(path, now)) {
+		h.Log.Warn().Str("file", path).Msg("the file has changed since it was read to its end, so it is not deleted")
 		return false
 	}
 	if err == nil {
-		err = os.Remove(file.path)
+		err = os.Remove(path)
 	}
 	if err != nil {
 		h.Log.Error().Err(err).Msg("cannot delete a finished file")
 	}
 	return err == nil
-}
-
-// Deletions are those of the plugins in one stream.
-type Deletions struct {
-	// busy counts the files that have ended, and whose fate is open.
-	busy sync.WaitGroup
-
-	mu sync.Mutex
-	// held is nil unless Hold was called. It has each file as it was first read: a join reads it once for each iteration.
-	held map[string]func()
-}
-
-// Hold puts deletions off until Release. A join acknowledges its files' records while it still holds them.
-func (d *Deletions) Hold() {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.held = map[string]func(){}
-}
-
-// Release deletes the files that were put off. Call it once the plugins have closed.
-func (d *Deletions) Release() {
-	d.Wait()
-	d.mu.Lock()
-	held := d.held
-	d.held = nil
-	d.mu.Unlock()
-	for _, remove := range held {
-		remove()
-	}
-}
-
-// Wait returns once the deletions that are under way are over. Call it once the plugins have closed.
-func (d *Deletions) Wait() { d.busy.Wait() }
-
-func (d *Deletions) add(host Host, file finishedFile) {
-	remove := func() { host.deleteUnchanged(file) }
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.held == nil {
-		remove()
-	} else if d.held[file.path] == nil {
-		d.held[file.path] = remove
-	}
 }

@@ -28,14 +28,20 @@ type Leaf struct {
 	identity []byte
 	stride   cursor.Stride
 	items    []proto.Item
-	// unsettled counts the files that have unsettled records, or are yet to be deleted.
-	unsettled sync.WaitGroup
+	// deleting counts the deletions that are under way.
+	deleting sync.WaitGroup
 }
 
 // places is where a leaf keeps its cursor.
 type places struct {
 	Host
 	scope cursor.Scope
+	// settling bounds the wait for a file's records. What is left is the next worker's to delete.
+	settling context.Context
+}
+
+func placesOf(host Host, scope cursor.Scope) places {
+	return places{Host: host, scope: scope, settling: feed.WhileSettling(host.Session)}
 }
 
 func (p places) kept() cursor.Kept       { return p.scope.Of(p.Session.Config.Kept) }
@@ -56,12 +62,12 @@ func NewLeaf(host Host, b *benthos.Builder, c tree.Component, scope cursor.Scope
 	if err != nil {
 		return nil, err
 	}
-	l := &Leaf{places: places{host, scope}, feed: to, identity: Identity(c.Fields)}
+	l := &Leaf{places: placesOf(host, scope), feed: to, identity: Identity(c.Fields)}
 	l.reader, err = newReader(host, conf, c.Fields, b.Resources().FS())
 	if err != nil {
 		return nil, err
 	}
-	l.route = to.Route
+	l.route, l.csv = to.Route, csvFormatOf(c.Fields, host.maxMessage())
 	return l, l.checkFound(c.Fields, cursor.HasBegun(l.places.kept()))
 }
 
@@ -73,7 +79,7 @@ func (l *Leaf) Run() (finished bool) {
 	if change != nil {
 		l.places.keep(change)
 	} else if l.deleteOnFinish {
-		l.unsettled.Go(l.places.deleteFinishedEarlier)
+		l.deleting.Go(l.places.deleteFinishedEarlier)
 	}
 	if !reading.Resumed && cursor.HasRead(kept) {
 		l.Log.Info().Msg(StartsAfresh)
@@ -96,8 +102,16 @@ const StartsAfresh = "the input's paths, scanner or directory have changed; star
 // Stop does nothing: the end of the session's reading stops it.
 func (*Leaf) Stop(context.Context) {}
 
-// Wait returns once all its records are settled, and the files that are to be deleted have been.
-func (l *Leaf) Wait() { l.unsettled.Wait() }
+// Wait returns once the files that are to be deleted have been.
+func (l *Leaf) Wait() {
+	if !l.deleteOnFinish {
+		return
+	}
+	_, err := l.feed.AwaitSettled(l.places.settling)
+	if err == nil {
+		l.deleting.Wait()
+	}
+}
 
 // emitFile moves the cursor on to the next file and reports that, unless ctx ends first.
 func (l *Leaf) emitFile(ctx context.Context, reading *cursor.Reading, index int) (movedOn bool) {
@@ -128,14 +142,11 @@ func (l *Leaf) emitFile(ctx context.Context, reading *cursor.Reading, index int)
 		maps.Copy(next, cursor.Advance(path, at))
 		l.places.keep(next)
 	}
-	l.unsettled.Add(1)
-	finished, deletes := file.finished(), at.Done && l.deleteOnFinish && file.mayBeDeleted()
-	records.close(func(refused bool) {
-		defer l.unsettled.Done()
-		if deletes {
-			l.places.deleteSettled(finished, at, resumed, refused)
-		}
-	})
+	if finished, deletes := file.toDelete(); deletes {
+		records.close(func(refused bool) {
+			l.deleting.Go(func() { l.places.deleteSettled(finished, at, resumed, refused) })
+		})
+	}
 	return movedOn
 }
 

@@ -36,7 +36,9 @@ type openFile struct {
 	blank   proto.Item
 	encoder note.Encoder
 
+	// One of these three reads it.
 	lines   *codec.Reader
+	rows    *csvRows
 	records enginecodec.DeprecatedFallbackStream
 	// base is the offset at which lines began to read.
 	base int64

@@ -11,7 +11,6 @@ import (
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/scanners"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
 
@@ -21,14 +20,6 @@ func Register(env *service.Environment, host Host) (err error) {
 		err = errors.Join(err, env.RegisterBatchInput(kind, service.NewConfigSpec().Fields(fieldsOf(kind)...), host.newPlugin))
 	}
 	return err
-}
-
-type deletionsKey struct{}
-
-// DeletionsOf returns those of the stream that has these resources.
-func DeletionsOf(resources *service.Resources) *Deletions {
-	deletions, _ := resources.GetOrSetGeneric(deletionsKey{}, new(Deletions))
-	return deletions.(*Deletions)
 }
 
 // plugin is an input that the engine runs, so it has no cursor. It does not send a refused
@@ -135,23 +126,26 @@ func (p *plugin) read(ctx context.Context) (batch service.MessageBatch) {
 			batch = append(batch, msg) // Its size is not known without the work of encoding it.
 			continue
 		}
-		switch item := file.itemOf(msg); {
-		case !file.fits(&item):
-		case msg.GetError() != nil && scanners.IsUnreadRow(msg.GetError()):
+		item := file.itemOf(msg)
+		fits := file.fits(&item)
+		if fits && item.Failure != nil {
 			p.fail(ctx, item)
-		default:
+		} else if fits {
 			batch = append(batch, msg)
 		}
 	}
 	return batch
 }
 
-// fail hands a bad row to the supervisor, past the engine. Its file waits for it like for any other.
+// fail hands a bad row to the supervisor, past the engine.
 func (p *plugin) fail(ctx context.Context, item proto.Item) {
-	p.acks.add()
-	err := p.Session.EmitWithin(ctx, session.Eager, []proto.Item{item}, nil, p.acks.settle)
+	settle := func(bool) {}
+	if p.deleteOnFinish {
+		settle = p.deletions.awaitRow(p.acks)
+	}
+	err := p.Session.EmitWithin(ctx, session.Eager, []proto.Item{item}, nil, settle)
 	if err != nil {
-		p.acks.settle(true)
+		settle(true)
 		return
 	}
 	p.Session.Count(1, 0)
@@ -172,14 +166,13 @@ func (p *plugin) endCurrent(ctx context.Context) {
 	file := p.current
 	file.end(ctx, p.ended)
 	p.current = nil
-	if !p.deleteOnFinish || !file.mayBeDeleted() {
+	finished, deletes := file.toDelete()
+	if !deletes {
 		return
 	}
-	p.deletions.busy.Add(1)
 	p.acks.close(func(refused bool) {
-		defer p.deletions.busy.Done()
 		if !refused {
-			p.deletions.add(p.Host, file.finished())
+			p.deletions.add(p.Host, finished)
 		}
 	})
 }

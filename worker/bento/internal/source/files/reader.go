@@ -15,7 +15,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/scanners"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
 
@@ -68,15 +68,15 @@ type reader struct {
 	// text is set where the scanner is to be spared a byte order mark.
 	text      bool
 	omitEmpty bool
-	// byExtension is set for the auto codec.
-	byExtension bool
+	// csv is set where a Leaf reads rows itself, in the scanner's place.
+	csv *csvFormat
 }
 
 // newReader takes the same fields in two forms.
 func newReader(host Host, conf *service.ParsedConfig, fields *yaml.Node, fs *service.FS) (*reader, error) {
 	r := &reader{
 		Host: host, stdin: !conf.Contains("paths"),
-		text: config.ReadsText(fields), omitEmpty: config.OmitsEmpty(fields), byExtension: tree.Text(fields, "codec") == "auto",
+		text: config.ReadsText(fields), omitEmpty: config.OmitsEmpty(fields),
 	}
 	var err error
 	if r.stdin {
@@ -85,7 +85,7 @@ func newReader(host Host, conf *service.ParsedConfig, fields *yaml.Node, fs *ser
 		err = r.findFiles(conf, fs)
 	}
 	if err == nil && !config.ReadsLines(fields) {
-		r.scanner, err = enginecodec.DeprecatedCodecFromParsed(conf)
+		r.scanner, err = scanners.FromParsed(conf, host.maxMessage())
 	}
 	return r, err
 }

@@ -1,15 +1,13 @@
 package files
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"path/filepath"
-	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
-	enginecodec "github.com/redpanda-data/benthos/v4/public/service/codec"
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -22,6 +20,9 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
 )
 
+// readSize is how much of a regular file is read at once for a scanner, which may ask for little.
+const readSize = 64 << 10
+
 // begin starts reading at the top of the file.
 func (o *openFile) begin() error {
 	if o.scanner == nil {
@@ -30,22 +31,21 @@ func (o *openFile) begin() error {
 		return nil
 	}
 	var source io.Reader = o
+	if o.isRegular() {
+		source = bufio.NewReaderSize(o, int(min(o.info.Size(), readSize)))
+	}
+	if o.csv != nil {
+		o.rows = o.csv.read(source)
+		return nil
+	}
 	if o.text {
 		source = transform.NewReader(source, unicode.BOMOverride(encoding.Nop.NewDecoder()))
 	}
-	var err error
-	o.records, err = o.scan(io.NopCloser(source))
-	return err
-}
-
-func (o *openFile) scan(source io.ReadCloser) (enginecodec.DeprecatedFallbackStream, error) {
 	details := service.NewScannerSourceDetails()
 	details.SetName(o.path)
-	ack := func(context.Context, error) error { return nil }
-	if o.byExtension && filepath.Ext(o.path) == ".csv" {
-		return scanners.AutoCSV(o.maxMessage()).Create(source, ack, details)
-	}
-	return o.scanner.Create(source, ack, details)
+	var err error
+	o.records, err = o.scanner.Create(io.NopCloser(source), func(context.Context, error) error { return nil }, details)
+	return err
 }
 
 // next fills items with up to limit lines, as many as can be had without waiting, or
@@ -83,7 +83,8 @@ func (o *openFile) nextRecords(ctx context.Context, items []proto.Item, limit in
 		if err != nil {
 			return items, err
 		}
-		o.last = asBatch(items[first:])
+		o.last = items[first:]
+		feed.Join(o.last)
 		for i := range o.last {
 			size += len(o.last[i].Body)
 		}
@@ -91,24 +92,15 @@ func (o *openFile) nextRecords(ctx context.Context, items []proto.Item, limit in
 	return items, nil
 }
 
-// asBatch joins the items of one record. Its bad rows go ahead, since they are no part of the batch.
-func asBatch(items []proto.Item) []proto.Item {
-	if len(items) < 2 {
-		return items
-	}
-	hasFailed := func(item proto.Item) bool { return item.Failure != nil }
-	if !slices.ContainsFunc(items, hasFailed) {
-		return feed.Join(items)
-	}
-	good := slices.DeleteFunc(slices.Clone(items), hasFailed)
-	bad := slices.DeleteFunc(items, func(item proto.Item) bool { return !hasFailed(item) })
-	return append(bad, feed.Join(good)...)
-}
-
 func (o *openFile) appendBatch(ctx context.Context, items []proto.Item) ([]proto.Item, error) {
+	if o.rows != nil {
+		return o.appendRows(items)
+	}
 	batch, err := o.nextBatch(ctx)
 	for _, msg := range batch {
-		if item := o.itemOf(msg); o.fits(&item) {
+		item := o.itemOf(msg)
+		fits := o.fits(&item)
+		if fits {
 			items = append(items, item)
 		}
 	}
@@ -131,13 +123,16 @@ func (o *openFile) nextBatch(ctx context.Context) (service.MessageBatch, error) 
 	return batch, ack(ctx, nil)
 }
 
-// unlessSkipped returns err, unless that only says that one row was passed over.
+// unlessSkipped returns err, unless that only says that one record was passed over.
 func (o *openFile) unlessSkipped(err error) error {
-	if row, ok := errors.AsType[*csvrows.Error](err); !ok || !row.Skipped {
+	if !scanners.IsSkipped(err) {
 		return err
 	}
+	if errors.As(err, new(*csvrows.Error)) {
+		err = fmt.Errorf("skipped %w", err)
+	}
 	o.count++
-	o.passOver(fmt.Errorf("skipped %w", err))
+	o.passOver(err)
 	return nil
 }
 
@@ -145,20 +140,14 @@ func (o *openFile) unlessSkipped(err error) error {
 func (o *openFile) itemOf(msg *service.Message) proto.Item {
 	item := o.encoder.Item(msg)
 	if err := msg.GetError(); err != nil && scanners.IsUnreadRow(err) {
-		failAsItIs(&item)
+		feed.Fail(&item, item.Meta[proto.MetaError], item.Meta[proto.MetaError])
 	}
 	return item
 }
 
-// failAsItIs keeps a bad row from the processors, which would take its text for a message.
-func failAsItIs(item *proto.Item) {
-	reason := proto.Text(item.Meta[proto.MetaError])
-	item.Port, item.Failure = proto.PortError, &proto.Failure{Reason: reason, At: reason}
-}
-
 // fits passes over a record that is too large.
 func (o *openFile) fits(item *proto.Item) bool {
-	err := item.CheckSize(item.Size(), o.maxMessage())
+	err := item.CheckSize(item.Message.Size(), o.maxMessage())
 	if err != nil {
 		o.passOver(fmt.Errorf("record %d was skipped: %w", o.count, err))
 	}

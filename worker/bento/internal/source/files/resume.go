@@ -104,8 +104,12 @@ func (o *openFile) resumeRecords(ctx context.Context, at cursor.Place, grown boo
 	return last, nil
 }
 
-func (o *openFile) skipBatch(ctx context.Context) error {
-	_, err := o.nextBatch(ctx)
+func (o *openFile) skipBatch(ctx context.Context) (err error) {
+	if o.rows != nil {
+		_, err = o.appendRows(nil)
+	} else {
+		_, err = o.nextBatch(ctx)
+	}
 	return err
 }
 

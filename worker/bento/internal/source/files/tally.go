@@ -20,16 +20,15 @@ func (t *tally) add() { t.open.Add(1) }
 
 func (t *tally) hasRefusal() bool { return t.refused.Load() }
 
-// settle does not block.
 func (t *tally) settle(refused bool) {
 	t.refused.CompareAndSwap(false, refused)
 	open := t.open.Add(-1)
 	if open == 0 {
-		go t.done(t.hasRefusal())
+		t.done(t.hasRefusal())
 	}
 }
 
-// close says that there are no more parts, and has done called once all are settled.
+// close says that there are no more parts, and has done called by whoever settles the last.
 func (t *tally) close(done func(refused bool)) {
 	t.done = done
 	t.settle(false)

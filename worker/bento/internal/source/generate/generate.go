@@ -6,8 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"regexp"
-	"sync"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/note"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
@@ -42,15 +41,8 @@ type Leaf struct {
 	// key is that of its progress among the kept values, and identity all of the config which that depends on.
 	key, identity string
 	progress
-	encoder   note.Encoder
-	unsettled sync.WaitGroup
+	encoder note.Encoder
 }
-
-// A word is enough to go by, since to be wrong in that direction only costs time. An import may hold anything.
-var (
-	mayKeepState = regexp.MustCompile(`\b(counter|count|random_int|import|from)\b`)
-	mayReadBatch = regexp.MustCompile(`\b(batch_size|from_all|import|from)\b`)
-)
 
 // New returns the input at c, or nil if it has to be left to the engine, which also says what is wrong with one.
 func New(b *benthos.Builder, c tree.Component, key string, to *feed.Feed, log zerolog.Logger) *Leaf {
@@ -68,10 +60,10 @@ func New(b *benthos.Builder, c tree.Component, key string, to *feed.Feed, log ze
 		return nil
 	}
 	text := tree.Text(c.Fields, "mapping")
-	sum := sha256.Sum256(fmt.Append(nil, count, batchSize, text))
+	facts, sum := blobl.Mapping(text), sha256.Sum256(fmt.Appendf(nil, "%d %d %s", count, batchSize, text))
 	return &Leaf{
 		feed: to, log: log, mapping: mapping, interval: interval, count: count, batchSize: batchSize,
-		keepsState: mayKeepState.MatchString(text), readsBatch: mayReadBatch.MatchString(text),
+		keepsState: keepsState(facts), readsBatch: facts.UsesBatch(),
 		key: key, identity: fmt.Sprintf("%x", sum[:8]), encoder: note.Encoder{Route: to.Route},
 	}
 }
@@ -107,7 +99,7 @@ func (l *Leaf) Run() (finished bool) {
 		var fruitless bool
 		items, fruitless = l.gather(items[:0], credit)
 		if len(items) > 0 {
-			l.emit(items)
+			_ = l.feed.Emit(context.Background(), items, l.toKeep(), nil) // Only its context can make it fail.
 			pause = firstPause
 		}
 		if fruitless && !l.isDone() {
@@ -178,13 +170,8 @@ func (l *Leaf) round(batch service.MessageBatch) (service.MessageBatch, error) {
 	return batch, nil
 }
 
-func (l *Leaf) emit(items []proto.Item) {
-	l.unsettled.Add(1)
-	_ = l.feed.Emit(context.Background(), items, l.toKeep(), func(bool) { l.unsettled.Done() }) // Only its context can make it fail.
-}
-
 // Stop does nothing: the end of the session's reading stops it.
 func (*Leaf) Stop(context.Context) {}
 
-// Wait returns once all its messages are settled.
-func (l *Leaf) Wait() { l.unsettled.Wait() }
+// Wait does nothing: there is nobody to acknowledge.
+func (*Leaf) Wait() {}

@@ -3,8 +3,11 @@ package generate
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
 )
 
 // mostToRepeat bounds the messages that an input with no count makes again to get its state back, which is some seconds' work.
@@ -12,6 +15,16 @@ const mostToRepeat = 4 << 20
 
 // progress counts the batches that an input has tried to make, and the messages that came of them.
 type progress struct{ rounds, made int64 }
+
+// keepsState reports whether what a mapping gives may depend on how often it has run.
+func keepsState(facts blobl.Facts) bool {
+	for call := range facts.Calls() {
+		if slices.Contains([]string{"count", "counter", "random_int"}, call.Name) {
+			return true
+		}
+	}
+	return !facts.Parsed()
+}
 
 // toKeep returns nil where to start over is the same as to go on.
 func (l *Leaf) toKeep() map[string][]byte {
