@@ -25,9 +25,12 @@ func TestMetadataKeepsItsTypeAndTheEnginesSpelling(t *testing.T) {
 			if got := note.Parse(item.Note).Value(key, item.Meta[key]); !reflect.DeepEqual(got, value) {
 				t.Errorf("%#v came back as %#v, by the note %q", value, got, item.Note)
 			}
-			if text, _ := msg.MetaGet(key); text != item.Meta[key] && text != "\xff" {
-				t.Errorf("%#v travels as %q, and the engine spells it %q", value, item.Meta[key], text)
-			}
+			_ = msg.MetaWalk(func(_, text string) error {
+				if text != item.Meta[key] && text != "\xff" {
+					t.Errorf("%#v travels as %q, and the engine spells it %q", value, item.Meta[key], text)
+				}
+				return nil
+			})
 		}
 	}
 }

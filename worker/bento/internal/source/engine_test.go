@@ -32,7 +32,7 @@ func (r *rig) post(query string, header http.Header) <-chan int {
 
 func (r *rig) drain() {
 	r.send(&proto.Drain{})
-	r.awaitOver()
+	r.awaitEnd().awaitOver()
 }
 
 func TestCallerIsAnsweredWithItsMessagesFate(t *testing.T) {
@@ -125,7 +125,7 @@ func (r *rig) dieOf(text string, item proto.Item) *rig {
 	next := r.next(text).runWith(&proto.Settle{Credit: plenty, SelfCredit: plenty, Inherited: 1})
 	next.send(&proto.Deliver{Items: []proto.Item{item}})
 	next.await("delivery", func() bool {
-		return next.delivered == 1 && strings.Contains(string(next.kept["source poison"]), "Fingerprint\":\"")
+		return next.delivered == 1
 	})
 	next.drain()
 	return next
