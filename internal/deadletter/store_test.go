@@ -122,7 +122,7 @@ func sample() []Letter {
 			ID: "every.field *>", Gear: "score", Port: "out", Unwired: true, Kind: "crashed", At: "pipeline.processors.0",
 			Reason: "bad \xff byte", Exit: "exit status 1", Stderr: []string{"\xc3", ""}, Failures: 3, Time: epoch,
 			FluxID: [16]byte{1, 15: 2}, Meta: map[string]string{"k\xfe": "v\xfd"},
-			Payload: []byte{0xff, 0}, Envelope: []byte{1}, Note: "\xff", Queued: true,
+			Payload: []byte{0xff, 0}, Envelope: []byte{1}, Queued: true,
 		},
 		{ID: "in-parts", Gear: "mask", Time: epoch, Payload: []byte(strings.Repeat("0123456789", 3400))},
 		{ID: "bare", Time: epoch},
@@ -167,7 +167,7 @@ func TestEveryFieldSurvivesReopening(t *testing.T) {
 	s = reopen(t, s, dir)
 	wantLetters(t, s, want)
 	for i := range want {
-		want[i].Payload, want[i].Envelope, want[i].Note = nil, nil, ""
+		want[i].Payload, want[i].Envelope = nil, nil
 	}
 	if !reflect.DeepEqual(list(t, s, Filter{}, false), want) {
 		t.Error("a listing without payloads must have all else")
