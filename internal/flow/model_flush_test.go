@@ -28,7 +28,7 @@ func (p *process) report() bool {
 	switch {
 	case len(p.todo) > 0 && now.Before(p.busyUntil) && now.Sub(p.saidAt) >= alivePeriod:
 		held = proto.Held{}
-	case len(p.todo) > 0 || p.shouldFlush() || canAnswer || !(held.Keeps || held.Waits) || held == p.said:
+	case len(p.todo) > 0 || p.shouldFlush() || canAnswer || (!held.Keeps && !held.Waits) || held == p.said:
 		return false
 	}
 	p.said, p.saidAt = held, now

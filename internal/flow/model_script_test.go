@@ -195,11 +195,29 @@ var scripts = rapid.Custom(func(t *rapid.T) script {
 		s.Events = append(s.Events, rapid.SliceOfN(rapid.Custom(drawEvent), 0, 12).Draw(t, "events")...)
 	}
 	s.CallerSeesFailures = !s.StoresLetters && rapid.Bool().Draw(t, "caller sees failures")
+	if oneOf(t, "chain of batches", false, false, true, false) {
+		s.makeChain(t)
+	}
 	if first := &s.Gears[0]; first.Program.Source.Records == 0 && first.Inlet.Messages == 0 {
 		first.Inlet = inletScript{Messages: 80, Size: 10}
 	}
 	return s
 })
+
+// makeChain lines up sound gears, most of which batch with no period, behind one inlet. Other draws seldom come to that.
+func (s *script) makeChain(t *rapid.T) {
+	s.Events = s.Events[:min(len(s.Events), oneOf(t, "events kept", 0, 2))]
+	s.Gears = append(s.Gears, drawGear(t))
+	for i := range s.Gears {
+		g, p := &s.Gears[i], &s.Gears[i].Program
+		g.Wires, g.Inlet = []wire{{Port: proto.PortOut, Ahead: 1}}, inletScript{}
+		p.Source, p.FailsOneIn, p.PoisonOneIn = sourceScript{}, 0, 0
+		if p.Manner != outOfOrder {
+			p.Manner, p.Flushes, p.Hold, p.BatchSize = batching, true, 0, oneOf(t, "batch", 3, 7, 2)
+			p.HoldCount = oneOf(t, "hold_count", 0, p.BatchSize)
+		}
+	}
+}
 
 func (p *program) policy() flow.Policy {
 	return flow.Policy{
