@@ -4,13 +4,17 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/gearbox-project/gearbox/proto"
 )
 
-// benchmark reads b.N messages, and decodes their frames.
+// benchmark reads b.N messages, and decodes their frames. They go to a port, as nothing here would deliver them back.
 func benchmark(b *testing.B, text string) {
+	r := newRig(b, text, proto.Configure{})
+	r.items, r.env.Direct = make([]proto.Item, 0, b.N), func(string) string { return proto.PortOut }
 	b.ReportAllocs()
 	b.ResetTimer()
-	start(b, text).awaitEnd()
+	r.run(plenty).awaitEnd()
 }
 
 func BenchmarkCSV(b *testing.B) {

@@ -206,13 +206,13 @@ func (l *EngineLeaf) Stop(ctx context.Context) {
 // Wait implements Leaf.
 func (l *EngineLeaf) Wait() { l.unacked.Wait() }
 
-// AwaitSettled, after Run, waits until all that it has emitted is settled.
+// AwaitSettled waits, after Run, until all that it has emitted is settled.
 func (l *EngineLeaf) AwaitSettled(ctx context.Context) error {
 	_, err := l.feed.AwaitSettled(ctx)
 	return err
 }
 
-// Progress, after AwaitSettled, returns how far an input of files has been read, for GoOnFrom in a later run. It is nil for other inputs.
+// Progress returns, after AwaitSettled, how far an input of files has been read, for GoOnFrom in a later run. It is nil for other inputs.
 func (l *EngineLeaf) Progress() []byte {
 	if l.marks == nil {
 		return nil
@@ -220,14 +220,14 @@ func (l *EngineLeaf) Progress() []byte {
 	return l.marks.Save()
 }
 
-// GoOnFrom, before Run, makes it pass over what it can prove to be the same as then. What an earlier worker of this run has kept comes first.
+// GoOnFrom makes Run pass over what it can prove to be the same as then. What an earlier worker of this run has kept comes first.
 func (l *EngineLeaf) GoOnFrom(progress []byte) {
 	if l.marks != nil {
 		l.marks.Load(progress)
 	}
 }
 
-// Forget, after Run, drops what the supervisor keeps for an input that no worker will read again.
+// Forget drops, after Run, what the supervisor keeps for an input that no worker will read again.
 func (l *EngineLeaf) Forget() {
 	if l.marks != nil {
 		feed.Keep(l.env.Session, l.marks.Clear())

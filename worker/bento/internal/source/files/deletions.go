@@ -55,7 +55,7 @@ func DeleteHeld(host Host, held []byte) {
 	}
 }
 
-// Wait, once the plugins have closed, returns when their bad rows are settled too. It reports whether a held file had one refused.
+// Wait returns when the bad rows of plugins that have closed are settled too. It reports whether a held file had one refused.
 func (d *Deletions) Wait() (refused bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

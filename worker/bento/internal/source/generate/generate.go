@@ -33,6 +33,7 @@ type Leaf struct {
 	log  zerolog.Logger
 
 	mapping          *bloblang.Executor
+	onBlank          *service.MessageBatchBloblangExecutor
 	interval         time.Duration
 	count, batchSize int
 	// keepsState and readsBatch say what the mapping may do.
@@ -63,6 +64,7 @@ func New(b *benthos.Builder, c tree.Component, key string, to *feed.Feed, log ze
 	facts, sum := blobl.Mapping(text), sha256.Sum256(fmt.Appendf(nil, "%d %d %s", count, batchSize, text))
 	return &Leaf{
 		feed: to, log: log, mapping: mapping, interval: interval, count: count, batchSize: batchSize,
+		onBlank:    service.MessageBatch{service.NewMessage(nil)}.BloblangExecutor(mapping),
 		keepsState: keepsState(facts), readsBatch: facts.UsesBatch(),
 		key: key, identity: fmt.Sprintf("%x", sum[:8]), encoder: note.Encoder{Route: to.Route},
 	}
@@ -154,11 +156,7 @@ func (l *Leaf) round(batch service.MessageBatch) (service.MessageBatch, error) {
 	}
 	l.rounds++
 	for range size {
-		seen := batch
-		if !l.readsBatch {
-			seen = batch[:min(len(batch), 1)] // A query copies all that it is given.
-		}
-		msg, err := seen.BloblangQuery(0, l.mapping)
+		msg, err := l.executorFor(batch).Query(0)
 		if err != nil {
 			return batch, err
 		}
@@ -168,6 +166,17 @@ func (l *Leaf) round(batch service.MessageBatch) (service.MessageBatch, error) {
 		}
 	}
 	return batch, nil
+}
+
+// executorFor leaves out what the mapping cannot see, since an executor copies its batch.
+func (l *Leaf) executorFor(batch service.MessageBatch) *service.MessageBatchBloblangExecutor {
+	switch {
+	case l.readsBatch:
+		return batch.BloblangExecutor(l.mapping)
+	case len(batch) > 0:
+		return batch[:1].BloblangExecutor(l.mapping)
+	}
+	return l.onBlank
 }
 
 // Stop does nothing: the end of the session's reading stops it.

@@ -149,7 +149,7 @@ func (m *Marks) Undo() {
 // Save returns the marks as one value.
 func (m *Marks) Save() []byte { return encode(m.taken...) }
 
-// Load, before Check, takes what Save has returned, unless an earlier worker has left marks.
+// Load takes, before any Check, what Save has returned, unless an earlier worker has left marks.
 func (m *Marks) Load(saved []byte) {
 	if m.taken == nil {
 		m.taken = decode(saved)
