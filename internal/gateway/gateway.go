@@ -10,6 +10,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httputil"
+	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -25,21 +27,20 @@ import (
 // DefaultAddress is Bento's port, on loopback.
 const DefaultAddress = "127.0.0.1:4195"
 
-// gearIdleTimeout is short because a worker that is leaving waits for us to hang up.
-// If it hung up itself, it could do so on a request that was just on its way.
-const gearIdleTimeout = 100 * time.Millisecond
-
 type gateway struct {
-	sup   *supervisor.Supervisor
-	guard guard
-	// open carries anybody's requests, and admitted those that have passed the guard.
+	sup    *supervisor.Supervisor
+	guard  guard
+	probes map[string]http.HandlerFunc
+	// open carries anybody's requests that a relay cannot, and admitted those that have passed the guard.
 	open, admitted *httputil.ReverseProxy
 	routes         atomic.Pointer[routes]
 }
 
 // routes are the gears' endpoints in one generation of the scenario.
 type routes struct {
-	*mux.Router
+	router *mux.Router
+	// literal has the router's choice for each path that has no variable, as asking it is slow.
+	literal    map[string]http.Handler
 	generation uint64
 }
 
@@ -48,11 +49,8 @@ type routes struct {
 func Serve(listener net.Listener, sup *supervisor.Supervisor, token string) *http.Server {
 	g := &gateway{sup: sup, guard: guard{token: token}}
 	g.open, g.admitted = g.newProxy(false), g.newProxy(true)
-	router := mux.NewRouter()
-	router.HandleFunc("/ping", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "pong") })
-	addProbes(router, sup)
-	router.NotFoundHandler = http.HandlerFunc(g.serveGears)
-	server := &http.Server{Handler: router, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	g.probes = probesOf(sup)
+	server := &http.Server{Handler: g, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	go func() { _ = server.Serve(listener) }()
 	return server
 }
@@ -74,7 +72,7 @@ func (g *gateway) newProxy(admitted bool) *httputil.ReverseProxy {
 			}
 		},
 		Transport: &http.Transport{
-			DialContext: g.dial, MaxIdleConnsPerHost: 256, IdleConnTimeout: gearIdleTimeout, DisableCompression: true,
+			DialContext: g.dial, MaxIdleConnsPerHost: maxIdle, IdleConnTimeout: gearIdleTimeout, DisableCompression: true,
 			DisableKeepAlives: admitted, // A change must not be sent down a connection to a worker that has just died.
 		},
 		ErrorLog: log.New(io.Discard, "", 0), BufferPool: copyBuffers{},
@@ -95,20 +93,44 @@ func (g *gateway) dial(ctx context.Context, _, address string) (net.Conn, error)
 	return g.sup.DialGear(ctx, gear)
 }
 
-func (g *gateway) serveGears(w http.ResponseWriter, r *http.Request) {
+func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if probe := g.probes[r.URL.Path]; probe != nil {
+		probe(w, r)
+		return
+	}
 	current, generation := g.routes.Load(), g.sup.Generation()
 	if current == nil || current.generation != generation {
-		current = &routes{Router: mux.NewRouter(), generation: generation}
-		for _, next := range routesOf(g.sup.Endpoints()) {
-			if route := current.NewRoute().Handler(g.handler(next)); strings.HasSuffix(next.Path, "/") {
-				route.PathPrefix(next.prefix + next.Path)
-			} else {
-				route.Path(next.prefix + next.Path)
-			}
-		}
+		current = g.newRoutes(generation)
 		g.routes.Store(current)
 	}
-	current.ServeHTTP(w, r)
+	if handler := current.literal[r.URL.Path]; handler != nil {
+		handler.ServeHTTP(w, r)
+	} else {
+		current.router.ServeHTTP(w, r)
+	}
+}
+
+func (g *gateway) newRoutes(generation uint64) *routes {
+	made := &routes{router: mux.NewRouter(), literal: map[string]http.Handler{}, generation: generation}
+	relays := map[string]*relay{}
+	for _, next := range routesOf(g.sup.Endpoints()) {
+		if relays[next.gear] == nil {
+			dial := func(ctx context.Context) (net.Conn, error) { return g.sup.DialGear(ctx, next.gear) }
+			relays[next.gear] = &relay{gear: next.gear, guard: g.guard, pool: pool{dial: dial}}
+		}
+		full := next.prefix + next.Path
+		if route := made.router.NewRoute().Handler(g.handler(next, relays[next.gear])); strings.HasSuffix(full, "/") {
+			route.PathPrefix(full)
+		} else {
+			route.Path(full)
+		}
+		// The first route that matches wins, so those to come cannot change this. The router redirects an unclean path.
+		var match mux.RouteMatch
+		if full == path.Clean(full) && made.router.Match(&http.Request{URL: &url.URL{Path: full}}, &match) {
+			made.literal[full] = match.Handler
+		}
+	}
+	return made
 }
 
 // route is one way to an endpoint: bare, or behind its gear's prefix.
@@ -157,7 +179,7 @@ func trueFirst(a, b bool) int {
 	return 1
 }
 
-func (g *gateway) handler(to route) http.Handler {
+func (g *gateway) handler(to route, quick *relay) http.Handler {
 	return http.StripPrefix(to.prefix, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		proxy := g.open
 		if to.Guarded {
@@ -166,6 +188,10 @@ func (g *gateway) handler(to route) http.Handler {
 			}
 		}
 		if !g.hasWorker(w, to.gear) {
+			return
+		}
+		if !to.Guarded && isPlain(r) {
+			quick.ServeHTTP(w, r)
 			return
 		}
 		r = r.Clone(r.Context())

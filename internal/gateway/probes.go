@@ -5,18 +5,14 @@ import (
 	"fmt"
 	"net/http"
 
-	"github.com/gorilla/mux"
-
 	"github.com/gearbox-project/gearbox/internal/telemetry"
 	"github.com/gearbox-project/gearbox/supervisor"
 )
 
-// addProbes adds the paths that any caller may ask for.
-func addProbes(router *mux.Router, sup *supervisor.Supervisor) {
+// probesOf returns the paths that any caller may ask for.
+func probesOf(sup *supervisor.Supervisor) map[string]http.HandlerFunc {
 	metrics := telemetry.Source(sup.Metrics)
-	router.HandleFunc("/metrics", metrics.ServePrometheus)
-	router.HandleFunc("/stats", metrics.ServeJSON)
-	router.HandleFunc("/ready", func(w http.ResponseWriter, r *http.Request) {
+	ready := func(w http.ResponseWriter, r *http.Request) {
 		switch err := sup.Ready(r.URL.Query()["gear"]...); {
 		case errors.Is(err, supervisor.ErrNoSuchGear):
 			http.Error(w, err.Error(), http.StatusNotFound)
@@ -25,5 +21,7 @@ func addProbes(router *mux.Router, sup *supervisor.Supervisor) {
 		default:
 			fmt.Fprintln(w, "ready")
 		}
-	})
+	}
+	ping := func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "pong") }
+	return map[string]http.HandlerFunc{"/ping": ping, "/ready": ready, "/metrics": metrics.ServePrometheus, "/stats": metrics.ServeJSON}
 }
