@@ -50,7 +50,7 @@ func newRig(t *testing.T, worker http.HandlerFunc) *rig {
 }
 
 func (r *rig) post(body string) (status int, reply string, err error) {
-	response := must(r.front.Client().Post(r.front.URL, "text/plain", strings.NewReader(body)))
+	response := must(r.front.Client().Post(r.front.URL, "text/plain", strings.NewReader(body))) //nolint:bodyclose // It is closed below.
 	defer response.Body.Close()
 	all, err := io.ReadAll(response.Body)
 	return response.StatusCode, string(all), err
@@ -136,7 +136,7 @@ func TestRelayStreamsUntilItsCallerLeaves(t *testing.T) {
 			}
 		}
 	})
-	response := must(r.front.Client().Get(r.front.URL))
+	response := must(r.front.Client().Get(r.front.URL)) //nolint:bodyclose // It is closed below.
 	lines := bufio.NewReader(response.Body)
 	for _, line := range []string{"a\n", "b\n"} {
 		next <- line

@@ -98,6 +98,11 @@ func (f *feed) pause() bool {
 
 // hand waits until batch is taken, or the input is closed.
 func (f *feed) hand(batch service.MessageBatch) error {
+	if f.stop.Err() != nil {
+		for i, msg := range batch {
+			batch[i] = msg.WithContext(context.WithValue(msg.Context(), drainedKey{}, true))
+		}
+	}
 	select {
 	case f.batches <- batch:
 		return nil

@@ -51,3 +51,8 @@ func Register(env *service.Environment, stop context.Context, maxMessage int) (e
 func EndsByItself(name string) bool {
 	return slices.ContainsFunc(kinds, func(k kind) bool { return k.name == name })
 }
+
+type drainedKey struct{}
+
+// IsDrained reports whether one of these inputs handed msg over after the stop, and so may have more.
+func IsDrained(msg *service.Message) bool { return msg.Context().Value(drainedKey{}) != nil }

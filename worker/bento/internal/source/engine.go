@@ -35,6 +35,7 @@ type EngineLeaf struct {
 	// marks is nil unless the input reads the same again in each worker. poison is nil unless it may.
 	marks  *repeat.Marks
 	poison *repeat.Poison
+	ending ending
 
 	// reading ends when it is to read without regard to the gear's queue, so as to be done soon.
 	// patience ends when what it has not handed over is refused.
@@ -58,6 +59,7 @@ func newEngineLeaf(env Env, at tree.Component, keepKey string, to *feed.Feed, kn
 		return nil, err
 	}
 	l := &EngineLeaf{env: env, path: at.Path, input: input, feed: to, encoder: note.Encoder{Route: to.Route}, acksOnSettle: known.acksOnSettle(at)}
+	l.ending.within(known.within(at))
 	if l.acksOnSettle {
 		to.Bound = session.Ample
 	}
@@ -88,7 +90,9 @@ func (l *EngineLeaf) Run() (finished bool) {
 		if err != nil {
 			break
 		}
+		l.ending.taking(batch)
 		l.take(batch, func(nack error) { _ = ack(context.Background(), nack) })
+		l.ending.taken()
 	}
 	finished = l.reading.Err() == nil
 	if finished && l.marks != nil { // Otherwise what is held has not been read to the end of its proof, and will be again.
@@ -197,6 +201,9 @@ func stoppedIf(err error) error {
 // Stop implements Leaf. It returns once the input has closed or ctx ends. What was handed over is acknowledged either way.
 func (l *EngineLeaf) Stop(ctx context.Context) {
 	l.endReading()
+	if l.env.Session.Reading.Err() != nil {
+		l.ending.await(ctx, l.patience.Done())
+	}
 	err := l.input.Close(ctx)
 	if err != nil {
 		l.endPatience()
