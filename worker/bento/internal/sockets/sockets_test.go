@@ -53,6 +53,7 @@ func start(t *testing.T, format string, args ...any) *rig {
 	must(0, errors.Join(scanners.Register(env, limit), sockets.Register(env, stopped, limit)))
 	b, end, err := benthos.Open(env, must(tree.Parse(`{cache_resources: [{label: c, memory: {}}]}`)), slog.DiscardHandler, nil)
 	must(0, err)
+	must(0, b.Resources().AccessCache(t.Context(), "c", func(service.Cache) {})) // Two first uses at once would make two caches.
 	r := &rig{T: t, builder: b, stop: stop, input: must(b.Input("input", must(tree.Parse(fmt.Sprintf(format, args...)))))}
 	t.Cleanup(func() {
 		must(0, errors.Join(r.input.Close(context.Background()), end()))
