@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/gearbox-project/gearbox/proto"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/sockets"
 )
 
 func TestDrainTakesWhatASocketHasReceived(t *testing.T) {
@@ -27,7 +26,6 @@ func TestDrainTakesWhatASocketHasReceived(t *testing.T) {
 			}
 			defer func() { _ = sender.Close() }()
 			r := newRig(t, "input: "+fmt.Sprintf(shape, fmt.Sprintf(`{socket: {network: tcp, address: %q}}`, sender.Addr())), proto.Configure{})
-			r.must(sockets.Register(r.env.Builder.Environment(), r.env.Session.Reading, proto.DefaultMaxMessage))
 			r.run(20)
 			conn, err := sender.Accept()
 			r.must(err)

@@ -22,6 +22,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/scanners"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/sockets"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
@@ -76,6 +77,7 @@ func newRig(t testing.TB, text string, configure proto.Configure) *rig {
 	log, engine := zerolog.New(r), service.NewEnvironment()
 	r.must(Register(engine, s, log, false))
 	r.must(scanners.Register(engine, configure.MaxMessage))
+	r.must(sockets.Register(engine, s.Reading, configure.MaxMessage))
 	stream := tree.Object()
 	if declared := tree.Get(root, "input_resources"); declared != nil && r.layout.Opened == nil {
 		tree.Set(stream, "input_resources", declared)
