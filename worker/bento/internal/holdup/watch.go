@@ -3,9 +3,7 @@
 package holdup
 
 import (
-	"cmp"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/gearbox-project/gearbox/proto"
@@ -13,20 +11,15 @@ import (
 
 // Facts are what the worker knows at a look, beside what its Output and Limits have been told.
 type Facts struct {
-	// Hold is how long a batch or a window may keep a message.
-	Hold time.Duration
-	// Arrivals rises whenever a batch has come through the processors.
-	Arrivals uint64
-	// Delivered: it holds deliveries, which the supervisor times.
-	Delivered bool
-	// Emitting: an output to a port waits for the supervisor.
-	Emitting bool
-	// Flushing: nothing more will come, and it is emptying a buffer.
-	Flushing bool
+	// Processed rises whenever a batch has come through processors.
+	Processed uint64
+	// Busy: it has messages in hand. Stuck is for how long some processors have had work and finished none.
+	Busy  bool
+	Stuck time.Duration
+	// Serving: some of those messages are callers', which the supervisor does not time.
+	Serving bool
 	// Member says what a dynamic output that has work waits for, if anything.
 	Member string
-	// Connected reports whether all outputs are. It is called only while they have work.
-	Connected func() bool
 }
 
 // Watch decides what a worker says of its waits. An alive frame restarts the supervisor's hang
@@ -36,15 +29,12 @@ type Watch struct {
 	Output  Output
 	Limits  []*Limit
 
-	// limitedAt is when a rate limit was last seen to hold work up.
-	limitedAt atomic.Pointer[time.Time]
-
-	lastLook        time.Time
-	taken, arrivals uint64
-	// takenAt is the last look at which the output had moved or had no work, and arrivedAt the last with an arrival.
-	takenAt, arrivedAt time.Time
-	// flushedAt is the last look at which a flush had moved, had cause to wait, or had not begun.
-	flushedAt time.Time
+	lastLook         time.Time
+	taken, processed uint64
+	// takenAt is the last look at which the output had moved or had no work, and processedAt the last with a batch processed.
+	takenAt, processedAt time.Time
+	// limitedAt is the last look at which a rate limit held work up.
+	limitedAt time.Time
 	waited    bool
 }
 
@@ -53,51 +43,36 @@ func (w *Watch) Period() time.Duration {
 	return min(500*time.Millisecond, max(time.Millisecond, w.Timeout/4))
 }
 
-// Unexcused returns how much of a message's time in the processors, which lasts until now, has come after
-// the last wait on a rate limit. Unlike Look, any goroutine may call it.
-func (w *Watch) Unexcused(spent time.Duration, now time.Time) time.Duration {
-	if at := w.limitedAt.Load(); at != nil {
-		return min(spent, now.Sub(*at))
-	}
-	return spent
-}
-
-// Look returns the frame that the worker is to send now, or nil. With hung, its flush has stopped for no known cause.
+// Look returns the frame that the worker is to send now, or nil. With hung, a caller's message is stuck for no known cause.
 func (w *Watch) Look(now time.Time, facts Facts) (alive *proto.Alive, hung bool) {
-	out := w.Output.state(now)
-	first, moved, arrived := w.lastLook.IsZero(), out.taken != w.taken, facts.Arrivals != w.arrivals
-	if first || moved || !out.hasWork() {
+	out := w.Output.state()
+	first, moved := w.lastLook.IsZero(), out.taken != w.taken
+	if first || moved || !out.writing {
 		w.takenAt = now
 	}
-	if first || arrived {
-		w.arrivedAt = now
+	if first || facts.Processed != w.processed {
+		w.processedAt = now
 	}
 	alive = w.wait(now, facts, out, moved)
-	if alive != nil {
-		alive.Stuck = w.Output.Buffered && alive.WaitingOn != "" && !alive.OnPurpose
-	}
-	if first || moved || arrived || alive != nil || !facts.Flushing {
-		w.flushedAt = now
-	}
 	waited := w.waited
-	w.lastLook, w.taken, w.arrivals, w.waited = now, out.taken, facts.Arrivals, alive != nil && alive.WaitingOn != ""
-	if now.Sub(w.flushedAt) > w.Timeout+facts.Hold {
-		return nil, true
-	}
-	if alive == nil && (waited || facts.Flushing) {
+	w.lastLook, w.taken, w.processed, w.waited = now, out.taken, facts.Processed, alive != nil && alive.WaitingOn != ""
+	if alive == nil && waited {
 		alive = new(proto.Alive)
 	}
-	return alive, false
+	return alive, facts.Serving && min(facts.Stuck, now.Sub(w.limitedAt)) > w.Timeout
 }
 
 func (w *Watch) wait(now time.Time, facts Facts, out outputState, moved bool) *proto.Alive {
 	ofWork, ofInput := w.limits(now)
-	trouble := troubleOf(facts, out)
-	// While the output refuses, a wait for leave to try again is part of the outage.
-	if trouble == nil && ofWork != nil && out.stands {
-		trouble = out.refusal.wait()
+	trouble := out.trouble.wait()
+	switch {
+	case facts.Member != "" && trouble != nil:
+		trouble.WaitingOn = proto.Text(facts.Member)
+	case facts.Member != "":
+		trouble = &proto.Alive{WaitingOn: proto.Text(facts.Member)}
+	case trouble == nil && ofWork != nil:
+		trouble = out.standing.wait() // While the output refuses, a wait for leave to try again is part of the outage.
 	}
-	silent := !facts.Emitting && now.Sub(w.takenAt) > facts.Hold+w.Period()
 	switch {
 	case trouble != nil && (!moved || ofWork == nil):
 		if moved {
@@ -106,12 +81,9 @@ func (w *Watch) wait(now time.Time, facts Facts, out outputState, moved bool) *p
 		return trouble
 	case ofWork != nil:
 		return ofWork.wait()
-	case silent && out.holding:
+	case now.Sub(w.takenAt) > w.Period():
 		return &proto.Alive{WaitingOn: "its output to answer"}
-	case silent && !facts.Delivered:
-		// Nobody else times these messages, so this hides no hang.
-		return &proto.Alive{WaitingOn: "the processors before its output"}
-	case ofInput != nil && !facts.Delivered && !out.hasWork():
+	case ofInput != nil && !facts.Busy:
 		return ofInput.wait()
 	}
 	return nil
@@ -122,9 +94,8 @@ func (w *Watch) limits(now time.Time) (ofWork, ofInput *Limit) {
 	for _, limit := range w.Limits {
 		switch {
 		case !limit.waitedOn(w.lastLook, now):
-		case limit.holdsWork(w.arrivedAt, now):
-			ofWork = limit
-			w.limitedAt.Store(&now)
+		case limit.holdsWork(w.processedAt, now):
+			ofWork, w.limitedAt = limit, now
 		case !limit.OfWork:
 			ofInput = limit
 		}
@@ -132,22 +103,10 @@ func (w *Watch) limits(now time.Time) (ofWork, ofInput *Limit) {
 	return ofWork, ofInput
 }
 
-// troubleOf returns the wait of an output that has work and is known to be failing, or nil.
-func troubleOf(facts Facts, out outputState) *proto.Alive {
-	switch {
-	case out.retrying:
-		return out.refusal.wait()
-	case facts.Member != "":
-		alive := out.unreachable.wait()
-		alive.WaitingOn = proto.Text(facts.Member)
-		return alive
-	case out.hasWork() && !facts.Connected():
-		return cmp.Or(out.unreachable, Refusal{Summary: "its output to connect"}).wait()
+func (r *Refusal) wait() *proto.Alive {
+	if r == nil {
+		return nil
 	}
-	return nil
-}
-
-func (r Refusal) wait() *proto.Alive {
 	return &proto.Alive{WaitingOn: proto.Text(r.Summary), Refusal: proto.Text(r.Text)}
 }
 

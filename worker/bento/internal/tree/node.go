@@ -227,3 +227,9 @@ func LineOf(root *yaml.Node, path string) (line int) {
 	}
 	return line
 }
+
+// Duration returns the duration at path, or 0.
+func Duration(node *yaml.Node, path ...string) time.Duration {
+	d, _ := time.ParseDuration(Text(node, path...)) // The engine reports what is not a duration.
+	return d
+}

@@ -1,0 +1,43 @@
+package job
+
+import (
+	"errors"
+
+	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/redact"
+)
+
+// The text of a refusal can hold a peer's reply, so it has no say in whether a write is retried.
+// Whoever knows that no retry would help says so with Final.
+
+type finalError struct{ error }
+
+func (e finalError) Unwrap() error { return e.error }
+
+// Final marks a refusal that no retry would change.
+func Final(refusal error) error { return finalError{refusal} }
+
+// IsFinal reports whether a refusal has that mark.
+func IsFinal(refusal error) bool { return errors.As(refusal, new(finalError)) }
+
+// Placed is a refusal that names its output. At quotes no payload.
+type Placed struct {
+	Err error
+	At  string
+}
+
+func (p Placed) Error() string { return p.Err.Error() }
+func (p Placed) Unwrap() error { return p.Err }
+
+// Where says what has refused a write, and why as far as that can be said without quoting a payload.
+func Where(refusal error) string {
+	if placed, ok := errors.AsType[Placed](refusal); ok {
+		return placed.At
+	}
+	return "output" + redact.Cause(refusal.Error())
+}
+
+// FailureOf returns what the supervisor is told of a refusal.
+func FailureOf(refusal error) *proto.Failure {
+	return &proto.Failure{Reason: proto.Text(refusal.Error()), At: proto.Text(Where(refusal)), Retry: !IsFinal(refusal)}
+}

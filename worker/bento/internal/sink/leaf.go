@@ -1,0 +1,113 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/gammazero/deque"
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
+)
+
+// leafRoom is how many writes the engine has in hand for one output. Its max_in_flight says how many of those it makes at once.
+const leafRoom = 1024
+
+// ErrClosed is the refusal of an output that has been closed.
+var ErrClosed = errors.New("the output was closed")
+
+// leaf is an output that the engine runs.
+type leaf struct {
+	tree   *Tree
+	path   string
+	output *benthos.Output
+	// fields are those that are interpolated. A message on which one fails can never be written.
+	fields []*service.InterpolatedString
+
+	waiting deque.Deque[write]
+	sent    map[*write]bool
+}
+
+func (l *leaf) Write(batch service.MessageBatch, done Done) {
+	if l.tree.closed {
+		done(All(len(batch), ErrClosed))
+		return
+	}
+	l.tree.env.Loop.UnderWay(1)
+	l.waiting.PushBack(write{batch, done})
+	if len(l.sent) == 0 {
+		l.tree.env.Watch.Writing(l, true)
+	}
+	l.feed()
+}
+
+func (l *leaf) feed() {
+	for len(l.sent) < leafRoom && l.waiting.Len() > 0 {
+		w := new(l.waiting.PopFront())
+		l.sent[w] = true
+		batch := w.batch
+		if l.fields != nil {
+			batch = batch.Copy() // An output may change its messages.
+		}
+		l.output.Write(batch, func(refusals []error) { l.tree.env.Loop.Post(func() { l.ended(w, refusals) }) })
+	}
+}
+
+func (l *leaf) ended(w *write, refusals []error) {
+	if !l.sent[w] {
+		return
+	}
+	e := l.tree.env
+	delete(l.sent, w)
+	l.feed()
+	e.Loop.UnderWay(-1)
+	e.Watch.Writing(l, len(l.sent) > 0)
+	if refusals == nil {
+		e.Watch.Wrote(len(w.batch), true)
+		w.done(nil)
+		return
+	}
+	e.Watch.Refused(worstOf(refusals))
+	// Where an output sends its batch as one, a bad message spoils it for all, and only that one is past hope.
+	for i, refusal := range refusals {
+		if refusal != nil && l.isUnwritable(w.batch, i) {
+			refusals[i] = job.Final(refusal)
+		}
+	}
+	w.done(refusals)
+}
+
+func (l *leaf) isUnwritable(batch service.MessageBatch, index int) bool {
+	return slices.ContainsFunc(l.fields, func(field *service.InterpolatedString) bool {
+		_, err := field.TryBytes(batch[index])
+		return err != nil
+	})
+}
+
+// abandon refuses all that it has in hand, and reports whether there was anything.
+func (l *leaf) abandon() bool {
+	writes := slices.Collect(l.waiting.Iter())
+	for w := range l.sent {
+		writes = append(writes, *w)
+	}
+	l.waiting.Clear()
+	clear(l.sent)
+	l.tree.env.Loop.UnderWay(-len(writes))
+	l.tree.env.Watch.Writing(l, false)
+	for _, w := range writes {
+		w.done(All(len(w.batch), ErrClosed))
+	}
+	return len(writes) > 0
+}
+
+func (l *leaf) close(ctx context.Context, abandoned bool) { l.output.Close(ctx, abandoned) }
+
+// Connection implements holdup.Leaf.
+func (l *leaf) Connection() (connected bool, err error) {
+	if l.tree.env.RemoteIsDown != nil && l.tree.env.RemoteIsDown(l.path) {
+		return false, nil
+	}
+	return l.output.Connection()
+}

@@ -1,0 +1,32 @@
+package view
+
+import (
+	"bytes"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/fastjson"
+)
+
+// Parse does for a message what the engine would on its first look at the document, only quicker.
+// It leaves to the engine what is out of the ordinary.
+func Parse(msg *service.Message) { ParseOnly(msg, func(string) bool { return true }) }
+
+// ParseOnly is Parse where nothing will look into the fields that are not needed, and only fastjson will encode them.
+func ParseOnly(msg *service.Message, needed func(field string) bool) {
+	if body, value := benthos.Forms(msg); *value == nil && benthos.KeepsDigits {
+		*value = fastjson.Decode(*body, needed)
+	}
+}
+
+// Encode does the same for the first look at the bytes. It uses *scratch, and keeps none of it.
+func Encode(msg *service.Message, scratch *[]byte) {
+	body, value := benthos.Forms(msg)
+	if len(*body) > 0 || *value == nil {
+		return
+	}
+	if text, ok := fastjson.Append((*scratch)[:0], *value); ok {
+		*body, *scratch = bytes.Clone(text), text
+	}
+}
