@@ -22,6 +22,9 @@ const (
 	PortSelf = "/self"
 )
 
+// AtLate is the At of a message that came after its window had closed.
+const AtLate = "late"
+
 // Frame is one of the frame types in this package, as a pointer.
 type Frame interface {
 	// Kind is the frame's name on the wire.
@@ -153,6 +156,8 @@ type Failure struct {
 	At Text `cbor:"at,omitzero"`
 	// Retry marks a refusal that may pass, such as a write to a server that is down.
 	Retry bool `cbor:"retry,omitempty"`
+	// Untried, with Retry, says that it was only kept from overtaking a message that was refused. That uses up none of its time.
+	Untried bool `cbor:"untried,omitempty"`
 	// Progress is the worker's own note of what has gone on in spite of the failure.
 	// A dead letter keeps it, and its replay hands it back.
 	Progress []byte `cbor:"progress,omitempty"`

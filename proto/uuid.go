@@ -37,6 +37,11 @@ func NewUUID(now time.Time) UUID {
 	return u.versioned()
 }
 
+// Time returns when an ID was made, if it is of the sort that says.
+func (u UUID) Time() (at time.Time, known bool) {
+	return time.UnixMilli(int64(binary.BigEndian.Uint64(u[:]) >> 16)), u[6]>>4 == 7
+}
+
 // Child returns the ID of the index-th of several messages that a gear made of
 // u. It depends on nothing else, so a replay gives the same IDs again.
 func (u UUID) Child(gear string, index int) UUID {

@@ -23,5 +23,6 @@ const (
 	KindUnwired  = flow.KindUnwired  // It left by a port that has no wire.
 	KindLooped   = flow.KindLooped   // It went round a cycle of wires too often.
 	KindGearGone = flow.KindGearGone // Its gear died and is not to be restarted.
+	KindLate     = flow.KindLate     // Its window had closed when it came.
 	KindLockstep = flow.KindLockstep // Its outputs were not the one reply that a lockstep pipe owes.
 )

@@ -25,6 +25,7 @@ const (
 	KindLooped   Kind = "looped"
 	KindGearGone Kind = "gear gone"
 	KindLockstep Kind = "lockstep"
+	KindLate     Kind = "late"
 )
 
 // Failure is why one message did not go through a gear.
@@ -81,9 +82,12 @@ const (
 
 func (g *Gear) failureFrom(f *proto.Failure) *Failure {
 	kind := KindFailed
-	if f.Retry {
+	switch {
+	case f.Retry:
 		kind = KindRefused
-	} else if f.At != "" && string(f.At) == g.policy.NoReplyAt {
+	case f.At == proto.AtLate:
+		return &Failure{Gear: g.name, Kind: KindLate, Reason: string(f.Reason)}
+	case f.At != "" && string(f.At) == g.policy.NoReplyAt:
 		kind = KindNoReply
 	}
 	return &Failure{Gear: g.name, Kind: kind, At: string(f.At), Reason: string(f.Reason)}

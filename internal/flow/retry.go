@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"slices"
 	"time"
 
 	"github.com/gearbox-project/gearbox/internal/pace"
@@ -35,6 +36,10 @@ func (g *Gear) shouldRetry(d *delivery, failure *proto.Failure, now time.Time) b
 	if !g.isRetried(failure, d.Receipt) {
 		return false
 	}
+	if failure.Untried {
+		d.troubled()
+		return true
+	}
 	g.retry.at = string(failure.At)
 	g.health.refusal = Refusal{Time: now, At: string(failure.At), Reason: string(failure.Reason)}
 	history := d.troubled()
@@ -47,9 +52,13 @@ func (g *Gear) shouldRetry(d *delivery, failure *proto.Failure, now time.Time) b
 
 // retryLater holds the gear's traffic for a while, and then delivers refused again.
 func (g *Gear) retryLater(refused []*delivery, now time.Time) {
-	giveUp := refused[0].history.refusedAt.Add(g.policy.RetryFor)
+	first := slices.IndexFunc(refused, func(d *delivery) bool { return !d.history.refusedAt.IsZero() })
+	var giveUp time.Time
+	if first >= 0 {
+		giveUp = refused[first].history.refusedAt.Add(g.policy.RetryFor)
+	}
 	g.backlog.requeue(refused)
-	if now.Before(g.retry.due) {
+	if first < 0 || now.Before(g.retry.due) {
 		return
 	}
 	g.retry.rounds++

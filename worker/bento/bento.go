@@ -12,12 +12,10 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/io"            // files, sockets and HTTP
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"          // Bloblang and all that needs no I/O
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure/extended" // more compression formats
-	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/gearbox-project/gearbox/internal/childcheck"
 	"github.com/gearbox-project/gearbox/internal/engine"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/dedupe"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/memorycache"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/check"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
 
@@ -35,9 +33,9 @@ func Init() *engine.Engine {
 	_ = os.Unsetenv(engine.WorkerEnv)
 	var err error
 	if job == engine.AsChecker {
-		err = childcheck.Serve(checkInChild)
+		err = childcheck.Serve(check.InChild)
 	} else {
-		err = serve()
+		err = work()
 	}
 	if err != nil {
 		if !errors.Is(err, errReported) && !errors.Is(err, session.ErrOrphaned) {
@@ -49,15 +47,10 @@ func Init() *engine.Engine {
 	return nil
 }
 
-// registerReplacements puts components of ours in the place of those of the engine's that lose messages.
-func (g *gear) registerReplacements(env *service.Environment) error {
-	return errors.Join(memorycache.Register(env), dedupe.Register(env), g.routes.registerOutput(env))
-}
-
 // errReported ends a worker whose supervisor already has the reason.
 var errReported = errors.New("reported")
 
-func serve() error {
+func work() error {
 	s, err := session.OpenStdio()
 	if err != nil {
 		return err
@@ -66,10 +59,7 @@ func serve() error {
 		// A worker's live heap is small and its garbage plenty; at the default it would collect without pause.
 		debug.SetGCPercent(400)
 	}
-	g, err := configuredGear(s)
-	if err == nil {
-		err = g.start()
-	}
+	g, err := startGear(s)
 	if err != nil {
 		s.Fail(err)
 		return errReported

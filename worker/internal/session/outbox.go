@@ -68,7 +68,8 @@ func (s *Session) Flush() {
 
 // Answer queues the answer to one delivery. Any goroutine may call it, in any order.
 func (s *Session) Answer(id uint64, input *proto.Message, answer proto.Answer) {
-	size := s.fit(input, &answer)
+	s.fit(input, &answer)
+	size := sizeOf(&answer)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	_ = s.await(context.Background(), s.outboxHasRoom)
@@ -83,11 +84,15 @@ func (s *Session) Answer(id uint64, input *proto.Message, answer proto.Answer) {
 // maxReason keeps an error that quotes a large payload from making a large frame.
 const maxReason = 64 << 10
 
-// fit turns an answer that no frame could carry into a failure, and returns its rough size.
-func (s *Session) fit(input *proto.Message, answer *proto.Answer) (size int) {
+// fit turns an answer that no frame could carry into a failure.
+func (s *Session) fit(input *proto.Message, answer *proto.Answer) {
 	if err := proto.CheckOutputs(input, answer.Outputs, s.Config.MaxMessage); err != nil {
 		*answer = proto.Answer{Failure: &proto.Failure{Reason: proto.Text(err.Error()), At: "the message limit"}}
 	}
+	clip(answer.Failure)
+}
+
+func sizeOf(answer *proto.Answer) (size int) {
 	for i := range answer.Outputs {
 		size += 8 + (&proto.Message{Body: answer.Outputs[i].Body, Meta: answer.Outputs[i].Meta}).Size()
 	}
@@ -129,7 +134,8 @@ func (s *Session) Replies(batch *proto.Deliver) *Replies {
 // Add takes the next answer. It reports whether that caused a write, after which
 // the memory behind all earlier answers is free to use again.
 func (r *Replies) Add(input *proto.Message, answer proto.Answer) (written bool) {
-	r.bytes += r.session.fit(input, &answer)
+	r.session.fit(input, &answer)
+	r.bytes += sizeOf(&answer)
 	r.result.Answers = append(r.result.Answers, answer)
 	if r.bytes < 2*proto.BatchBytes && time.Since(r.since) < answerDelay {
 		return false

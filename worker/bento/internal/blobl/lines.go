@@ -24,18 +24,6 @@ func eachPiece(mapping string, visit func(piece string, isCode bool)) {
 	}
 }
 
-// Code returns a mapping with an empty string for each of its strings and comments.
-func Code(mapping string) string {
-	var code strings.Builder
-	eachPiece(mapping, func(piece string, isCode bool) {
-		if !isCode {
-			piece = `""`
-		}
-		code.WriteString(piece)
-	})
-	return code.String()
-}
-
 // SplitStatements turns each semicolon between statements into a line break.
 // fluxrig's documentation writes them, and the engine does not know them.
 // Every other character keeps its offset.

@@ -3,11 +3,14 @@
 package dedupe
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
 )
 
 // Register puts the processor in the place of the engine's.
@@ -51,7 +54,7 @@ func (f *filter) ProcessBatch(ctx context.Context, batch service.MessageBatch) (
 		key, err := keys.TryString(i)
 		if err != nil {
 			err = fmt.Errorf("dedupe cannot work out the key: %w", err)
-		} else if err = f.remember(ctx, key); errors.Is(err, service.ErrKeyAlreadyExists) {
+		} else if err = f.remember(ctx, key, job.Of(msg)); errors.Is(err, service.ErrKeyAlreadyExists) {
 			continue
 		} else if err != nil && f.dropOnErr {
 			f.resources.Logger().Errorf("Dropped a message, as drop_on_err asks: %v", err)
@@ -68,9 +71,35 @@ func (f *filter) ProcessBatch(ctx context.Context, batch service.MessageBatch) (
 	return []service.MessageBatch{kept}, nil
 }
 
-func (f *filter) remember(ctx context.Context, key string) (err error) {
-	accessErr := f.resources.AccessCache(ctx, f.cache, func(cache service.Cache) { err = cache.Add(ctx, key, []byte("t"), nil) })
+func (*filter) Close(context.Context) error { return nil }
+
+// claim is a key as a job knows it.
+type claim struct{ cache, key string }
+
+// remember stores the input's ID under key. So a second try of that input, which may never have
+// been sent, is not taken for a duplicate of its first.
+func (f *filter) remember(ctx context.Context, key string, of *job.Job) (err error) {
+	owner := []byte("t")
+	if of != nil {
+		owner = []byte(of.Input.ID.String())
+	}
+	accessErr := f.resources.AccessCache(ctx, f.cache, func(cache service.Cache) {
+		err = cache.Add(ctx, key, owner, nil)
+		if of == nil || !of.Again() {
+			return
+		}
+		if errors.Is(err, service.ErrKeyAlreadyExists) {
+			var stored []byte
+			stored, err = cache.Get(ctx, key)
+			if errors.Is(err, service.ErrKeyNotFound) {
+				err = nil // It has just expired.
+			} else if err == nil && !bytes.Equal(stored, owner) {
+				err = service.ErrKeyAlreadyExists
+			}
+		}
+		if err == nil && !of.Claim(claim{f.cache, key}) {
+			err = service.ErrKeyAlreadyExists // Another part of the same input has it.
+		}
+	})
 	return errors.Join(accessErr, err)
 }
-
-func (*filter) Close(context.Context) error { return nil }

@@ -1,6 +1,7 @@
 package holdup
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -15,6 +16,8 @@ type Limit struct {
 	Interval time.Duration
 	// OfInputs and OfWork say who asks it: inputs, and processors or outputs.
 	OfInputs, OfWork bool
+	// CountsLate is set for an engine binary's, whose counters come late and in no order.
+	CountsLate bool
 
 	// deniedAt is when it last told someone to wait, and denying is set until it is asked again.
 	deniedAt atomic.Pointer[time.Time]
@@ -48,4 +51,18 @@ func (l *Limit) waitedOn(lastLook, now time.Time) bool {
 // It does not tell whose wait that is, and an input's must not hide a hang for ever.
 func (l *Limit) holdsWork(arrivedAt, now time.Time) bool {
 	return l.OfWork && (!l.OfInputs || min(now.Sub(arrivedAt), now.Sub(l.waitedSince)) < sharedIntervals*l.Interval)
+}
+
+// Listener returns what is to be called when a counter of the engine's rises, or nil if that tells nothing of a limit.
+func (w *Watch) Listener(counter, label string) func(by int64) {
+	for _, limit := range w.Limits {
+		switch {
+		case label != "" && !slices.Contains(limit.Labels, label):
+		case counter == "rate_limit_triggered":
+			return func(int64) { limit.Denied(time.Now()) }
+		case counter == "rate_limit_checked" && !limit.CountsLate:
+			return func(int64) { limit.Asked() }
+		}
+	}
+	return nil
 }

@@ -37,6 +37,8 @@ type Job struct {
 	Input *proto.Item
 	// Alone makes each output stand by itself, and not in the answer.
 	Alone bool
+	// Served is set for a caller's message, which the supervisor does not have.
+	Served bool
 
 	failure atomic.Pointer[proto.Failure]
 	// account is set once the input has been split.
@@ -76,6 +78,9 @@ func Of(msg *service.Message) *Job {
 
 // Fail fails the input. Its first failure is the one that stands.
 func (j *Job) Fail(failure *proto.Failure) { j.failure.CompareAndSwap(nil, failure) }
+
+// Failed reports whether Fail has been called.
+func (j *Job) Failed() bool { return j.failure.Load() != nil }
 
 // Reached reports whether anything that came of the input has got as far as an output.
 func (j *Job) Reached() bool { return j.reached.Load() }

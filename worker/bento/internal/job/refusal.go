@@ -20,6 +20,9 @@ func Final(refusal error) error { return finalError{refusal} }
 // IsFinal reports whether a refusal has that mark.
 func IsFinal(refusal error) bool { return errors.As(refusal, new(finalError)) }
 
+// ErrUntried is the refusal of a write that would have overtaken one that is to be retried.
+var ErrUntried = errors.New("an earlier write was refused")
+
 // Placed is a refusal that names its output. At quotes no payload.
 type Placed struct {
 	Err error
@@ -39,5 +42,8 @@ func Where(refusal error) string {
 
 // FailureOf returns what the supervisor is told of a refusal.
 func FailureOf(refusal error) *proto.Failure {
+	if errors.Is(refusal, ErrUntried) {
+		return &proto.Failure{Reason: proto.Text(refusal.Error()), Retry: true, Untried: true}
+	}
 	return &proto.Failure{Reason: proto.Text(refusal.Error()), At: proto.Text(Where(refusal)), Retry: !IsFinal(refusal)}
 }

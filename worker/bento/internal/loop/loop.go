@@ -4,8 +4,8 @@ package loop
 
 import (
 	"slices"
-	"time"
 	"sync"
+	"time"
 )
 
 // A Loop runs turns. Methods other than Do and Post may be called only in one.

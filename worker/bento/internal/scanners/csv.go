@@ -7,7 +7,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/csvrows"
 )
 
@@ -32,7 +32,7 @@ func csvSpec() *service.ConfigSpec {
 		service.NewBoolField("parse_header_row").Default(true),
 		service.NewBoolField("lazy_quotes").Default(false),
 		service.NewBoolField("continue_on_error").Default(false),
-		service.NewObjectField(config.CSVInput, service.NewIntField("batch_count")).Optional(),
+		service.NewObjectField(analyse.CSVInput, service.NewIntField("batch_count")).Optional(),
 	)
 }
 
@@ -43,7 +43,7 @@ func newCSVScanner(conf *service.ParsedConfig, maxMessage int) (service.BatchSca
 	continueOnError, continueErr := conf.FieldBool("continue_on_error")
 	s := &csvScanner{
 		options:         csvrows.Options{DelimiterField: "custom_delimiter", Header: header, LazyQuotes: lazyQuotes, MaxRow: maxMessage},
-		continueOnError: continueOnError, forInput: conf.Contains(config.CSVInput, "batch_count"), batchCount: 1,
+		continueOnError: continueOnError, forInput: conf.Contains(analyse.CSVInput, "batch_count"), batchCount: 1,
 	}
 	if delimiter != "" {
 		s.options.Delimiter, delimiterErr = csvrows.ParseDelimiter(delimiter)
@@ -51,7 +51,7 @@ func newCSVScanner(conf *service.ParsedConfig, maxMessage int) (service.BatchSca
 	var countErr error
 	if s.forInput {
 		s.options.DelimiterField, s.options.AnyWidth = "delimiter", true
-		s.batchCount, countErr = conf.FieldInt(config.CSVInput, "batch_count")
+		s.batchCount, countErr = conf.FieldInt(analyse.CSVInput, "batch_count")
 	}
 	if countErr == nil && s.batchCount < 1 {
 		countErr = errors.New("batch_count is less than 1")

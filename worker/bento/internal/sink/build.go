@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
@@ -70,7 +70,7 @@ func (t *Tree) body(c tree.Component, at Place) (Sink, error) {
 	case "switch":
 		return t.switcher(c, at)
 	case "fallback":
-		return t.fallback(children, at)
+		return t.fallback(c, children, at)
 	case "retry":
 		to, err := t.Output(children[0], at)
 		return t.retrying(to, backOffOf(c.Fields)), err
@@ -125,7 +125,7 @@ func (t *Tree) switcher(c tree.Component, at Place) (Sink, error) {
 	s := &switcher{env: t.env, path: c.Path + ".switch", refuses: at.caught && tree.Bool(c.Fields, "strict_mode")}
 	for i, entry := range tree.Items(c.Fields, "cases") {
 		path, text, within := s.path+".cases."+strconv.Itoa(i), tree.Text(entry, "check"), at
-		within.exempt = at.exempt || (text != "" && blobl.Mapping(text).AsksForFailures())
+		within.exempt = at.exempt || analyse.AsksForFailures(c, i)
 		test, err := t.env.newCheck(text, path)
 		if err != nil {
 			return nil, err
@@ -142,11 +142,11 @@ func (t *Tree) switcher(c tree.Component, at Place) (Sink, error) {
 	return s, nil
 }
 
-func (t *Tree) fallback(children []tree.Component, at Place) (_ Sink, err error) {
+func (t *Tree) fallback(c tree.Component, children []tree.Component, at Place) (_ Sink, err error) {
 	outputs := make([]Sink, len(children))
 	for i := 0; i < len(children) && err == nil; i++ {
 		outputs[i], err = t.Output(children[i], Place{
-			exempt: at.exempt || tree.HasKind(children[:i], "reject_errored"), caught: at.caught || i+1 < len(children),
+			exempt: at.exempt || analyse.AsksForFailures(c, i), caught: at.caught || i+1 < len(children),
 		})
 	}
 	return fallback(outputs), err

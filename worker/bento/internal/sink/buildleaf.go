@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
@@ -28,7 +30,7 @@ func (t *Tree) guardedLeaf(c tree.Component, at Place) (_ Sink, err error) {
 	leaf := t.shared[c.Path]
 	// Only a resource is one output wherever it is used. Each of a broker's copies is another.
 	if leaf == nil || !strings.HasPrefix(c.Path, "output_resources.") {
-		if leaf, err = t.leaf(c); err != nil {
+		if leaf, err = t.leaf(c, at); err != nil {
 			return nil, err
 		}
 		t.shared[c.Path] = leaf
@@ -43,7 +45,7 @@ func (t *Tree) guardedLeaf(c tree.Component, at Place) (_ Sink, err error) {
 	return guarded{Sink: entry, leaf: leaf}, nil
 }
 
-func (t *Tree) leaf(c tree.Component) (Sink, error) {
+func (t *Tree) leaf(c tree.Component, at Place) (Sink, error) {
 	e := t.env
 	if port := e.PortOf(c); port != "" {
 		return &Port{env: e, name: port, sent: e.Counter("output_sent", c)}, nil
@@ -52,7 +54,7 @@ func (t *Tree) leaf(c tree.Component) (Sink, error) {
 	case "stdout":
 		return e.stdout(c)
 	case "file":
-		return t.file(c)
+		return t.file(c, at)
 	case "drop", "sync_response":
 		sent := e.Counter("output_sent", c)
 		return Func(func(batch service.MessageBatch, done Done) {
@@ -72,7 +74,9 @@ func (t *Tree) leaf(c tree.Component) (Sink, error) {
 	if policy, _ := c.BatchPolicy(); policy != nil {
 		tree.Remove(tree.Get(node, c.Kind), "batching")
 	}
-	l := &leaf{tree: t, path: c.Path, fields: interpolated(node), sent: map[*write]bool{}}
+	l := &leaf{tree: t, path: c.Path, fields: interpolated(node), sent: map[*write]bool{}, room: analyse.InFlight(c)}
+	// Where another output takes what this one refuses, each write is to have its chance here first.
+	l.keepsOrder = l.room == 1 && !at.caught
 	var err error
 	if l.output, err = e.Builder.Output(c.Path, node); err != nil {
 		return nil, err
@@ -81,37 +85,36 @@ func (t *Tree) leaf(c tree.Component) (Sink, error) {
 	return l, nil
 }
 
-// suffixOf returns what a codec puts after each message.
-func suffixOf(c tree.Component) ([]byte, error) {
-	codec := tree.Text(c.Fields, "codec")
+// Suffix returns what a codec puts after each message.
+func Suffix(codec string) ([]byte, error) {
 	switch delimiter, isDelimited := strings.CutPrefix(codec, "delim:"); {
 	case isDelimited && delimiter != "":
 		return []byte(delimiter), nil
-	case codec == "" || codec == "lines":
+	case codec == "lines":
 		return []byte("\n"), nil
 	case codec == "append" || codec == "all-bytes":
 		return nil, nil
 	}
-	return nil, fmt.Errorf("%s: unknown codec %q; use lines, append, all-bytes or delim:TEXT", c.Path, codec)
+	return nil, fmt.Errorf("unknown codec %q; use lines, append, all-bytes or delim:TEXT", codec)
 }
 
 // stdout leaves the printing to the supervisor, which owns the real one.
 func (e *Env) stdout(c tree.Component) (*Port, error) {
-	suffix, err := suffixOf(c)
+	suffix, err := Suffix(cmp.Or(tree.Text(c.Fields, "codec"), "lines"))
 	if string(suffix) == "\n" {
 		return &Port{env: e, name: proto.PortStdout, sent: e.Counter("output_sent", c)}, nil
 	}
 	return &Port{env: e, name: proto.PortStdoutRaw, suffix: suffix, sent: e.Counter("output_sent", c)}, err
 }
 
-func (t *Tree) file(c tree.Component) (Sink, error) {
+func (t *Tree) file(c tree.Component, at Place) (Sink, error) {
 	e := t.env
-	suffix, err := suffixOf(c)
+	suffix, err := Suffix(cmp.Or(tree.Text(c.Fields, "codec"), "lines"))
 	if err != nil {
 		return nil, err
 	}
 	f := &File{
-		env: e, suffix: suffix, replaces: tree.Text(c.Fields, "codec") == "all-bytes", files: map[string]*file{},
+		env: e, keepsOrder: !at.caught, suffix: suffix, replaces: tree.Text(c.Fields, "codec") == "all-bytes", files: map[string]*file{},
 		sent: e.Counter("output_sent", c), errors: e.Counter("output_error", c),
 	}
 	if f.path, err = service.NewInterpolatedString(tree.Text(c.Fields, "path")); err != nil {

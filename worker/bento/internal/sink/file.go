@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -19,9 +18,6 @@ import (
 const (
 	// openFiles is how many files one output keeps open.
 	openFiles = 64
-	// overtaking is how long after a refused write the others are refused too, unless it has come again.
-	// It may have become a dead letter, and then never does.
-	overtaking = time.Second
 )
 
 // File is the file output. It makes one write to each file in each turn, and follows a path whose file is moved.
@@ -31,8 +27,8 @@ type File struct {
 	path  *service.InterpolatedString
 	fixed string
 	// suffix ends each message that lacks it. With replaces, each message is a whole file.
-	suffix   []byte
-	replaces bool
+	suffix               []byte
+	replaces, keepsOrder bool
 	// stdout takes what has a path that names it.
 	stdout       *Port
 	sent, errors Counter
@@ -44,14 +40,11 @@ type File struct {
 
 type file struct {
 	paths.Appender
-	buffer  []byte
-	records int
-	first   proto.UUID
+	buffer []byte
+	// inputs has the ID behind each record.
+	inputs  []proto.UUID
 	waiting []func(refusal error)
-
-	refusal   error
-	refusedAt time.Time
-	refused   proto.UUID
+	latch   latch
 }
 
 // Plain reports whether it appends to one file, so that Append may be used.
@@ -72,12 +65,8 @@ func (f *File) Write(batch service.MessageBatch, done Done) {
 		case f.replaces:
 			g.Refuse(i, f.count(1, replace(path, body)))
 		default:
-			var id proto.UUID
-			if j := job.Of(msg); j != nil {
-				id = j.Input.ID
-			}
 			to := f.open(path)
-			f.add(to, id, body)
+			f.add(to, inputOf(msg), body)
 			g.Add()
 			to.waiting = append(to.waiting, func(refusal error) {
 				g.Refuse(i, refusal)
@@ -93,7 +82,7 @@ func (f *File) Append(id proto.UUID, body []byte) { f.add(f.open(f.fixed), id, b
 // Then calls done once all that has been appended so far is written, or refused.
 func (f *File) Then(done func(refusal error)) {
 	to := f.open(f.fixed)
-	if to.records == 0 {
+	if len(to.inputs) == 0 {
 		done(nil)
 		return
 	}
@@ -134,16 +123,13 @@ func (f *File) open(path string) *file {
 }
 
 func (f *File) add(to *file, id proto.UUID, body []byte) {
-	if to.records == 0 {
+	if len(to.inputs) == 0 {
 		if f.dirty == nil {
 			f.env.Loop.Defer(f.flush)
 		}
-		to.first, f.dirty = id, append(f.dirty, to)
+		f.dirty = append(f.dirty, to)
 	}
-	if id == to.refused {
-		to.refusal = nil
-	}
-	to.records++
+	to.inputs = append(to.inputs, id)
 	to.buffer = append(to.buffer, body...)
 	if !bytes.HasSuffix(body, f.suffix) {
 		to.buffer = append(to.buffer, f.suffix...)
@@ -154,8 +140,8 @@ func (f *File) flush() {
 	dirty := f.dirty
 	f.dirty = nil
 	for _, to := range dirty {
-		refusal, waiting := f.count(to.records, f.writeOut(to)), to.waiting
-		to.records, to.buffer, to.waiting = 0, to.buffer[:0], nil
+		refusal, waiting := f.writeOut(to), to.waiting
+		to.inputs, to.buffer, to.waiting = to.inputs[:0], to.buffer[:0], nil
 		if cap(to.buffer) > 4<<20/len(f.files) {
 			to.buffer = nil // One huge message must not pin its size for ever.
 		}
@@ -170,14 +156,17 @@ func (f *File) flush() {
 }
 
 func (f *File) writeOut(to *file) error {
-	if to.refusal != nil && time.Since(to.refusedAt) < overtaking {
-		return to.refusal
+	if to.latch.holdsBack(to.inputs) {
+		return job.ErrUntried
 	}
 	// A write that blocks, as to a pipe that nobody reads, is a wait and not a hang.
 	f.env.Watch.Writing(f, true)
 	defer f.env.Watch.Writing(f, false)
-	to.refusal, to.refusedAt, to.refused = to.Append(to.buffer), time.Now(), to.first
-	return to.refusal
+	refusal := f.count(len(to.inputs), to.Append(to.buffer))
+	if refusal != nil && f.keepsOrder {
+		to.latch.close(to.inputs)
+	}
+	return refusal
 }
 
 // count notes the end of a write, and returns its refusal.

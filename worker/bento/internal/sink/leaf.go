@@ -12,9 +12,6 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
 )
 
-// leafRoom is how many writes the engine has in hand for one output. Its max_in_flight says how many of those it makes at once.
-const leafRoom = 1024
-
 // ErrClosed is the refusal of an output that has been closed.
 var ErrClosed = errors.New("the output was closed")
 
@@ -25,6 +22,12 @@ type leaf struct {
 	output *benthos.Output
 	// fields are those that are interpolated. A message on which one fails can never be written.
 	fields []*service.InterpolatedString
+
+	// room is how many writes the engine is given at once.
+	room int
+	// keepsOrder is set where no write may overtake one that is to be retried.
+	keepsOrder bool
+	latch      latch
 
 	waiting deque.Deque[write]
 	sent    map[*write]bool
@@ -37,15 +40,20 @@ func (l *leaf) Write(batch service.MessageBatch, done Done) {
 	}
 	l.tree.env.Loop.UnderWay(1)
 	l.waiting.PushBack(write{batch, done})
-	if len(l.sent) == 0 {
-		l.tree.env.Watch.Writing(l, true)
-	}
 	l.feed()
 }
 
 func (l *leaf) feed() {
-	for len(l.sent) < leafRoom && l.waiting.Len() > 0 {
+	for len(l.sent) < l.room && l.waiting.Len() > 0 {
 		w := new(l.waiting.PopFront())
+		if l.latch.isClosed() && l.latch.holdsBack(inputsOf(w.batch)) {
+			l.tree.env.Loop.UnderWay(-1)
+			w.done(All(len(w.batch), job.ErrUntried))
+			continue
+		}
+		if len(l.sent) == 0 {
+			l.tree.env.Watch.Writing(l, true)
+		}
 		l.sent[w] = true
 		batch := w.batch
 		if l.fields != nil {
@@ -61,7 +69,7 @@ func (l *leaf) ended(w *write, refusals []error) {
 	}
 	e := l.tree.env
 	delete(l.sent, w)
-	l.feed()
+	defer l.feed()
 	e.Loop.UnderWay(-1)
 	e.Watch.Writing(l, len(l.sent) > 0)
 	if refusals == nil {
@@ -75,6 +83,9 @@ func (l *leaf) ended(w *write, refusals []error) {
 		if refusal != nil && l.isUnwritable(w.batch, i) {
 			refusals[i] = job.Final(refusal)
 		}
+	}
+	if l.keepsOrder && !job.IsFinal(worstOf(refusals)) {
+		l.latch.close(inputsOf(w.batch))
 	}
 	w.done(refusals)
 }

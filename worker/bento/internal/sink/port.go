@@ -21,6 +21,9 @@ type Port struct {
 // Name returns the port's.
 func (p *Port) Name() string { return p.name }
 
+// Plain reports whether what a lone input comes to goes in its answer, as it is.
+func (p *Port) Plain() bool { return p.suffix == nil && !p.env.Holds() }
+
 // Count notes outputs that went to the port without a Write.
 func (p *Port) Count(outputs int) { p.sent.Incr(int64(outputs)) }
 

@@ -2,6 +2,7 @@ package sink
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -38,6 +39,7 @@ type attempt struct {
 	number uint64
 	share
 	write     *Gather
+	troubled  bool
 	refusals  int
 	refusedAt time.Time
 }
@@ -65,13 +67,14 @@ func (r *retrier) send(a *attempt) {
 func (r *retrier) ended(a *attempt, refusals []error) {
 	exhausted := r.tree.closed || (r.retries > 0 && a.refusals >= r.retries) ||
 		(r.limit > 0 && a.refusals > 0 && time.Since(a.refusedAt) >= r.limit)
+	untried := refusals != nil && errors.Is(worstOf(refusals), job.ErrUntried)
 	var again share
 	for i, refusal := range refusals {
 		switch {
 		case refusal == nil:
 		case job.IsFinal(refusal):
 			a.write.Refuse(a.indexes[i], refusal)
-		case exhausted:
+		case exhausted && (!untried || r.tree.closed):
 			a.write.Refuse(a.indexes[i], fmt.Errorf("message failed to reach a target destination: %w", refusal))
 		default:
 			again.add(a.indexes[i], a.batch[i])
@@ -81,15 +84,18 @@ func (r *retrier) ended(a *attempt, refusals []error) {
 		r.finish(a)
 		return
 	}
-	if a.refusals == 0 {
-		a.refusedAt = time.Now()
+	if !a.troubled {
+		a.troubled = true
 		r.troubled++
 	}
 	a.share = again
-	a.refusals++
+	if !untried {
+		a.refusals++
+		a.refusedAt = cmp.Or(a.refusedAt, time.Now())
+		r.tree.env.Watch.Retrying(r, worstOf(refusals))
+	}
 	job.TryAgain(a.batch)
 	r.waiting = append(r.waiting, a)
-	r.tree.env.Watch.Retrying(r, worstOf(refusals))
 	if r.timer == nil {
 		r.delay = min(max(r.first, r.delay*3/2), cmp.Or(r.longest, r.first))
 		r.tree.env.Loop.UnderWay(1)
@@ -99,7 +105,7 @@ func (r *retrier) ended(a *attempt, refusals []error) {
 
 func (r *retrier) finish(a *attempt) {
 	a.write.End()
-	if a.refusals == 0 {
+	if !a.troubled {
 		return
 	}
 	r.troubled--
@@ -114,7 +120,7 @@ func (r *retrier) tryRefused() {
 	r.timer.Stop()
 	r.timer = nil
 	r.tree.env.Loop.UnderWay(-1)
-	r.sendWaiting(func(a *attempt) bool { return a.refusals > 0 })
+	r.sendWaiting(func(a *attempt) bool { return a.troubled })
 	if r.troubled == 0 {
 		r.sendWaiting(func(*attempt) bool { return r.troubled == 0 })
 	}

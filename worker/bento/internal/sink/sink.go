@@ -3,6 +3,9 @@
 package sink
 
 import (
+	"errors"
+	"slices"
+
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
@@ -45,7 +48,7 @@ type Gather struct {
 // NewGather returns one for a write of count messages, which stays open until End.
 func NewGather(count int, done Done) *Gather { return &Gather{count: count, open: 1, done: done} }
 
-// Refuse refuses one message. Of several refusals, one that is worth a retry stands.
+// Refuse refuses one message.
 func (g *Gather) Refuse(index int, refusal error) {
 	if refusal == nil {
 		return
@@ -53,9 +56,22 @@ func (g *Gather) Refuse(index int, refusal error) {
 	if g.refusals == nil {
 		g.refusals = make([]error, g.count)
 	}
-	if g.refusals[index] == nil || !job.IsFinal(refusal) {
+	if rank(refusal) > rank(g.refusals[index]) {
 		g.refusals[index] = refusal
 	}
+}
+
+// rank orders refusals by which is to stand: one that is worth a retry does, since the retry will find any other again.
+func rank(refusal error) int {
+	switch {
+	case refusal == nil:
+		return 0
+	case job.IsFinal(refusal):
+		return 1
+	case errors.Is(refusal, job.ErrUntried):
+		return 2
+	}
+	return 3
 }
 
 // Add makes it wait for one more End.
@@ -111,14 +127,6 @@ func refusedOf(batch service.MessageBatch, refusals []error) (refused share) {
 	return refused
 }
 
-// worstOf returns one of some refusals: if there is one that is worth a retry, that.
-func worstOf(refusals []error) (worst error) {
-	for _, refusal := range refusals {
-		if refusal != nil && !job.IsFinal(refusal) {
-			return refusal
-		} else if worst == nil {
-			worst = refusal
-		}
-	}
-	return worst
+func worstOf(refusals []error) error {
+	return slices.MaxFunc(refusals, func(a, b error) int { return rank(a) - rank(b) })
 }

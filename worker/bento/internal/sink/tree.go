@@ -93,7 +93,7 @@ func (t *Tree) Start(ended func(path string)) {
 		}
 	})
 	for _, l := range t.leaves {
-		l.output.Start(leafRoom)
+		l.output.Start(l.room)
 		go func() {
 			l.output.Wait()
 			if !t.closing.Load() {

@@ -19,8 +19,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/scanners"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/sockets"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
@@ -71,8 +71,8 @@ func newRig(t testing.TB, text string, configure proto.Configure) *rig {
 
 	root, err := tree.Parse(text)
 	r.must(err)
-	root = config.Tidy(root)
-	config.New(root, config.Gear{Name: "main"})
+	root = analyse.Tidy(root)
+	analyse.New(root, analyse.Gear{Name: "main"})
 	r.layout = Survey(root, "flux_in_main", false)
 	log, engine := zerolog.New(r), service.NewEnvironment()
 	r.must(Register(engine, s, log, false))

@@ -16,7 +16,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 )
 
 // MostInFlight is the most batches that an input can have unacknowledged.
@@ -46,7 +46,7 @@ type arrival struct {
 }
 
 // NewInput starts an input, which reads up to inFlight batches ahead of their acknowledgements.
-func (e *Engine) NewInput(part config.Part, inFlight int) (*Input, error) {
+func (e *Engine) NewInput(part rewrite.Part, inFlight int) (*Input, error) {
 	url, err := e.inlet()
 	if err != nil {
 		return nil, err

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 )
 
 // Lint is one finding of a binary's linter.
@@ -23,7 +23,7 @@ type Lint struct {
 
 var lintLine = regexp.MustCompile(`(?m)` + inherited(0) + `\((\d+),\d+\) (.*)$`)
 
-// RunLinter has the binary at path lint a config that has a config.Canary.
+// RunLinter has the binary at path lint a config that has a rewrite.Canary.
 func RunLinter(path, text string, patience time.Duration) (lints []Lint, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
@@ -38,7 +38,7 @@ func RunLinter(path, text string, patience time.Duration) (lints []Lint, err err
 		lints = append(lints, Lint{Line: line, Text: match[2]})
 	}
 	if lints != nil {
-		return slices.DeleteFunc(lints, func(lint Lint) bool { return strings.Contains(lint.Text, config.Canary) }), nil
+		return slices.DeleteFunc(lints, func(lint Lint) bool { return strings.Contains(lint.Text, rewrite.Canary) }), nil
 	}
 	err = cmp.Or(err, errors.New("it passes a config that is wrong"))
 	if first, _, _ := strings.Cut(strings.TrimSpace(said.String()), "\n"); first != "" {

@@ -35,7 +35,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -97,8 +97,8 @@ func Start(options Options) (*Engine, error) {
 	}
 	defer release()
 	e.url = "https://" + address
-	config.Translate(options.Resources, listPath.String(), "pipeline.processors")
-	config.MarkLogs(tree.Get(options.Resources, "processor_resources"), spoken)
+	rewrite.Translate(options.Resources, listPath.String(), "pipeline.processors")
+	rewrite.MarkLogs(tree.Get(options.Resources, "processor_resources"), spoken)
 	resources, resourcesErr := tree.Render(options.Resources)
 	text, err := e.rootConfig(options, address)
 	if err = errors.Join(err, resourcesErr); err != nil {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -19,7 +19,7 @@ const forever = "87600h"
 type stream struct {
 	engine *Engine
 	id     string
-	part   config.Part
+	part   rewrite.Part
 	// own matches the start of the engine's paths to what the user wrote.
 	own *regexp.Regexp
 }
@@ -32,7 +32,7 @@ var (
 	outputPath = regexp.MustCompile(`^output`)
 )
 
-func (e *Engine) newStream(part config.Part, own *regexp.Regexp) *stream {
+func (e *Engine) newStream(part rewrite.Part, own *regexp.Regexp) *stream {
 	s := &stream{engine: e, id: fmt.Sprint("gearbox_", e.lastID.Add(1)), part: part, own: own}
 	e.streams.Store(s.id, s)
 	return s
@@ -119,10 +119,10 @@ type Stage struct {
 }
 
 // NewStage starts a list of processors, which works on threads requests at once.
-func (e *Engine) NewStage(part config.Part, form Form, threads int) (*Stage, error) {
+func (e *Engine) NewStage(part rewrite.Part, form Form, threads int) (*Stage, error) {
 	s := &Stage{stream: e.newStream(part, listPath), Form: form}
-	config.Translate(part.Node, listPath.String(), part.Path)
-	config.MarkLogs(part.Node, spoken)
+	rewrite.Translate(part.Node, listPath.String(), part.Path)
+	rewrite.MarkLogs(part.Node, spoken)
 	users, before, after := object{"processors": part.Node}, unpack+"\n"+number, packBare
 	switch form {
 	case Bodies:
@@ -217,10 +217,10 @@ func (s *stream) Place(failure *Failure) string {
 type Output struct{ *stream }
 
 // NewOutput starts an output.
-func (e *Engine) NewOutput(part config.Part) (Output, error) {
+func (e *Engine) NewOutput(part rewrite.Part) (Output, error) {
 	o := Output{e.newStream(part, outputPath)}
 	part.Node = tree.Clone(part.Node)
-	config.Translate(part.Node, listPath.String(), part.Path)
+	rewrite.Translate(part.Node, listPath.String(), part.Path)
 	return o, o.create(object{
 		"input": server, "output": part.Node,
 		"pipeline": object{"threads": 1, "processors": []any{unarchive, mapping(markFailed), mapping(unpack)}},

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 )
 
 // Messages cross as the engine's "binary" archive: a count, then each part with
@@ -43,7 +43,7 @@ type Failure struct {
 var (
 	header = `content().slice(1, content().index_of("\n")).parse_json(use_number: true)`
 	// A mapping that throws changes nothing else, so this is a step of its own.
-	markFailed = `root = if content().index(0) != 32 { throw("` + config.Carried + `" + content().slice(0, 1).string() + ` + header + `.index(2)) }`
+	markFailed = `root = if content().index(0) != 32 { throw("` + rewrite.Carried + `" + content().slice(0, 1).string() + ` + header + `.index(2)) }`
 	unpack     = `let header = ` + header + `
 meta = if $header.index(1) == null { $header.index(0) } else {
   $header.index(0).assign($header.index(1).map_each(raw -> raw.value.decode("base64").string()))
@@ -85,8 +85,8 @@ func appendBatch(buf []byte, batch []Message) []byte {
 func (m *Message) appendTo(buf []byte) []byte {
 	mark, failure := " ", ""
 	if m.Failure != nil {
-		if mark, failure = config.OwnMark, m.Failure.Text; m.Failure.Inherited {
-			mark = config.InheritedMark
+		if mark, failure = rewrite.OwnMark, m.Failure.Text; m.Failure.Inherited {
+			mark = rewrite.InheritedMark
 		}
 	}
 	plain := make(map[string]any, len(m.Meta))
@@ -192,6 +192,6 @@ func parseFailure(quotedText, quotedPath string) (*Failure, error) {
 	text, textErr := strconv.Unquote(quotedText)
 	path, pathErr := strconv.Unquote(quotedPath)
 	// A processor that fails anew may quote the error before.
-	carried := strings.Contains(text, config.Carried) && !listPath.MatchString(path) && !strings.Contains(path, "_resources")
-	return &Failure{Text: config.Uncarried(text), Path: path, Carried: carried}, errors.Join(textErr, pathErr)
+	carried := strings.Contains(text, rewrite.Carried) && !listPath.MatchString(path) && !strings.Contains(path, "_resources")
+	return &Failure{Text: rewrite.Uncarried(text), Path: path, Carried: carried}, errors.Join(textErr, pathErr)
 }

@@ -57,7 +57,7 @@ var (
 		"branch": "processors.*", "cached": "processors.*", "catch": "*", "for_each": "*",
 		"group_by": "*.processors.*", "parallel": "processors.*", "processors": "*", "retry": "processors.*",
 		"switch": "*.processors.*", "try": "*", "while": "processors.*", "workflow": "branches.*.processors.*",
-		"gearbox_across": "processors.*", "gearbox_steps": "processors.*",
+		"gearbox_across": "processors.*",
 	}
 )
 
@@ -127,3 +127,6 @@ func HasKind(components []Component, kinds ...string) bool {
 
 // IsWithin reports whether c is beneath the component at path.
 func (c Component) IsWithin(path string) bool { return strings.HasPrefix(c.Path, path+".") }
+
+// IsBeneath reports whether c is inside a component of the given kind.
+func (c Component) IsBeneath(kind string) bool { return strings.Contains(c.Path, "."+kind+".") }

@@ -9,14 +9,24 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/fastjson"
 )
 
-// Parse does for a message what the engine would on its first look at the document, only quicker.
-// It leaves to the engine what is out of the ordinary.
-func Parse(msg *service.Message) { ParseOnly(msg, func(string) bool { return true }) }
+// Parse does for a message what the engine would on its first look at the document, only quicker, and reports
+// whether it did. It leaves to the engine what is out of the ordinary.
+func Parse(msg *service.Message) bool { return ParseOnly(msg, func(string) bool { return true }) }
 
 // ParseOnly is Parse where nothing will look into the fields that are not needed, and only fastjson will encode them.
-func ParseOnly(msg *service.Message, needed func(field string) bool) {
-	if body, value := benthos.Forms(msg); *value == nil && benthos.KeepsDigits {
-		*value = fastjson.Decode(*body, needed)
+func ParseOnly(msg *service.Message, needed func(field string) bool) bool {
+	body, value := benthos.Forms(msg)
+	if *value != nil || !benthos.KeepsDigits {
+		return false
+	}
+	*value = fastjson.Decode(*body, needed)
+	return *value != nil
+}
+
+// Forget takes Parse back, for a message that still has its bytes and has not failed.
+func Forget(msg *service.Message) {
+	if body, value := benthos.Forms(msg); len(*body) > 0 && msg.GetError() == nil {
+		*value = nil
 	}
 }
 

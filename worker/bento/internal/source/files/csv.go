@@ -9,7 +9,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gearbox-project/gearbox/proto"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/csvrows"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/note"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
@@ -36,7 +36,7 @@ func csvFormatOf(input *yaml.Node, maxMessage int) *csvFormat {
 	}
 	fields := scanner.Fields
 	f := &csvFormat{
-		continueOnError: tree.Bool(fields, "continue_on_error"), forInput: config.IsCSVInput(input), batchCount: 1,
+		continueOnError: tree.Bool(fields, "continue_on_error"), forInput: analyse.IsCSVInput(input), batchCount: 1,
 		options: csvrows.Options{
 			DelimiterField: "custom_delimiter", LazyQuotes: tree.Bool(fields, "lazy_quotes"), MaxRow: maxMessage,
 			Header: tree.Get(fields, "parse_header_row") == nil || tree.Bool(fields, "parse_header_row"),
@@ -47,7 +47,7 @@ func csvFormatOf(input *yaml.Node, maxMessage int) *csvFormat {
 		f.options.Delimiter, err = csvrows.ParseDelimiter(delimiter)
 	}
 	if f.forInput {
-		f.options.DelimiterField, f.options.AnyWidth, f.batchCount = "delimiter", true, tree.Int(fields, config.CSVInput, "batch_count")
+		f.options.DelimiterField, f.options.AnyWidth, f.batchCount = "delimiter", true, tree.Int(fields, analyse.CSVInput, "batch_count")
 	}
 	if err != nil || f.batchCount < 1 { // The engine reads more spellings of a number.
 		return nil

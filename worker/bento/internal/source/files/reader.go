@@ -14,7 +14,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/config"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/scanners"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
@@ -76,7 +76,7 @@ type reader struct {
 func newReader(host Host, conf *service.ParsedConfig, fields *yaml.Node, fs *service.FS) (*reader, error) {
 	r := &reader{
 		Host: host, stdin: !conf.Contains("paths"),
-		text: config.ReadsText(fields), omitEmpty: config.OmitsEmpty(fields),
+		text: analyse.ReadsText(fields), omitEmpty: analyse.OmitsEmpty(fields),
 	}
 	var err error
 	if r.stdin {
@@ -84,7 +84,7 @@ func newReader(host Host, conf *service.ParsedConfig, fields *yaml.Node, fs *ser
 	} else {
 		err = r.findFiles(conf, fs)
 	}
-	if err == nil && !config.ReadsLines(fields) {
+	if err == nil && !analyse.ReadsLines(fields) {
 		r.scanner, err = scanners.FromParsed(conf, host.maxMessage())
 	}
 	return r, err
@@ -102,7 +102,7 @@ func (r *reader) findFiles(conf *service.ParsedConfig, fs *service.FS) error {
 func (r *reader) checkFound(fields *yaml.Node, hasBegun bool) error {
 	switch {
 	case len(r.paths) > 0 || r.Session == nil:
-	case config.IsCSVInput(fields) && !r.Session.Config.Restarted && !hasBegun:
+	case analyse.IsCSVInput(fields) && !r.Session.Config.Restarted && !hasBegun:
 		return hint.Wrap(fmt.Errorf("no file matches %q", r.patterns), "correct the paths; if there may be no file, use a file input with the csv scanner")
 	default:
 		r.Log.Warn().Msgf("no file matches %q", r.patterns)

@@ -1,0 +1,49 @@
+package check
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
+)
+
+// This file lists what Bento v1.18.1 has and the built-in engine has not.
+
+const engineCure = "give the gear supervise: {engine: /usr/bin/bento}"
+
+func (c *checker) onlyBento() string {
+	if binary := c.spec.Supervise.Engine; binary != "" {
+		return fmt.Sprintf("Bento has that and %s has not; name a bento binary in supervise.engine", binary)
+	}
+	return "only Bento has that, and the built-in engine is Benthos; " + engineCure
+}
+
+// bentoComponents leaves out the connectors, which are too many to list.
+var bentoComponents = map[string][]string{
+	"input":     {"file_tail", "fsevent"},
+	"processor": {"awk", "file", "msgpack", "parquet_decode", "parquet_encode", "protobuf", "template", "xml"},
+	"scanner":   {"xml_documents"},
+}
+
+// bentoFields maps a key to the fields beneath it.
+var bentoFields = map[string][]string{
+	"batching": {"jitter"}, "batch_policy": {"jitter"}, "policy": {"jitter"},
+	"memory": {"spillover"}, "dedupe": {"strategy"}, "local": {"byte_size"},
+	"csv":         {"expected_headers", "expected_number_of_fields"},
+	"http":        {"digest_auth", "transport", "payload"},
+	"http_client": {"digest_auth", "transport", "payload"},
+	"cors":        {"allowed_headers", "allowed_methods"},
+	"http_server": analyse.BentoServerFields,
+	"websocket":   {"headers", "open_messages"},
+}
+
+func isBentoField(name string, keysAround []string) bool {
+	return slices.ContainsFunc(keysAround, func(key string) bool { return slices.Contains(bentoFields[key], name) })
+}
+
+// bentoWords matches the engine's complaint about a function, a method, a field's value or a bracket.
+var bentoWords = regexp.MustCompile(
+	`unrecognised function '(cache_(add|delete|get|set)|cosine_similarity|error_source_type|file_rel_json|flow_id|fake|snowflake_id|ulid)'|` +
+		`unrecognised method '(set|split_by|strip_html|(format|parse)_(msgpack|xml)|json_path|parse_parquet|parse_big_decimal|slug)'|` +
+		`got: \[[^\]]|xml_documents_to_json|(?i:\b(fatal|all) is not a valid option|level not recognised: (fatal|all)\b)`)

@@ -1,0 +1,185 @@
+package run
+
+import (
+	"slices"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
+)
+
+// deliveries is the task of some that have consecutive ids.
+type deliveries struct {
+	*Entry
+	id    uint64
+	items []proto.Item
+	slots []slot
+}
+
+// A slot is what has come of one delivery so far.
+type slot struct {
+	route *Route
+	// pass is nil if it took the shortcut, which made outputs with so many steps left, or if it joined the one before it.
+	pass    *pass
+	outputs []proto.Output
+	left    int32
+	joined  bool
+}
+
+func (t *deliveries) open(l *lane) int {
+	l.slots = slices.Grow(l.slots[:0], len(t.items))[:len(t.items)]
+	t.slots = l.slots
+	return len(t.items)
+}
+
+func (t *deliveries) begin(l *lane, index int) {
+	s, item := &t.slots[index], &t.items[index]
+	if s.route == nil {
+		t.findRoute(index)
+		if !t.takesShortcut(l, s, item, index) {
+			t.startPass(index)
+		}
+	}
+	if s.pass != nil {
+		t.env.begin(l, t.passAt, index)
+	}
+}
+
+func (t *deliveries) end(l *lane, index int) {
+	if t.slots[index].pass != nil {
+		t.env.end(l, t.passAt, index)
+	}
+}
+
+func (t *deliveries) findRoute(index int) {
+	item := &t.items[index]
+	if index > 0 && item.Port == t.items[index-1].Port && item.Note == t.items[index-1].Note {
+		t.slots[index].route = t.slots[index-1].route
+	} else {
+		t.slots[index].route = t.routeOf(item)
+	}
+}
+
+func (t *deliveries) takesShortcut(l *lane, s *slot, item *proto.Item, index int) bool {
+	r := s.route
+	switch {
+	case r.OmitsBlank && len(item.Body) == 0:
+		s.left = -1
+		return true
+	case r.port == nil && r.file == nil, t.env.Tracer != nil && t.env.Tracer.Sampled(item.Meta):
+		return false
+	case (item.Joins || batchSize(t.items[index:min(index+2, len(t.items))]) > 1) && r.facts.UsesBatch():
+		return false
+	}
+	var port string
+	if r.port != nil {
+		port = r.port.Name()
+	}
+	out, left, ok := r.shortcut(t.env.Rules.View, item, port, l)
+	if ok && left == 0 {
+		l.outputs = append(l.outputs, out)
+		s.outputs = l.outputs[len(l.outputs)-1:]
+	}
+	s.left = int32(left)
+	return ok
+}
+
+// passAt starts the pass of a delivery that has yet to be begun, for a request that takes several.
+func (t *deliveries) passAt(index int) *pass {
+	if index >= len(t.items) {
+		return nil
+	}
+	if s := &t.slots[index]; s.route == nil && t.slots[index-1].route.Bulk != nil {
+		if t.routeOf(&t.items[index]) != t.slots[index-1].route || len(t.items[index].Body) == 0 {
+			return nil
+		}
+		t.findRoute(index)
+		t.startPass(index)
+	}
+	return t.slots[index].pass
+}
+
+func (t *deliveries) startPass(index int) {
+	route, id := t.slots[index].route, t.id+uint64(index)
+	items := t.items[index : index+batchSize(t.items[index:])]
+	jobs, batch := make([]job.Job, len(items)), make(service.MessageBatch, len(items))
+	for i := range items {
+		t.slots[index+i] = slot{route: route, joined: i > 0}
+		jobs[i].Alone = len(items) > 1 && route.Reorders
+		batch[i] = t.start(&jobs[i], &items[i], t.env.Rules.View.Message(&items[i]))
+	}
+	answers := t.answers
+	p := newPass(route.Chain, batch, func(refusals []error) {
+		for i := range jobs {
+			answers.add(id+uint64(i), &items[i], jobs[i].Answer(refusalAt(refusals, i), true))
+		}
+	})
+	if route.Forgets != NeverForgets {
+		t.retries.watch(p, jobs)
+	}
+	t.slots[index].pass = p
+}
+
+func refusalAt(refusals []error, index int) error {
+	if refusals == nil {
+		return nil
+	}
+	return refusals[index]
+}
+
+func (t *deliveries) finish(_ *lane, from, to int) {
+	t.answers.begun += uint64(to - from)
+	for from < to {
+		route, until := t.slots[from].route, from+1
+		for until < to && t.slots[until].route == route {
+			until++
+		}
+		t.finishRun(route, from, until)
+		from = until
+	}
+}
+
+// finishRun finishes deliveries that came by one route.
+func (t *deliveries) finishRun(r *Route, from, to int) {
+	var appended []int
+	for i := from; i < to; i++ {
+		s, item := &t.slots[i], &t.items[i]
+		switch {
+		case s.pass != nil:
+			s.pass.forward()
+			continue
+		case s.joined:
+			continue
+		case s.left >= 0:
+			r.tally[s.left]++
+		}
+		if r.file == nil || s.outputs == nil {
+			t.answers.add(t.id+uint64(i), item, proto.Answer{Outputs: s.outputs})
+			continue
+		}
+		body := s.outputs[0].Body
+		if s.outputs[0].Unchanged {
+			body = item.Body
+		}
+		r.file.Append(item.ID, body)
+		if appended == nil {
+			appended = make([]int, 0, to-i)
+		}
+		appended = append(appended, i)
+	}
+	r.received += int64(to - from)
+	r.report()
+	if appended == nil {
+		return
+	}
+	r.file.Then(func(refusal error) {
+		var answer proto.Answer
+		if refusal != nil {
+			answer.Failure = job.FailureOf(refusal)
+		}
+		for _, i := range appended {
+			t.answers.add(t.id+uint64(i), &t.items[i], answer)
+		}
+	})
+}

@@ -1,0 +1,176 @@
+package run
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/loop"
+)
+
+const (
+	// finishDelay is the longest that a result waits for the rest of its task.
+	finishDelay = 2 * time.Millisecond
+	// aheadBytes bounds the results that a lane makes ahead of its turn.
+	aheadBytes = 1 << 20
+)
+
+// A task is some work for one lane. Its parts are numbered from 0.
+type task interface {
+	// open returns how many parts there are.
+	open(l *lane) int
+	// begin does what may be done for a part at any time. end does the rest, once all parts before it have had theirs.
+	begin(l *lane, index int)
+	end(l *lane, index int)
+	// finish hands on some parts' results, in a turn of the loop.
+	finish(l *lane, from, to int)
+}
+
+// A lane is the memory of one goroutine that does tasks.
+type lane struct {
+	slots []slot
+	// bodies and outputs are behind the shortcut's results, and weight is the size of all that are not finished.
+	bodies, scratch []byte
+	outputs         []proto.Output
+	weight          int
+}
+
+func (l *lane) reset() {
+	clear(l.outputs)
+	l.bodies, l.outputs, l.weight = l.bodies[:0], l.outputs[:0], 0
+	if cap(l.bodies)+cap(l.scratch) > 4<<20 {
+		l.bodies, l.scratch = nil, nil // One huge message must not pin its size for ever.
+	}
+}
+
+// A pool runs tasks side by side, and finishes them in order.
+type pool struct {
+	env   *Env
+	tasks *loop.Queue[queued]
+	// running has room for as many parts as may be in the processors at once. It is nil where the lanes bound that.
+	running chan struct{}
+
+	mu           sync.Mutex
+	lanes, limit int
+	open         int
+	// lastOver is closed when the last task so far is over. It is nil if that ran on its caller's goroutine.
+	lastOver chan struct{}
+	// movedAt is when the oldest open task began or last finished a part, in Unix nanoseconds, or 0 if none is open.
+	movedAt atomic.Int64
+}
+
+type queued struct {
+	task
+	turn, over chan struct{}
+}
+
+// newPool takes the number of parts that may be in impure processors at once.
+func (e *Env) newPool(threads int) *pool {
+	p := &pool{env: e, tasks: loop.NewQueue[queued](), limit: max(2, runtime.GOMAXPROCS(0))}
+	if threads > 1 {
+		// The slack lets quick parts go on behind a slow one.
+		p.limit, p.running = 2*threads, make(chan struct{}, threads)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.pools = append(e.pools, p)
+	return p
+}
+
+func (p *pool) submit(t task) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tasks.Push(p.enqueue(t))
+	if p.lanes < min(p.open, p.limit) {
+		p.lanes++
+		go p.runLane()
+	}
+}
+
+func (p *pool) enqueue(t task) queued {
+	q := queued{task: t, turn: p.lastOver, over: make(chan struct{})}
+	if p.open == 0 {
+		q.turn = nil
+		p.movedAt.Store(time.Now().UnixNano())
+	}
+	p.open++
+	p.lastOver = q.over
+	return q
+}
+
+// runHere is submit for a small task, which saves the hand-over to a lane if the pool is idle.
+func (p *pool) runHere(t task, l *lane) {
+	p.mu.Lock()
+	if p.open > 0 {
+		p.mu.Unlock()
+		p.submit(t)
+		return
+	}
+	q := p.enqueue(t)
+	p.mu.Unlock()
+	p.run(q, l)
+}
+
+func (p *pool) runLane() {
+	var l lane
+	for next := make([]queued, 1); ; clear(next) {
+		if next = p.tasks.Take(next[:0], 1); len(next) == 0 {
+			return
+		}
+		p.run(next[0], &l)
+	}
+}
+
+func (q queued) hasTurn() bool {
+	select {
+	case <-q.turn:
+		return true
+	default:
+		return q.turn == nil
+	}
+}
+
+func (p *pool) run(q queued, l *lane) {
+	count, begun := q.open(l), 0
+	if p.running != nil {
+		p.running <- struct{}{}
+		for ; begun < count; begun++ {
+			q.begin(l, begun)
+			q.end(l, begun)
+		}
+		<-p.running
+	}
+	for ; begun < count && l.weight < aheadBytes && !q.hasTurn(); begun++ {
+		q.begin(l, begun)
+	}
+	if q.turn != nil {
+		<-q.turn
+	}
+	since := time.Now()
+	for from, i := 0, 0; i < count; i++ {
+		if i >= begun {
+			q.begin(l, i)
+		}
+		q.end(l, i)
+		if i+1 < count && (l.weight < 2*proto.BatchBytes || i+1 < begun) && time.Since(since) < finishDelay {
+			continue
+		}
+		p.env.Loop.Do(func() { q.finish(l, from, i+1) })
+		if i+1 >= begun {
+			l.reset()
+		}
+		from, since = i+1, time.Now()
+		p.movedAt.Store(since.UnixNano())
+		p.env.processed.Add(1)
+	}
+	clear(l.slots)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	close(q.over)
+	p.open--
+	if p.open == 0 {
+		p.movedAt.Store(0)
+	}
+}

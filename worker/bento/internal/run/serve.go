@@ -1,0 +1,124 @@
+package run
+
+import (
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/note"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/sink"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/view"
+)
+
+// A call is a batch whose caller waits for a response. The supervisor could replay it only to nobody, so it
+// is processed where it was read, and the supervisor gets what came of it.
+type call struct {
+	*Entry
+	route     string
+	originals service.MessageBatch
+	jobs      []job.Job
+	endSpans  []func(*proto.Failure)
+	ack       func(error)
+}
+
+// Serve takes such a batch, and calls ack once all that came of it is settled.
+func (n *Entry) Serve(route string, batch service.MessageBatch, ack func(error)) {
+	c := &call{Entry: n, route: route, originals: batch, jobs: make([]job.Job, len(batch)), ack: ack}
+	messages, size, now := make(service.MessageBatch, len(batch)), 0, time.Now()
+	for i, msg := range batch {
+		input := &proto.Item{Port: proto.PortSelf, Message: proto.Message{ID: proto.NewUUID(now)}}
+		input.Body, _ = msg.AsBytes()
+		if traceID, ok := msg.MetaGet(proto.MetaTraceID); ok {
+			input.Meta = map[string]string{proto.MetaTraceID: traceID}
+		}
+		if n.env.Tracer != nil {
+			c.endSpans = append(c.endSpans, n.env.Tracer.Begin(msg, &input.Message))
+		}
+		view.Stamp(msg, &input.Message)
+		c.jobs[i].Served = true
+		messages[i], size = n.start(&c.jobs[i], input, msg.Copy()), size+len(input.Body)
+	}
+	n.answers.serving.Add(1)
+	r := n.ownRoute(route)
+	task := served{passes{env: n.env, all: []*pass{newPass(r.Chain, messages, c.conclude)}}}
+	if size >= parallelBytes || !r.isPure() {
+		n.pool.submit(task)
+		return
+	}
+	l, _ := n.serving.Get().(*lane)
+	if l == nil {
+		l = new(lane)
+	}
+	n.pool.runHere(task, l)
+	n.serving.Put(l)
+}
+
+// served is a task that no turn has counted as under way.
+type served struct{ passes }
+
+func (t served) finish(l *lane, from, to int) {
+	t.env.Loop.UnderWay(to - from)
+	t.passes.finish(l, from, to)
+}
+
+func (c *call) conclude(refusals []error) {
+	var items, failed []proto.Item
+	for i := range c.jobs {
+		j := &c.jobs[i]
+		// The caller will send a failed message again, so nothing of it goes ahead.
+		answer := j.Answer(refusalAt(refusals, i), false)
+		if err := proto.CheckOutputs(&j.Input.Message, answer.Outputs, c.answers.session.Config.MaxMessage); err != nil {
+			answer = proto.Answer{Failure: &proto.Failure{Reason: proto.Text(err.Error()), At: "the message limit"}}
+		}
+		lineage := proto.NewLineage(j.Input.Message, c.env.Rules.Gear, len(answer.Outputs))
+		for k := range answer.Outputs {
+			items = append(items, proto.Item{Port: answer.Outputs[k].Port, Message: lineage.Message(k, &answer.Outputs[k])})
+		}
+		if answer.Failure != nil {
+			item := note.Item(c.originals[i], c.route)
+			item.ID, item.Meta = j.Input.ID, view.MetaOf(c.originals[i], &j.Input.Message)
+			item.Port, item.Failure = proto.PortError, answer.Failure
+			failed = append(failed, item)
+		}
+		if c.endSpans != nil {
+			c.endSpans[i](answer.Failure)
+		}
+	}
+	end := func(refusal error) {
+		// A caller must never take a failed message for a success, wherever it was put.
+		if failed != nil {
+			refusal = sink.ErrRefused
+		}
+		c.answers.serving.Add(-1)
+		c.ack(refusal)
+	}
+	if items = append(items, failed...); items == nil {
+		end(nil)
+		return
+	}
+	c.emitter.Emit(items, end)
+}
+
+// HandOver returns the entrance of a memory buffer. A caller's messages go to the supervisor there, and come back by route.
+func HandOver(emitter *sink.Emitter, route string, next sink.Sink) sink.Sink {
+	return sink.Func(func(batch service.MessageBatch, done sink.Done) {
+		if j := job.Of(batch[0]); j == nil || !j.Served {
+			next.Write(batch, done)
+			return
+		}
+		var items []proto.Item
+		for _, msg := range batch {
+			if j := job.Of(msg); j == nil || !j.Failed() {
+				items = append(items, note.Item(msg, route))
+				items[len(items)-1].Joins = len(items) > 1
+			}
+		}
+		if items == nil {
+			done(nil)
+			return
+		}
+		emitter.Emit(items, func(refusal error) { done(sink.All(len(batch), refusal)) })
+	})
+}

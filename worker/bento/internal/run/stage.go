@@ -1,0 +1,125 @@
+package run
+
+import (
+	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/sink"
+)
+
+// stageMessages is about how many messages make a task, so that a turn's work is shared among the lanes.
+const stageMessages = 256
+
+// A Stage is a chain in the midst of sinks.
+type Stage struct {
+	env   *Env
+	chain *Chain
+	pool  *pool
+	// waiting holds the writes of this turn that are in no task yet, and messages counts theirs.
+	waiting  []*pass
+	messages int
+}
+
+// NewStage returns a sink that runs chain, with so many batches in its impure steps at once.
+func (e *Env) NewStage(chain *Chain, threads int) *Stage {
+	chain.survey()
+	return &Stage{env: e, chain: chain, pool: e.newPool(threadsFor(threads, chain))}
+}
+
+// threadsFor returns 1 for chains that use all cores in any case.
+func threadsFor(threads int, chains ...*Chain) int {
+	for _, c := range chains {
+		if !c.isPure() {
+			return threads
+		}
+	}
+	return 1
+}
+
+// Write implements sink.Sink.
+func (s *Stage) Write(batch service.MessageBatch, done sink.Done) {
+	if s.waiting == nil {
+		s.env.Loop.Defer(s.submit)
+	}
+	s.env.Loop.UnderWay(1)
+	s.waiting, s.messages = append(s.waiting, newPass(s.chain, batch, done)), s.messages+len(batch)
+	if s.pool.running != nil || s.messages >= stageMessages {
+		s.submit()
+	}
+}
+
+func (s *Stage) submit() {
+	if s.waiting != nil {
+		s.pool.submit(passes{env: s.env, all: s.waiting})
+		s.waiting, s.messages = nil, 0
+	}
+}
+
+// Close ends its goroutines, once they have done what they have.
+func (s *Stage) Close() { s.env.removePool(s.pool) }
+
+// passes is the task of some that are under way.
+type passes struct {
+	env *Env
+	all []*pass
+}
+
+func (t passes) open(*lane) int { return len(t.all) }
+
+func (t passes) begin(l *lane, index int) { t.env.begin(l, t.at, index) }
+
+func (t passes) end(l *lane, index int) { t.env.end(l, t.at, index) }
+
+func (t passes) at(index int) *pass {
+	if index < len(t.all) {
+		return t.all[index]
+	}
+	return nil
+}
+
+func (t passes) finish(_ *lane, from, to int) {
+	t.env.Loop.UnderWay(from - to)
+	for _, p := range t.all[from:to] {
+		p.forward()
+	}
+	clear(t.all[from:to])
+}
+
+// begin takes the index-th pass as far as it may go ahead of its turn. at gives nil where a run of passes ends.
+func (e *Env) begin(l *lane, at func(int) *pass, index int) {
+	p := at(index)
+	p.begin(&l.scratch)
+	if p.chain.head == len(p.chain.Steps) && p.chain.Bulk == nil || p.chain.Bulk != nil && p.chain.Bulk.Pure() {
+		e.end(l, at, index)
+	}
+}
+
+func (e *Env) end(l *lane, at func(int) *pass, index int) {
+	p := at(index)
+	if p.stage == fresh && p.chain.Bulk != nil {
+		runInBulk(at, index)
+	}
+	if p.stage != ready {
+		l.weight += p.end(e.Rules, &l.scratch)
+	}
+}
+
+// runInBulk processes the index-th pass, and with it as many of those that follow as make a request.
+func runInBulk(at func(int) *pass, index int) {
+	chain := at(index).chain
+	var group []*pass
+	var batches []service.MessageBatch
+	for size := chain.Bulk.Size(); len(group) < size; index++ {
+		p := at(index)
+		if p == nil || p.chain != chain || p.stage != fresh {
+			break
+		}
+		group, batches = append(group, p), append(batches, p.results[0])
+	}
+	results, err := chain.Bulk.Run(batches)
+	for i, p := range group {
+		p.results, p.err, p.stage = nil, err, processed
+		if err == nil {
+			p.results = results[i]
+		}
+	}
+}
