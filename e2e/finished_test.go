@@ -190,7 +190,15 @@ var unfitCommands = map[string]unfitCommand{
 func TestCommandThatCanNeverWorkEndsAPipeWithTheCure(t *testing.T) {
 	inRigs(t, unfitCommands, func(r *rig, u unfitCommand) {
 		needs(r.t, u.command[0])
-		r.filter("--timeout 1h", u.command...).feed(numbers(1, 20)).run(1).wantStdout("").wantFailed("").wantStderr(u.words...).wantStderr("hint: ")
+		run := r.filter("--timeout 1h", u.command...)
+		rest := run.shareStdin(numbers(1, 20))
+		run.run(1).wantStdout("").wantFailed("").wantStderr(u.words...)
+		if cures := strings.Count(run.stderr.String(), "hint: "); cures != 1 {
+			r.t.Errorf("it gave %d cures, want 1", cures)
+		}
+		if left := rest(); left != numbers(1, 20) {
+			wantGap(r.t, numbers(1, 20), "", run.unsettled(), left)
+		}
 	})
 }
 

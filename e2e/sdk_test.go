@@ -206,6 +206,6 @@ func TestSDKSourceErrorIsACrash(t *testing.T) {
 
 func TestSDKFailEndsTheRun(t *testing.T) {
 	eachSDK(t, func(_ *testing.T, r sdkRig) {
-		r.pipe("settings: {refuse: there is no model}", "").feed("a\n").run(1).wantStdout("").wantStderr(`gearbox: gear "sdk": there is no model`)
+		r.pipe("settings: {refuse: there is no model}", "").feed("a\n").run(1).wantStdout("").wantStderr(`: gear "sdk": there is no model`)
 	})
 }

@@ -148,6 +148,8 @@ func (s *Supervisor) settleAffairs() error {
 	err := h.Err()
 	if stopped, ok := errors.AsType[*stopError](err); ok {
 		err = &stopError{why: stopped.why, unsettled: h.Net.Unsettled()}
+	} else if lost := h.Net.Unsettled(); err != nil && lost > 0 && s.mode == ofPipe {
+		err = fmt.Errorf("stopped with %s unsettled: %w", english.Plural(lost, "message", ""), err)
 	}
 	if !s.checkpoints.HasBegun() {
 		h.Net.Abandon()

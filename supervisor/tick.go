@@ -35,6 +35,9 @@ func (s *Supervisor) tick() {
 }
 
 func (s *Supervisor) passTime() {
+	if s.host.Halted() {
+		return // What is unsettled stays so, to be stored or counted. A tick could fail it.
+	}
 	now := time.Now()
 	s.host.Net.Tick(now)
 	for _, g := range s.gears {
