@@ -152,11 +152,17 @@ func TestServerBefore210IsRefused(t *testing.T) {
 	r := newRig(t)
 	s := newServerProcess(r, "2.9", "nats", "")
 	want := []string{`version "2.9.`, "need 2.10 or later", "hint: upgrade"}
-	early := r.scenario(sourceToPrint, "--nats", s.url()).feed("x\n").start()
+	// A run need not wait for its server, so this one has begun by the time that it is refused.
+	early := r.scenario(sourceToPrint, "--nats", s.url()).feed("early\n").start()
 	r.awaitUnhealthy("source", "not connected")
 	s.start()
-	early.wait(1).wantStderr(want...)
-	r.scenario(sourceToPrint, "--nats", s.url()).feed("x\n").run(1).wantStderr(want...)
+	early.wait(1).wantStderr(want...).wantStderr("stored 1 message")
+
+	refused := r.scenario(sourceToPrint, "--nats", s.url())
+	rest := refused.shareStdin("late\n")
+	refused.run(1).wantStderr(want...)
+	wantText(t, "the stdin of a run that was refused at its start", rest(), "late\n")
+	r.scenario(sourceToPrint).feed("late\n").run(0).wantStdout("early\nlate\n")
 
 	hot := wired(stdinSource+stdoutSink, "source.out > print.in")
 	r.scenario(hot, "--nats", s.url()).feed("x\n").run(0).wantStdout("x\n")

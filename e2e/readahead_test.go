@@ -131,10 +131,12 @@ func wantGap(t *testing.T, input, printed string, lines int, rest string) {
 }
 
 func TestPipeCountsWhatAStuckCommandLeftUnsettled(t *testing.T) {
-	input := numbers(1, 5000) + "hang\n" + numbers(5001, 100_000)
-	run := newRig(t).command("pipe", "--drain-timeout", "200ms", "--", moody, "exec", "at-once")
+	r := newRig(t)
+	input := numbers(1, 5000) + "bad\n" + numbers(5001, 100_000)
+	run := r.filter("--drain-timeout 200ms", echoUnless("echo yes > stuck; sleep 600")...)
 	rest := run.shareStdin(input)
-	run.start().awaitStdout("\n2000\n")
+	run.start()
+	eventually(t, "the command to be stuck", func() bool { return r.read("stuck") != "" })
 	run.signal(syscall.SIGTERM).wait(1)
 	wantGap(t, input, run.stdout.String(), run.unsettled(), rest())
 }

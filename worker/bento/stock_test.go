@@ -194,22 +194,32 @@ pipeline:
 		return proto.Message{Body: []byte(body), Meta: map[string]string{"kind": `a,"b"`}}
 	}
 	must(t, errors.Join(r.submit("in", of("9"), of("4"))()...))
+	metrics := func() map[string]float64 {
+		got := map[string]float64{}
+		for _, series := range r.gear.Metrics() {
+			labels := ""
+			for _, key := range []attribute.Key{"path", "label", "kind"} {
+				value, _ := series.Labels.Value(key)
+				labels += " " + value.AsString()
+			}
+			got[series.Name+strings.TrimRight(labels, " ")] += series.Value
+			if strings.Contains(labels, "gearbox_") || strings.Contains(labels, "for_each") {
+				t.Fatalf("the bridge shows in %s%s", series.Name, labels)
+			}
+		}
+		return got
+	}
+	const gauge = "bento.level root.pipeline.processors.1"
+	r.until("the gauge to be 4", func() bool { return metrics()[gauge] == 4 })
+	must(t, errors.Join(r.submit("in", of("7"))()...)) // Most likely only the worker's last report has this one.
 	must(t, r.gear.Drain(r.ctx))
-	got := map[string]float64{}
-	for _, series := range r.gear.Metrics() {
-		labels := ""
-		for _, key := range []attribute.Key{"path", "label", "kind"} {
-			value, _ := series.Labels.Value(key)
-			labels += " " + value.AsString()
-		}
-		got[series.Name+strings.TrimRight(labels, " ")] += series.Value
-		if strings.Contains(labels, "gearbox_") || strings.Contains(labels, "for_each") {
-			t.Errorf("the bridge shows in %s%s", series.Name, labels)
-		}
+	got := metrics()
+	if _, kept := got[gauge]; kept {
+		t.Error("the gauge has outlived its worker")
 	}
 	for series, want := range map[string]float64{
-		`bento.seen root.pipeline.processors.0 kinds a,"b"`: 2, "bento.level root.pipeline.processors.1": 4,
-		"bento.processor_received root.pipeline.processors.2": 2, "bento.input_received root.input": 2, "bento.output_sent root.output": 2,
+		`bento.seen root.pipeline.processors.0 kinds a,"b"`: 3, "bento.processor_received root.pipeline.processors.2": 3,
+		"bento.input_received root.input": 3, "bento.output_sent root.output": 3,
 	} {
 		if got[series] != want {
 			t.Errorf("%s is not %v in %v", series, want, got)

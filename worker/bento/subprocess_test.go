@@ -176,7 +176,9 @@ func TestSubprocessProcessorReportsASurplusThatShowsAtTheEnd(t *testing.T) {
 	t.Parallel()
 	r := commandRig(t, "processor", shellCommand("cat; echo extra"), "").host()
 	r.pass("a", "b")
-	must(t, r.gear.Drain(r.ctx))
+	if err := r.gear.Drain(r.ctx); !errors.Is(err, supervisor.ErrMessagesFailed) {
+		t.Errorf("the drain ended with %v, want failed messages", err)
+	}
 	r.untilLogged("the last 2 messages through it may have got the wrong replies")
 }
 
