@@ -10,6 +10,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/scanners"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -52,10 +53,14 @@ func ForWorker(plan *analyse.Plan, options Options) *Config {
 			cacheNoFailures(step)
 		}
 	}
-	for _, input := range slices.DeleteFunc(slices.Clone(plan.All.Inputs), func(input tree.Component) bool { return !analyse.IsJoin(input) }) {
-		children, _ := input.Children(tree.Inputs)
-		for _, child := range children {
-			appendProcessor(child.Node, ours(Guard, tree.Object()))
+	for _, input := range plan.All.Inputs {
+		if input.Kind == "http_client" && !plan.Delegates {
+			scanners.WrapStream(tree.Get(input.Fields, "stream"))
+		}
+		if children, _ := input.Children(tree.Inputs); analyse.IsJoin(input) {
+			for _, child := range children {
+				appendProcessor(child.Node, ours(Guard, tree.Object()))
+			}
 		}
 	}
 	cfg.wrapMerges(options)

@@ -23,6 +23,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/wslimit"
 )
 
 // responsePatience is how long a server that is closing waits for the responses under way.
@@ -130,7 +131,7 @@ func (r *Routes) Handler(prefix string) http.Handler {
 			return
 		}
 		request.Body = http.MaxBytesReader(w, request.Body, int64(maxMessage))
-		r.Router(prefix).ServeHTTP(hideRefusals(w), request)
+		r.Router(prefix).ServeHTTP(hideRefusals(wslimit.Writer(w, request, maxMessage)), request)
 	})
 }
 
