@@ -161,11 +161,6 @@ pipeline:
   processors:
     - subprocess:
         name: no-such-program-anywhere # HERE`, "no-such-program-anywhere", "install it"},
-	"no period": {`
-output:
-  broker:
-    outputs: [{drop: {}}]
-    batching: {count: 10} # HERE`, "no period", "period: 1s"},
 }
 
 func TestBuiltinCheckPointsAtTheMistake(t *testing.T) {

@@ -26,8 +26,8 @@ func TestBuiltinTraitsTellFileInputsFromOthers(t *testing.T) {
 	}{
 		"file":       {file, want{true, true}},
 		"csv":        {"{csv: {paths: [a]}}", want{true, true}},
-		"sequence":   {"{sequence: {inputs: [" + file + ", " + file + "]}}", want{true, false}},
-		"with port":  {"{broker: {inputs: [" + file + ", {flux_in_g: {}}]}}", want{true, false}},
+		"sequence":   {"{sequence: {inputs: [" + file + ", " + file + "]}}", want{true, true}},
+		"with port":  {"{broker: {inputs: [" + file + ", {flux_in_g: {}}]}}", want{true, true}},
 		"with other": {"{broker: {inputs: [" + file + ", {generate: {mapping: root = 1}}]}}", want{}},
 		"for ever":   {"{read_until: {check: 'false', restart_input: true, input: " + file + "}}", want{}},
 		"stdin":      {"{file: {paths: [/dev/stdin], scanner: {csv: {}}}}", want{}},

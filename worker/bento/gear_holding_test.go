@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 )
 
@@ -142,17 +143,21 @@ pipeline:
   processors:
     - dedupe: {cache: seen, key: '${! content() }'}
     - log: {message: 'past dedupe ${! content() }'}
-    - sleep: {duration: '${! if content() == "slow" { "1h" } else { "0s" } }'}
+    - sleep: {duration: '${! if content() == "slow" && file(path: "@DIR@/hurry", no_cache: true).catch(null) == null { "1h" } else { "0s" } }'}
 `).host()
 	r.pass("a")
 	outcome := r.submit("in", messagesOf("slow")...)
 	r.untilLogged("past dedupe slow")
-	r.kill()
-	if err := outcome()[0]; err == nil || !strings.Contains(err.Error(), "dedupe") {
-		t.Errorf("a message that was never sent ended with %v", err)
+	must(t, syscall.Kill(r.status().PIDs[0], syscall.SIGSTOP))
+	r.write("hurry", "").kill()
+	want, err := []string{"a", "slow", "b"}, outcome()[0]
+	if os.Getenv(secondRunEnv) == "" {
+		must(t, err)
+	} else if want = []string{"a", "b"}; err == nil || !strings.Contains(err.Error(), "dedupe") {
+		t.Errorf("a binary's dedupe cannot know a replay, and the message ended with %v", err)
 	}
-	r.pass("a", "b")
-	same(t, "out", r.bodies("out"), "a", "b")
+	r.pass("a", "slow", "b")
+	same(t, "out", r.bodies("out"), want...)
 }
 
 func TestGearOverlapsThreadsAndKeepsOrder(t *testing.T) {

@@ -328,14 +328,6 @@ func TestGearNamesAFailedStepThatItHasWrapped(t *testing.T) {
 	})
 }
 
-func TestGearLosesNoRetryToADedupeInAPolicy(t *testing.T) {
-	t.Parallel()
-	url := newServer(t, func(string) int { return http.StatusServiceUnavailable })
-	r := newRig(t, "cache_resources: [{label: seen, memory: {}}]\noutput: {http_client: {retries: 0, url: '"+url+
-		"', batching: {count: 1, period: 1h, processors: [{dedupe: {cache: seen, key: '${! content() }'}}]}}}").host()
-	same(t, "failed", failedOf(r.send("a")), 0)
-}
-
 func TestGearKeepsAFailureThatAPluginDrops(t *testing.T) {
 	t.Parallel()
 	r := mergeRig(t, "pipeline: {processors: ["+mask+", {test_join: {}}]}").host()
@@ -436,4 +428,15 @@ func TestGearGivesTheErrorPortWhatItsOutputSendsThere(t *testing.T) {
 		r.pass("as it came")
 		same(t, "error", r.bodies("error"), "changed")
 	})
+}
+
+func TestGearLosesNoRetryToADedupeInAPolicy(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	r := newRig(t, "cache_resources: [{label: seen, memory: {}}]\ninput: {stdin: {}}\noutput: {http_client: {retries: 0, url: '"+s.URL+
+		"', batching: {count: 3, processors: [{dedupe: {cache: seen, key: '${! content() }'}}]}}}").start("a\nb\na\nc")
+	r.until("a retry", func() bool { return s.refusals.Load() > 4 })
+	s.open.Store(true)
+	must(t, <-r.ended)
+	same(t, "written", sorted(linesOf(s.taken.String())), "a", "b", "c")
 }

@@ -23,7 +23,7 @@ processor_resources:
   - {label: r, sync_response: {}} # HERE`, "sync_response", "pipeline.processors"},
 	}
 	for _, name := range []string{"unknown field", "unknown nested field", "unknown processor", "another gear's plugin", "unknown port",
-		"Bloblang in a block", "Bloblang in a check", "interpolation", "duration in a window", "dangling output", "no period"} {
+		"Bloblang in a block", "Bloblang in a check", "interpolation", "duration in a window", "dangling output"} {
 		cases[name] = mistakes[name]
 	}
 	cases["Bloblang after semicolons"] = struct{ config, text, hint string }{mistakes["Bloblang after semicolons"].config, "nope", "root.c = 3; root.d"}

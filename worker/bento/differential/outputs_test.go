@@ -13,7 +13,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/gearbox-project/gearbox/proto"
-	"github.com/gearbox-project/gearbox/supervisor"
 )
 
 // The plain engine needs a period to end on. On a busy machine the short one may
@@ -22,7 +21,7 @@ const shortPeriod, longPeriod = "150ms", "3s"
 
 func TestOutputsFillFilesAsThePlainEngineDoes(t *testing.T) {
 	t.Parallel()
-	inputs, base, needsPeriod := orderInputs(), t.TempDir(), gearNeedsPeriod()
+	inputs, base := orderInputs(), t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
 		tree := &outputTree{dice: dice{t}}
 		config := tree.config()
@@ -48,30 +47,13 @@ func TestOutputsFillFilesAsThePlainEngineDoes(t *testing.T) {
 			return errs
 		}
 
-		gearPeriod := ""
-		if needsPeriod {
-			gearPeriod = shortPeriod
-		}
-		got := fill(gearPeriod, gear)
+		got := fill("", gear)
 		err := got.differenceFrom(fill(shortPeriod, plain))
 		if err != nil && tree.policies != nil {
-			if needsPeriod {
-				got = fill(longPeriod, gear)
-			}
 			err = got.differenceFrom(fill(longPeriod, plain))
 		}
 		must(t, err)
 	})
-}
-
-// gearNeedsPeriod reports whether a gear is refused for a batch policy that has only a count.
-func gearNeedsPeriod() bool {
-	config := object{"output": object{"broker": object{"outputs": []object{{"drop": object{}}}, "batching": object{"count": 2}}}}
-	gear, err := supervisor.NewGear(gearOf(config, nil), supervisor.Options{Engine: builtIn}, func(string, []proto.Message) error { return nil })
-	if err == nil {
-		_ = gear.Stop()
-	}
-	return err != nil
 }
 
 func orderInputs() []proto.Message {

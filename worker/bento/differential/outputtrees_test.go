@@ -36,29 +36,12 @@ type spot struct {
 	batched bool
 	// failed is set where some have failed.
 	failed bool
-	// sifted is set beneath a drop_on that drops only some refusals.
-	sifted bool
-	// inResource is set within an output resource.
-	inResource bool
 }
 
 // Archived messages keep the metadata n, and a check that fails counts as false.
 var routeChecks = []string{`@n.number() % 2 == 0`, `@n.number() % 7 < 2`, `this.kind == "b"`, `this.amount > 60`, `content().length() % 3 == 0`, `false`}
 
 const failingMapping = `root = if @n.number() % 5 == 3 { throw("no " + @n) }`
-
-// Each of these is false while a gear falls short of the docs there, and keeps the generator away.
-const (
-	// Failed messages get into a resource that stands where they are asked for,
-	// even if it is also named elsewhere, or is named within another resource.
-	failedReachResources = false
-	// What no case of a strict switch takes fails without a retry, even beneath a drop_on whose patterns do not match.
-	unmatchedIsFinal = false
-	// A reject fails a message without a retry, even in a resource that is named within another.
-	nestedRejectIsFinal = false
-)
-
-func (at spot) mayNameResource() bool { return !at.failed || failedReachResources }
 
 func (g *outputTree) config() object {
 	top := spot{depth: 3, mayRefuse: true}
@@ -96,8 +79,6 @@ func (g *outputTree) output(at spot) object {
 		output = g.file(at)
 	case n == 9 && at.mayRefuse:
 		output = g.reject()
-	case n >= 8 && !at.mayNameResource():
-		output = g.file(at)
 	case n >= 8:
 		output = g.sharedFile()
 	case n == 7 && !at.failed:
@@ -162,7 +143,7 @@ func (g *outputTree) wrapper(at spot) object {
 	case 8:
 		rule := object{"error": true}
 		if at.mayRefuse && g.oneIn(2) {
-			rule, at.sifted = object{"error_patterns": []string{"^unwanted"}}, true
+			rule = object{"error_patterns": []string{"^unwanted"}}
 		}
 		at.mayRefuse, at.noPolicy = true, true // It waits for each write.
 		rule["output"] = g.refuser(at)
@@ -171,14 +152,7 @@ func (g *outputTree) wrapper(at spot) object {
 		at.mayRefuse = false
 		return object{"retry": object{"output": g.output(at)}}
 	}
-	if at.inResource && !nestedRejectIsFinal {
-		at.mayRefuse = false
-	}
-	at.inResource = true
 	inner := pick(g.dice, g.router, g.broker, g.fallback)(at)
-	if !at.mayNameResource() {
-		return inner
-	}
 	return object{"resource": g.addResource(inner)}
 }
 
@@ -187,7 +161,7 @@ func (g *outputTree) router(at spot) object {
 		return object{"check": pick(g.dice, routeChecks...), "continue": g.oneIn(2), "output": g.output(at)}
 	})
 	// A gear fails what no case takes, as the engine does only in strict mode.
-	strict := len(cases) > 1 && at.mayRefuse && !at.batched && (!at.sifted || unmatchedIsFinal) && g.oneIn(2)
+	strict := len(cases) > 1 && at.mayRefuse && !at.batched && g.oneIn(2)
 	if !strict {
 		cases = append(cases, object{"output": g.output(at)})
 	}

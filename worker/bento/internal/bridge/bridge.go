@@ -121,7 +121,8 @@ func processorSpec() *service.ConfigSpec {
 
 func connectorSpec() *service.ConfigSpec {
 	return service.NewConfigSpec().Fields(
-		service.NewIntField("part"), service.NewIntField("max_in_flight").Default(1), service.NewBatchPolicyField("batching").Optional())
+		service.NewIntField("part"), service.NewIntField("max_in_flight").Default(1), service.NewBatchPolicyField("batching").Optional(),
+		service.NewStringListField("interpolated"))
 }
 
 func delegate(config *rewrite.Config, blobl *bloblang.Environment) *rewrite.Delegation {

@@ -63,11 +63,6 @@ func Arrive(batch service.MessageBatch) {
 		partOf(msg).Note(parts.Arrived)
 		if from := mergedFrom(msg); from != nil && from.arrived.CompareAndSwap(false, true) {
 			from.note(parts.Arrived)
-			for _, j := range from.jobs {
-				j.reached.Store(true)
-			}
-		} else if j := Of(msg); j != nil {
-			j.reached.Store(true)
 		}
 	}
 }

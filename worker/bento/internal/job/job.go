@@ -43,8 +43,6 @@ type Job struct {
 	failure atomic.Pointer[proto.Failure]
 	// account is set once the input has been split.
 	account atomic.Pointer[parts.Account]
-	// reached is set once anything gets as far as an output.
-	reached atomic.Bool
 	retried atomic.Bool
 	// claims holds what this try has claimed.
 	claims atomic.Pointer[sync.Map]
@@ -81,9 +79,6 @@ func (j *Job) Fail(failure *proto.Failure) { j.failure.CompareAndSwap(nil, failu
 
 // Failed reports whether Fail has been called.
 func (j *Job) Failed() bool { return j.failure.Load() != nil }
-
-// Reached reports whether anything that came of the input has got as far as an output.
-func (j *Job) Reached() bool { return j.reached.Load() }
 
 // Again reports whether processors may have seen the input before.
 func (j *Job) Again() bool { return j.Input.Again || j.retried.Load() }

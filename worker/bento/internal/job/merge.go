@@ -53,6 +53,9 @@ func (s *Sources) Attach(msg *service.Message) *service.Message {
 	return msg.WithContext(context.WithValue(msg.Context(), mergedKey{}, s))
 }
 
+// Jobs returns those of the inputs.
+func (s *Sources) Jobs() []*Job { return s.jobs }
+
 // ShareFate makes a failure of one message that s is attached to stop them all.
 func (s *Sources) ShareFate() { s.fates = append(s.fates, new(fate)) }
 

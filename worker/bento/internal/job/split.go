@@ -58,7 +58,6 @@ func NumberParts(results []service.MessageBatch, path string, ordered bool) []se
 		for i, place := range places {
 			if made[i].WasSent() {
 				*place = nil
-				of.input.reached.Store(true)
 			} else {
 				*place = (*place).WithContext(context.WithValue((*place).Context(), partKey{}, &made[i]))
 			}

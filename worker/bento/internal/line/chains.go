@@ -79,12 +79,8 @@ func (c *chains) chain(t *sink.Tree, lists []list, next sink.Sink) (*run.Chain, 
 		chain.Steps, nodes = append(chain.Steps, steps...), append(nodes, l.node)
 		chain.Splits, chain.Reorders = chain.Splits || facts.Splits, chain.Reorders || facts.Reorders
 		chain.Final = chain.Final || (l.path == "pipeline.processors" && !plan.OutputTakesFailures())
-		switch {
-		case !facts.Dedupes || !plan.Delegates:
-		case plan.DedupesAcrossRestarts:
-			chain.Forgets = run.ForgetsAcrossWorkers
-		default:
-			chain.Forgets = run.ForgetsInOneWorker
+		if facts.Dedupes && plan.Delegates {
+			chain.Retries = &run.Retries{Lasting: plan.DedupesAcrossRestarts}
 		}
 	}
 	chain.KeepsPartOrder = !chain.Reorders && (len(lists) == 0 || !plan.ReordersBefore(lists[0].path))

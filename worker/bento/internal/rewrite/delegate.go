@@ -50,12 +50,12 @@ type Delegation struct {
 	// Gauges names the metrics that a metric processor sets.
 	Gauges []string
 
-	plan *analyse.Plan
+	plan *Config
 }
 
 // Delegate takes the binary's share out of the config. A check that the worker's own Bloblang does not parse goes with it.
 func (cfg *Config) Delegate(parses func(mapping string) bool) *Delegation {
-	d := &Delegation{plan: cfg.Plan, Resources: tree.Object(), Lists: map[*yaml.Node][]int{}}
+	d := &Delegation{plan: cfg, Resources: tree.Object(), Lists: map[*yaml.Node][]int{}}
 	for _, c := range cfg.All.Processors {
 		if c.Kind == "metric" && tree.Text(c.Fields, "type") == "gauge" {
 			d.Gauges = append(d.Gauges, tree.Text(c.Fields, "name"))
@@ -137,7 +137,9 @@ func (d *Delegation) takeProcessors(processors *yaml.Node, path string, singly b
 		parts = append(parts, len(d.Parts))
 		copy(processors.Content[from:to], noops(to-from))
 		processors.Content[from] = tree.Object(Remote, d.add(Part{Path: path, Node: taken, Merges: spellOutMerges(taken), Mappings: mappingsOf(taken)[from:]}))
-		tree.Set(processors.Content[from], "label", tree.Scalar(benthos.Scaffolding))
+		if !d.plan.dry {
+			tree.Set(processors.Content[from], "label", tree.Scalar(benthos.Scaffolding))
+		}
 		from = to
 	}
 	if whole {
@@ -233,6 +235,14 @@ func (d *Delegation) takeLeaf(c tree.Component, inFlight int) {
 	if inFlight > 0 {
 		tree.Set(fields, "max_in_flight", tree.Literal(strconv.Itoa(inFlight)))
 	}
+	// The worker tries these by itself, to know a message that can never be written.
+	interpolated := tree.List()
+	tree.EachScalar(c.EditFields(), func(text *yaml.Node) {
+		if strings.Contains(text.Value, "${!") {
+			interpolated.Content = append(interpolated.Content, tree.Scalar(text.Value))
+		}
+	})
+	tree.Set(fields, "interpolated", interpolated)
 	tree.Set(fields, "part", d.add(Part{Path: c.Path, Node: tree.Object(c.Kind, c.EditFields()), InFlight: inFlight}))
 	replace(c, Remote)
 	tree.Set(c.Node, Remote, fields)

@@ -35,6 +35,10 @@ func ForDryRun(plan *analyse.Plan) *Config {
 	}
 	for _, c := range plan.All.Outputs {
 		_, isWrapper := c.Children(tree.Outputs)
+		// The engine wants two cases. The worker's switch can do with one, as it fails what matches none.
+		if cases := tree.Get(c.Fields, "cases"); c.Kind == "switch" && len(tree.Items(cases)) == 1 {
+			cases.Content = append(cases.Content, tree.Object("output", tree.Object("drop", tree.Object())))
+		}
 		writesOnlyOnDemand := c.Kind == "file" || c.Kind == "http_client"
 		if !isWrapper && !writesOnlyOnDemand && (!slices.Contains(harmless, c.Kind) || c.Kind == "http_server") {
 			replace(c, Inert)
@@ -50,5 +54,5 @@ func ForDryRun(plan *analyse.Plan) *Config {
 			tree.Set(plan.Root, section, tree.Object(Inert, tree.Object()))
 		}
 	}
-	return &Config{Plan: plan}
+	return &Config{Plan: plan, dry: true}
 }

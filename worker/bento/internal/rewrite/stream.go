@@ -31,6 +31,8 @@ type Config struct {
 	*analyse.Plan
 	// wrapped maps the paths of the processors that stand in another to the user's, outer ones first.
 	wrapped [][2]string
+	// dry is set for a dry run's, which may be linted.
+	dry bool
 }
 
 // Options say what a config is rewritten for.

@@ -51,8 +51,8 @@ type Chain struct {
 	Final bool
 	// Parses is set where the sink will read the documents.
 	Parses bool
-	// Forgets is set where it may take a second try of a message for a duplicate of the first.
-	Forgets Forgetting
+	// Retries is set where it may take a second try of a message for a duplicate of the first.
+	Retries *Retries
 
 	// head counts the pure steps at its start.
 	head int

@@ -110,15 +110,11 @@ func (t *deliveries) startPass(index int) {
 		batch[i] = t.start(&jobs[i], &items[i], t.env.Rules.View.Message(&items[i]))
 	}
 	answers := t.answers
-	p := newPass(route.Chain, batch, func(refusals []error) {
+	t.slots[index].pass = newPass(route.Chain, batch, func(refusals []error) {
 		for i := range jobs {
 			answers.add(id+uint64(i), &items[i], jobs[i].Answer(refusalAt(refusals, i), true))
 		}
 	})
-	if route.Forgets != NeverForgets {
-		t.retries.watch(p, jobs)
-	}
-	t.slots[index].pass = p
 }
 
 func refusalAt(refusals []error, index int) error {

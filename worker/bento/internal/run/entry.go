@@ -36,7 +36,6 @@ type Entry struct {
 	pool    *pool
 	answers *Answers
 	emitter *sink.Emitter
-	retries retries
 	// here is for the goroutine that reads frames, which may work if waits is not set: no answer then depends on a later frame.
 	here  lane
 	waits bool

@@ -20,8 +20,8 @@ type pass struct {
 	results []service.MessageBatch
 	err     error
 	stage   stage
-	// keep, if set, is shown the results before a sink can change them.
-	keep func([]service.MessageBatch)
+	// amend, if set, has the last word on the results.
+	amend func([]service.MessageBatch) []service.MessageBatch
 }
 
 type stage uint8
@@ -40,7 +40,11 @@ func newPass(chain *Chain, batch service.MessageBatch, done sink.Done) *pass {
 	if len(batch) > 1 {
 		given = slices.Clone(batch)
 	}
-	return &pass{chain: chain, batch: batch, done: done, results: []service.MessageBatch{given}}
+	p := &pass{chain: chain, batch: batch, done: done, results: []service.MessageBatch{given}}
+	if chain.Retries != nil {
+		chain.Retries.watch(p)
+	}
+	return p
 }
 
 // begin runs the steps that need not wait for their turn.
@@ -58,6 +62,9 @@ func (p *pass) end(rules *job.Rules, scratch *[]byte) (size int) {
 		p.results, p.err = c.execute(c.Steps[c.head:], p.results, scratch)
 	}
 	p.stage = ready
+	if p.amend != nil && p.err == nil {
+		p.results = p.amend(p.results)
+	}
 	if c.AsOne && len(p.results) > 1 {
 		p.results = []service.MessageBatch{slices.Concat(p.results...)}
 	}
@@ -70,9 +77,6 @@ func (p *pass) end(rules *job.Rules, scratch *[]byte) (size int) {
 			body, _ := msg.AsBytes()
 			size += 64 + len(body)
 		}
-	}
-	if p.keep != nil && p.err == nil {
-		p.keep(p.results)
 	}
 	if c.Splits {
 		p.results = job.NumberParts(p.results, c.Path, c.KeepsPartOrder)

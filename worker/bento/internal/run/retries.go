@@ -1,8 +1,8 @@
 package run
 
 import (
-	"bytes"
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,70 +16,94 @@ import (
 // The worker's own dedupe knows a second try of a message. An engine binary's takes it for a duplicate
 // of the first. This file keeps that from losing the message.
 
-// Forgetting says for how long a chain may take a message for a duplicate of itself.
-type Forgetting int
-
-// The sorts of Forgetting.
-const (
-	NeverForgets Forgetting = iota
-	ForgetsInOneWorker
-	ForgetsAcrossWorkers
-)
-
 // retryPatience is far longer than any wait between two tries.
 const retryPatience = time.Minute
 
-// retries holds the processed form of messages whose write was refused, so that their retry goes straight to the sink.
-type retries struct {
-	kept sync.Map // proto.UUID → *processedForm
-	// anyFailed is set once this worker has failed a message, which may then come again.
+// Retries holds what a chain has made of messages whose write was refused, so that their retry goes past it.
+type Retries struct {
+	// Lasting is set where the chain remembers what earlier workers have seen.
+	Lasting bool
+
+	kept sync.Map // try → *service.MessageBatch
+	// anyFailed is set once a message has failed behind the chain, and so may come again.
 	anyFailed atomic.Bool
 }
 
-type processedForm struct {
-	body    []byte
-	results []service.MessageBatch
+// try names a message at the start of the chain.
+type try struct {
+	input proto.UUID
+	body  string
 }
 
-func copyOf(ctx context.Context, results []service.MessageBatch) (copies []service.MessageBatch) {
-	for _, batch := range results {
-		batch = batch.Copy()
-		for i, msg := range batch {
-			batch[i] = msg.WithContext(ctx)
-		}
-		copies = append(copies, batch)
+func tryOf(msg *service.Message) (t try, of *job.Job) {
+	body, _ := msg.AsBytes()
+	if of = job.Of(msg); of != nil {
+		t = try{input: of.Input.ID, body: string(body)}
 	}
-	return copies
+	return t, of
 }
 
 // watch has a pass use what an earlier try has left, and leave what a later one needs.
-func (r *retries) watch(p *pass, jobs []job.Job) {
-	input, form, recalled := jobs[0].Input, new(processedForm), false
-	if len(jobs) == 1 {
-		p.keep = func(results []service.MessageBatch) {
-			form.body, form.results = input.Body, copyOf(context.Background(), results)
+func (r *Retries) watch(p *pass) {
+	tries, made := make([]try, len(p.batch)), map[*job.Job]service.MessageBatch{}
+	var unseen, recalled service.MessageBatch
+	for i, msg := range p.batch {
+		var of *job.Job
+		tries[i], of = tryOf(msg)
+		found, ok := r.kept.LoadAndDelete(tries[i])
+		if !ok || !of.Again() {
+			unseen = append(unseen, msg)
+			continue
 		}
-		if found, ok := r.kept.LoadAndDelete(input.ID); ok && input.Again && bytes.Equal(found.(*processedForm).body, input.Body) {
-			p.results, p.stage, recalled = copyOf(&jobs[0], found.(*processedForm).results), processed, true
+		for _, result := range *found.(*service.MessageBatch) {
+			recalled = append(recalled, result.Copy().WithContext(of))
 		}
+	}
+	p.results = []service.MessageBatch{unseen}
+	if unseen == nil {
+		p.results, p.stage = nil, processed
+	}
+	p.amend = func(results []service.MessageBatch) []service.MessageBatch {
+		if recalled != nil {
+			results = []service.MessageBatch{slices.Concat(recalled, slices.Concat(results...))}
+		}
+		r.note(p.batch, slices.Concat(results...), made)
+		return results
 	}
 	done := p.done
 	p.done = func(refusals []error) {
-		for i := range jobs {
-			j, refusal := &jobs[i], refusalAt(refusals, i)
-			mayRemember := p.chain.Forgets == ForgetsAcrossWorkers || r.anyFailed.Load()
-			if refusal == nil && j.Input.Again && !j.Reached() && !recalled && mayRemember {
-				j.Fail(&proto.Failure{At: "dedupe",
-					Reason: "filtered on a second try, so dedupe may have taken it for a duplicate of its first, which may never have been sent"})
-			}
-			if refusal != nil || j.Failed() {
+		for i, msg := range p.batch {
+			of, refusal := job.Of(msg), refusalAt(refusals, i)
+			if refusal != nil || (of != nil && of.Failed()) {
 				r.anyFailed.Store(true)
 			}
-			if refusal != nil && !job.IsFinal(refusal) && form.results != nil {
-				r.kept.Store(input.ID, form)
-				time.AfterFunc(retryPatience, func() { r.kept.CompareAndDelete(input.ID, form) })
+			if results := made[of]; refusal != nil && !job.IsFinal(refusal) && results != nil {
+				r.kept.Store(tries[i], &results)
+				time.AfterFunc(retryPatience, func() { r.kept.CompareAndDelete(tries[i], &results) })
 			}
 		}
 		done(refusals)
+	}
+}
+
+// note fills made with the results that are one message's alone, and fails each second try that has come to nothing.
+func (r *Retries) note(batch, results service.MessageBatch, made map[*job.Job]service.MessageBatch) {
+	given := map[*job.Job]int{}
+	for _, msg := range batch {
+		given[job.Of(msg)]++
+	}
+	for _, result := range results {
+		if of := job.Of(result); of != nil && given[of] == 1 && !job.IsOfSeveral(result) {
+			made[of] = append(made[of], result.Copy().WithContext(context.Background()))
+		}
+	}
+	for _, of := range job.SourcesOf(results...).Jobs() {
+		delete(given, of)
+	}
+	for of := range given {
+		if of != nil && of.Again() && (r.Lasting || r.anyFailed.Load()) {
+			of.Fail(&proto.Failure{At: "dedupe",
+				Reason: "filtered on a second try, so dedupe may have taken it for a duplicate of its first, which may never have been sent"})
+		}
 	}
 }
