@@ -148,7 +148,11 @@ func (p *Plan) Sight() (facts blobl.Facts, seesAllMeta bool) {
 		seesAllMeta = seesAllMeta || !blind
 	}
 	return factsOf(p.Root), seesAllMeta || p.Delegates || len(p.Dynamics) > 0 ||
-		slices.ContainsFunc(p.All.Processors, func(c tree.Component) bool { return !slices.Contains(blindToMeta, c.Kind) })
+		slices.ContainsFunc(p.All.Processors, readsMetaItself)
+}
+
+func readsMetaItself(c tree.Component) bool {
+	return !slices.Contains(blindToMeta, c.Kind) || (c.Kind == "jq" && strings.Contains(tree.Text(c.Fields, "query"), "$metadata"))
 }
 
 // OutputReadsDocuments reports whether a check or a field of the outputs does.
