@@ -8,48 +8,48 @@ import (
 	"time"
 )
 
-// world plays a script of events against a Watch with a timeout of 2 s and one rate limit of 10 s.
+// world plays a script of events against a Watch with a timeout of 2 s, one rate limit of 10 s, and one output, which it is itself.
 type world struct {
 	Watch
 	facts   Facts
 	limit   Limit
 	now     time.Time
 	down    bool
+	dial    error
 	counted int
 	said    string
 }
+
+func (w *world) Connection() (bool, error) { return !w.down, w.dial }
 
 func play(script string) *world {
 	w := &world{now: time.Unix(1, 0), limit: Limit{Labels: []string{"r"}, Interval: 10 * time.Second, OfWork: true}}
 	w.Timeout, w.Limits = 2*time.Second, []*Limit{&w.limit}
 	w.Output.Count = func(n int) { w.counted += n }
-	w.facts = Facts{Delivered: true, Connected: func() bool { return !w.down }}
 	w.look()
 	events := map[string]func(){
-		"buffered":  func() { w.Output.Buffered = true },
-		"own":       func() { w.facts.Delivered = false },
-		"batching":  func() { w.facts.Hold = time.Minute },
-		"emitting":  func() { w.facts.Emitting = true },
-		"flushing":  func() { w.facts.Flushing = true },
-		"polled":    func() { w.limit.OfInputs, w.limit.OfWork = true, false },
-		"shared":    func() { w.limit.OfInputs = true },
-		"begin":     w.Output.Begin,
-		"offer":     func() { w.Output.Offer(1, true); w.facts.Arrivals++ },
-		"written":   func() { w.Output.Written("a", 1, w.now) },
-		"copied":    func() { w.Output.Written("b", 1, w.now) },
-		"in-turns":  func() { w.Output.TakesTurns = true },
-		"archived":  func() { w.Output.Written("a", 100, w.now) },
-		"dropped":   w.Output.Dropped,
-		"refused":   func() { w.Output.Refused("a", Refusal{"503", "closed"}, w.now) },
-		"retrying":  func() { w.Output.Retrying(Refusal{"retry", "gave up"}, w.now) },
-		"down":      func() { w.down = true; w.Output.Unreachable(Refusal{"dial", "no route"}) },
-		"ack":       func() { w.Output.End(nil) },
-		"nack":      func() { w.said = w.Output.End(errors.New("gave up")) },
-		"asked":     w.limit.Asked,
-		"denied":    func() { w.limit.Denied(w.now.Add(time.Millisecond)) },
-		"look":      w.look,
-		"a-while":   func() { w.looks(14) },
-		"very-long": func() { w.looks(1000) },
+		"polled":      func() { w.limit.OfInputs, w.limit.OfWork = true, false },
+		"shared":      func() { w.limit.OfInputs = true },
+		"busy":        func() { w.facts.Busy = true },
+		"serving":     func() { w.facts.Busy, w.facts.Serving = true, true },
+		"stuck":       func() { w.facts.Stuck = time.Hour },
+		"processed":   func() { w.facts.Processed++ },
+		"member":      func() { w.facts.Member = "its member a" },
+		"write":       func() { w.Output.Writing(w, true) },
+		"ended":       func() { w.Output.Writing(w, false) },
+		"written":     func() { w.Output.Wrote(2, true) },
+		"dropped":     func() { w.Output.Wrote(1, false) },
+		"refused":     func() { w.Output.Refused(errors.New("closed")) },
+		"retrying":    func() { w.Output.Retrying("retry", errors.New("shut")) },
+		"retried":     func() { w.Output.Retrying("retry", nil) },
+		"down":        func() { w.down = true },
+		"dialled":     func() { w.dial = errors.New("4111: connection refused") },
+		"unreachable": func() { w.Output.Unreachable(errors.New("far")) },
+		"asked":       w.limit.Asked,
+		"denied":      func() { w.limit.Denied(w.now.Add(time.Millisecond)) },
+		"look":        w.look,
+		"a-while":     func() { w.looks(14) },
+		"very-long":   func() { w.looks(1000) },
 	}
 	for event := range strings.FieldsSeq(script) {
 		events[event]()
@@ -78,48 +78,41 @@ func (w *world) look() {
 }
 
 func TestSaysWhatItWaitsFor(t *testing.T) {
-	const limited, silent = "on purpose: the rate limit r", "its output to answer|"
+	const limited, silent, refused = "on purpose: the rate limit r", "its output to answer|", "its output: a write was refused|"
 	for name, c := range map[string]struct{ script, want string }{
-		"idle":                                  {"very-long", "nothing"},
-		"idle and not connected":                {"down very-long", "nothing"},
-		"not connected":                         {"down begin offer very-long", "dial|no route"},
-		"not connected, behind a buffer":        {"buffered down begin ack offer very-long", "dial|no route"},
-		"no answer":                             {"begin offer very-long", silent},
-		"no answer to one of two":               {"begin offer begin offer written ack very-long", silent},
-		"no answer, behind a buffer":            {"buffered begin ack offer a-while begin ack look", silent},
-		"refused, in a long back-off":           {"begin offer refused retrying very-long", "503|closed"},
-		"refused, behind a buffer":              {"buffered begin ack offer refused very-long", "503|closed"},
-		"rejected under a retry":                {"begin retrying look", "retry|gave up"},
-		"refused while others get through":      {"begin offer refused begin offer written ack look", "|closed"},
-		"a wrapper hides the leaf's words":      {"begin offer refused retrying nack", "closed"},
-		"the end of a wait is told":             {"begin offer refused look offer written ack look", "|"},
-		"and only once":                         {"begin offer refused look offer written ack look look", "nothing"},
-		"a fallback takes it, behind a buffer":  {"buffered begin ack offer refused offer copied look", "nothing"},
-		"dropped on purpose, behind a buffer":   {"buffered begin ack offer refused dropped look", "nothing"},
-		"one of two takes each retry":           {"buffered flushing offer offer refused retrying copied a-while", "503|closed"},
-		"that, before the other refuses":        {"buffered offer refused retrying look offer offer copied refused look", "503|closed"},
-		"until the other does too":              {"buffered offer refused retrying offer offer copied written look", "nothing"},
-		"a retry goes to the next in turn":      {"buffered in-turns offer refused retrying offer copied look", "nothing"},
-		"an open batch":                         {"batching begin offer a-while", "nothing"},
-		"a port that waits for another gear":    {"emitting begin offer very-long", "nothing"},
-		"a hang in the output's processors":     {"begin very-long", "nothing"},
-		"that, after a refusal":                 {"begin offer refused nack begin a-while", "nothing"},
-		"that, after a fallback":                {"begin offer refused begin offer written ack a-while", "nothing"},
-		"that, where the supervisor is unaware": {"own begin very-long", "the processors before its output|"},
-		"a rate limit":                          {"denied a-while", limited},
-		"a rate limit in the output":            {"begin offer denied a-while", limited},
-		"a wait between two looks":              {"denied asked look", limited},
-		"a hang after a rate limit":             {"denied look asked look look", "nothing"},
-		"a wait lasts one interval":             {"denied a-while a-while", "nothing"},
-		"a rate limit between refusals":         {"begin offer refused nack denied a-while", "503|closed"},
-		"an input's rate limit":                 {"polled own denied a-while", limited},
-		"that hides no hang":                    {"polled denied a-while", "nothing"},
-		"nor a silent output":                   {"polled own begin offer denied a-while", silent},
-		"a shared limit":                        {"shared very-long denied a-while", limited},
-		"that hides no hang for ever":           {"shared" + strings.Repeat(" denied a-while", 5), "nothing"},
-		"a flush that moves":                    {"buffered flushing look look offer written look look look", "|"},
-		"a flush that waits":                    {"buffered flushing offer refused very-long", "503|closed"},
-		"a flush that hangs":                    {"buffered flushing a-while", "hung"},
+		"idle":                             {"very-long", "nothing"},
+		"idle and not connected":           {"down dialled very-long", "nothing"},
+		"yet to connect":                   {"down write look", "its output to connect|"},
+		"failing to connect":               {"down dialled write very-long", "its output: failed to connect: connection refused|4111: connection refused"},
+		"that, in an engine binary":        {"down unreachable write look", "its output: failed to connect|far"},
+		"a write that has just begun":      {"very-long write look", "nothing"},
+		"no answer":                        {"write very-long", silent},
+		"no answer to one of two":          {"write written very-long", silent},
+		"slow answers":                     {"write look written look look written look", "nothing"},
+		"refused, and left to a replay":    {"write refused ended very-long", "nothing"},
+		"refused, in a long back-off":      {"write refused ended retrying very-long", refused + "shut"},
+		"refused while others get through": {"retrying written look", "|shut"},
+		"the end of a wait is told":        {"retrying look retried written look", "|"},
+		"and only once":                    {"retrying look retried written look look", "nothing"},
+		"a dynamic output's wait":          {"member look", "its member a|"},
+		"that, with its refusal":           {"member retrying look", "its member a|shut"},
+		"a hang in processors":             {"busy stuck very-long", "nothing"},
+		"that, of a caller's message":      {"serving stuck look", "hung"},
+		"a caller behind a rate limit":     {"serving stuck denied a-while", limited},
+		"a caller's hang after one":        {"serving stuck denied look asked a-while", "hung"},
+		"a rate limit":                     {"denied a-while", limited},
+		"a rate limit in the output":       {"write denied a-while", limited},
+		"a wait between two looks":         {"denied asked look", limited},
+		"a hang after a rate limit":        {"denied look asked look look", "nothing"},
+		"a wait lasts one interval":        {"denied a-while a-while", "nothing"},
+		"a rate limit between refusals":    {"refused denied a-while", refused + "closed"},
+		"a rate limit after an outage":     {"refused written denied a-while", limited},
+		"an input's rate limit":            {"polled denied a-while", limited},
+		"that hides no hang":               {"polled busy denied a-while", "nothing"},
+		"nor a silent output":              {"polled write denied a-while", silent},
+		"a shared limit":                   {"shared very-long denied a-while", limited},
+		"that hides no hang for ever":      {"shared" + strings.Repeat(" denied a-while", 5), "nothing"},
+		"but lasts while work moves":       {"shared" + strings.Repeat(" processed denied a-while", 5), limited},
 	} {
 		if got := play(c.script).said; got != c.want {
 			t.Errorf("%s: after %q it says %q, want %q", name, c.script, got, c.want)
@@ -128,16 +121,7 @@ func TestSaysWhatItWaitsFor(t *testing.T) {
 }
 
 func TestCountsOnlyWhatHasLeft(t *testing.T) {
-	for script, want := range map[string]int{
-		"begin offer": 0,
-		"begin offer refused nack begin offer written ack": 1,
-		"begin offer offer written refused nack":           0,
-		"begin offer archived ack":                         1,
-		"buffered begin ack offer refused offer":           0,
-		"buffered begin ack offer refused offer written":   1,
-	} {
-		if got := play(script).counted; got != want {
-			t.Errorf("after %q it has counted %d, want %d", script, got, want)
-		}
+	if got := play("write refused written dropped").counted; got != 2 {
+		t.Errorf("it has counted %d, want 2", got)
 	}
 }
