@@ -25,11 +25,13 @@ func (r *Reader) Acknowledge(ctx context.Context) {
 			r.sendOutcomes()
 		case <-renew.C:
 			r.sendOutcomes()
-			r.eachHeld(jetstream.Msg.InProgress)
+			for _, msg := range r.dueForRenewal() {
+				_ = msg.InProgress() // If this is lost, the message comes again and is known by its position.
+			}
 		case <-ctx.Done():
 			r.sendOutcomes()
 			if !r.bus.IsEmbedded() {
-				r.eachHeld(jetstream.Msg.Nak)
+				r.handBack()
 			}
 			r.confirm()
 			return
@@ -91,10 +93,23 @@ func (r *Reader) sendOutcomes() {
 	r.outcome = append(r.outcome, outcomes[sent:]...)
 }
 
-func (r *Reader) eachHeld(tell func(jetstream.Msg) error) {
+// dueForRenewal returns each held message at every second call, which is twice in an AckWait. Most are settled before that.
+func (r *Reader) dueForRenewal() (due []jetstream.Msg) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, d := range r.held {
+		if msg := r.messageOf(d); msg != nil && d.aging {
+			due = append(due, msg)
+		}
+		d.aging = !d.aging
+	}
+	return due
+}
+
+// handBack refuses all that is held, in order, for that is how it comes again.
+func (r *Reader) handBack() {
 	var messages []jetstream.Msg
 	r.mu.Lock()
-	// In order, for that is how they come again after a Nak.
 	for _, d := range slices.SortedFunc(maps.Values(r.held), func(a, b *Delivery) int { return cmp.Compare(a.at.sequence, b.at.sequence) }) {
 		if msg := r.messageOf(d); msg != nil {
 			messages = append(messages, msg)
@@ -102,7 +117,7 @@ func (r *Reader) eachHeld(tell func(jetstream.Msg) error) {
 	}
 	r.mu.Unlock()
 	for _, msg := range messages {
-		_ = tell(msg) // If this is lost, the message comes again and is known by its position.
+		_ = msg.Nak() // If this is lost, the message comes again after AckWait.
 	}
 }
 

@@ -79,6 +79,8 @@ type Delivery struct {
 	msg     jetstream.Msg
 	tries   uint64
 	refused bool
+	// aging is set once a round of renewals has passed it over.
+	aging bool
 }
 
 // NewReader returns a reader that has not yet asked the server for anything.
