@@ -208,8 +208,6 @@ type Alive struct {
 	WaitingOn Text `cbor:"waiting_on,omitzero"`
 	// OnPurpose says that the wait is by design, as for a rate limit, and so no sign of ill health.
 	OnPurpose bool `cbor:"on_purpose,omitempty"`
-	// Stuck says that nothing gets through, whatever the worker answers before its next Alive. It is for one that buffers.
-	Stuck bool `cbor:"stuck,omitempty"`
 	// Refusal is what the output last said, in full. It may quote a payload, so it is kept out of logs.
 	Refusal Text `cbor:"refusal,omitzero"`
 }

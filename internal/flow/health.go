@@ -47,8 +47,6 @@ type health struct {
 type wait struct {
 	on        string
 	onPurpose bool
-	// stuck: its answers only say that it has buffered a message.
-	stuck bool
 	// until is when that word is too old to count.
 	until time.Time
 }
@@ -56,10 +54,7 @@ type wait struct {
 // Alive restarts the worker's hang timer, and notes what it waits on.
 func (w *Worker) Alive(alive *proto.Alive, now time.Time) {
 	w.progressAt = now
-	if w.wait.stuck && !alive.Stuck {
-		w.gear.health.progressed = true
-	}
-	w.wait = wait{on: string(alive.WaitingOn), onPurpose: alive.OnPurpose, stuck: alive.Stuck, until: now.Add(w.gear.policy.Timeout + w.Hold())}
+	w.wait = wait{on: string(alive.WaitingOn), onPurpose: alive.OnPurpose, until: now.Add(w.gear.policy.Timeout + w.Hold())}
 	if alive.Refusal != "" {
 		w.gear.health.refusal = Refusal{Time: now, Reason: string(alive.Refusal)}
 	}
@@ -67,9 +62,7 @@ func (w *Worker) Alive(alive *proto.Alive, now time.Time) {
 
 // answered notes a result. It is progress if any of its answers is final.
 func (w *Worker) answered(final bool) {
-	if !w.wait.stuck {
-		w.gear.health.progressed, w.wait = w.gear.health.progressed || final, wait{}
-	}
+	w.gear.health.progressed, w.wait = w.gear.health.progressed || final, wait{}
 }
 
 // Count adds the messages that the worker has read and written by itself.
@@ -103,7 +96,7 @@ func (g *Gear) tickHealth(now time.Time, elapsed time.Duration) {
 		if now.After(w.wait.until) {
 			w.wait = wait{}
 		}
-		hasWork = hasWork || w.wait.on != "" || w.wait.stuck
+		hasWork = hasWork || w.wait.on != ""
 	}
 	switch {
 	case h.progressed || !hasWork || g.stopped:

@@ -155,6 +155,9 @@ func (k *worker) takeResult(result *proto.Result) error {
 		answer, d := &result.Answers[i], k.letGo(result.ID+uint64(i))
 		if g.retries(answer.Failure, d.receipt) {
 			g.stall.mayBeIll = true
+			if answer.Failure.Untried {
+				continue // However long that goes on, it needs a worker again, in its turn.
+			}
 			if d.refusedAt.IsZero() {
 				d.refusedAt = w.now
 			}

@@ -25,6 +25,8 @@ type process struct {
 	todo []job
 	// busyUntil is the end of its work on a message, and oldestSince when the first of todo became so.
 	busyUntil, oldestSince time.Time
+	// untriedBelow is the first id that it was given after its last refusal.
+	untriedBelow uint64
 	emitter
 	batcher
 	reader
@@ -162,6 +164,8 @@ func (p *process) nextJob() (index int, found bool) {
 
 func (p *process) handle(j job) {
 	switch {
+	case j.id < p.untriedBelow:
+		p.answer(j, proto.Answer{Failure: &proto.Failure{Reason: "behind", Retry: true, Untried: true}})
 	case !p.program.PoisonAtFlush && p.diesOf(j):
 	case p.picks(p.program.FailsOneIn, j.Body, saltFails):
 		p.answer(j, p.failed(&proto.Failure{Reason: "bad"}))
@@ -169,6 +173,9 @@ func (p *process) handle(j job) {
 		p.addToBatch(j)
 	case p.gear.outputIsDown():
 		p.answer(j, p.failed(&proto.Failure{Reason: "down", Retry: true}))
+		if p.program.SparesRest {
+			p.untriedBelow = p.received
+		}
 	case p.program.Manner == windowing:
 		p.addToBatch(j)
 		p.answer(j, proto.Answer{})

@@ -44,6 +44,8 @@ type program struct {
 
 	Manner manner
 	Answer answerKind
+	// SparesRest: what it holds behind a refused message, it answers as untried.
+	SparesRest bool
 	// These two are for the manners that hold messages.
 	Hold      time.Duration
 	BatchSize int
@@ -135,6 +137,7 @@ func drawProgram(t *rapid.T) program {
 		p.Flushes, p.Hold = true, oneOf(t, "period", 0, 0, p.Hold)
 		p.Memory = oneOf(t, "memory", 0, 0, 8<<20, mostWindowMemory)
 	}
+	p.SparesRest = p.Manner == inOrder && oneOf(t, "spares the rest", true, false, true)
 	p.BufferBytes = oneOf(t, "buffer", 0, 0, 1000, 0, 6<<20)
 	if oneOf(t, "source", false, true, false) {
 		p.Replicas = 1
