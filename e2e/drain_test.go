@@ -71,7 +71,7 @@ func wantGone(t *testing.T, pids []int) {
 
 func TestDrainTimeoutCountsWhatIsUnsettled(t *testing.T) {
 	run, workers := stuck(newRig(t), "--drain-timeout", "100ms")
-	run.signal(syscall.SIGTERM).wait(1).wantStdout("").wantStderr("100ms", "3 messages unsettled")
+	run.signal(syscall.SIGTERM).wait(1).wantStdout("").wantStderr("100ms", `3 messages unsettled`, `"level":"error"`)
 	wantGone(t, workers)
 }
 

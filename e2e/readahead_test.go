@@ -139,6 +139,7 @@ func TestPipeCountsWhatAStuckCommandLeftUnsettled(t *testing.T) {
 	eventually(t, "the command to be stuck", func() bool { return r.read("stuck") != "" })
 	run.signal(syscall.SIGTERM).wait(1)
 	wantGap(t, input, run.stdout.String(), run.unsettled(), rest())
+	run.wantStderr("is lost", "hint: send it again", "--drain-timeout")
 }
 
 func TestDrainThatFollowsUnstoredFailuresExitsThree(t *testing.T) {

@@ -186,13 +186,98 @@ func TestJobIsRefusedWhereResumingWouldSurprise(t *testing.T) {
 	written := r.read("stdout")
 
 	r.appendingTo("stdout", r.scenario(job, "-s", "gears.turnstile.config.args=[x]")).run(1).wantStderr("scenario has changed", "--from-start")
-	r.appendingTo("emptied", r.scenario(job)).run(1).wantStderr("stdout", "shorter", ">>", "--from-start")
+	r.appendingTo("new", r.scenario(job)).run(1).wantStderr("stdout", "another file", ">>", "--from-start")
 	must(t, os.Rename(r.path("out/1"), r.path("moved")))
 	r.appendingTo("stdout", r.scenario(job)).run(1).wantStderr("out/1", "shorter", "--from-start")
 	wantText(t, "stdout after the refusals", r.read("stdout"), written)
 
 	r.scenario(job, "--from-start").run(0).wantStdout(numbers(1, manyLines))
 	r.wantNothingToResume()
+}
+
+func TestJobIsRefusedWhileItsFilesAreNotThere(t *testing.T) {
+	t.Parallel()
+	for name, input := range map[string]string{
+		"a glob":   `file: {paths: ["*.txt"]}`,
+		"a path":   "file: {paths: [a.txt]}",
+		"deleting": `file: {paths: ["*.txt"], delete_on_finish: true}`,
+		"a broker": `broker: {inputs: [{file: {paths: ["*.txt"]}}]}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, job := newRig(t), slowJob(input)
+			r.write("a.txt", numbers(1, manyLines))
+			first := drainHeld(r, r.scenario(job).start()).wait(5)
+
+			elsewhere := r.command("run", r.path("scenario.yaml"), "--state", r.state, "--http", "off")
+			elsewhere.cmd.Dir = t.TempDir()
+			elsewhere.run(1).wantStdout("").wantStderr(`"a.txt"`, "run it from that directory", "--from-start")
+			must(t, os.Rename(r.path("a.txt"), r.path("away")))
+			r.scenario(job).run(1).wantStdout("").wantStderr(`"a.txt" is gone`, "put it back", "--from-start")
+			must(t, os.Rename(r.path("away"), r.path("a.txt")))
+			wantText(t, "the output", first.stdout.String()+r.scenario(job).run(0).stdout.String(), numbers(1, manyLines))
+		})
+	}
+}
+
+func TestFileThatIsGoneUnreadCountsAsPassedOver(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		more, gone string
+		stopped    int
+	}{
+		"half read, of a service": {stdinSource, "a.txt", 0},
+		"not begun, of a job":     {"", "b.txt", 5},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			wires := []string{"files.out > turnstile.in", "turnstile.out > print.in"}
+			if c.more != "" {
+				wires = append(wires, "source.out > print.in")
+			}
+			text := wired(c.more+bentoGear("files", `input: {file: {paths: ["*.txt"]}}`)+turnstileGear+stdoutSink, wires...)
+			r.write("a.txt", numbers(1, manyLines))
+			r.write("b.txt", "last\n")
+			drainHeld(r, r.scenario(text).start()).wait(c.stopped)
+			must(t, os.Remove(r.path(c.gone)))
+			r.scenario(text).run(3).wantStderr(c.gone, "is gone", "passed over")
+			r.scenario(text).run(0)
+		})
+	}
+}
+
+func TestLettersOfAFinishedJobCanBeReplayedAlone(t *testing.T) {
+	t.Parallel()
+	for _, lane := range []string{"hot", "guaranteed"} {
+		t.Run(lane, func(t *testing.T) {
+			r := newRig(t)
+			r.write("a.txt", "1\nbad\n3\n")
+			job := func(mapping string) string {
+				source := bentoGear("source", "input: {file: {paths: [a.txt]}}, pipeline: {processors: [{mapping: '"+mapping+"'}]}")
+				return "gears:\n" + source + stdoutSink + "wires: [{from: source.out, to: print.in, lane: " + lane + "}]\n"
+			}
+			mended := job("root = content()")
+			r.scenario(job("root = this")).run(3).wantStdout("1\n3\n")
+			r.scenario(mended, "--replay-only").run(1).wantStderr("no dead letter is queued", "dlq replay")
+			r.command("dlq", "replay").run(0).wantStderr("reads its files again", "--replay-only")
+			r.scenario(job("root = this"), "--replay-only").run(3).wantStdout("")
+			r.command("dlq", "replay").run(0).wantStderr("--replay-only")
+			r.scenario(mended, "--replay-only").run(0).wantStdout("bad\n")
+			r.scenario(mended).run(0).wantStdout("1\nbad\n3\n")
+		})
+	}
+}
+
+func TestJobWhoseLettersWereReplayedHasNotFailed(t *testing.T) {
+	r := newRig(t)
+	r.write("a.txt", "bad\n"+numbers(1, manyLines))
+	mapping := `{mapping: 'root = if file(path: "mode", no_cache: true).string() == "strict" { this } else { content() }'}`
+	job := throughTurnstile(bentoGear("source", "input: {file: {paths: [a.txt]}}, pipeline: {processors: ["+mapping+"]}"), stdoutSink)
+	r.write("mode", "strict")
+	drainHeld(r, r.scenario(job).start()).wait(5)
+	r.write("mode", "mended")
+	wantText(t, "the warning", r.command("dlq", "replay").run(0).stderr.String(), "")
+	r.scenario(job, "--replay-only").run(1).wantStderr("finished job", "leave it out")
+	wantContains(t, "the output", r.scenario(job).run(0).stdout.String(), "bad\n")
 }
 
 func TestReloadedJobResumesUnderItsNewScenario(t *testing.T) {

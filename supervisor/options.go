@@ -35,6 +35,8 @@ type Options struct {
 	StateKey string
 	// FromStart discards the checkpoints and the stored input that the last run left in StateDir. Default: the run resumes.
 	FromStart bool
+	// ReplayOnly makes the run of a finished job replay the queued dead letters, and read no file.
+	ReplayOnly bool
 	// Rack selects the gears that are deployed to it. Default: all gears run here.
 	Rack string
 	// NATS is an outside server for the guaranteed lane. Default: one that is embedded, in StateDir.

@@ -22,6 +22,9 @@ type Changes struct {
 // message. Gears that are unchanged keep their workers. If the scenario is bad,
 // or a new worker does not come up, the old scenario runs on.
 func (s *Supervisor) Reload(next *Scenario) (Changes, error) {
+	if s.options.ReplayOnly {
+		return Changes{}, errors.New("a run that only replays dead letters cannot be reloaded")
+	}
 	h := s.host
 	_ = s.swapping.Acquire(context.Background(), 1) // That context never ends.
 	defer s.swapping.Release(1)

@@ -24,11 +24,14 @@ var ErrInterrupted = checkpoint.ErrInterrupted
 
 // openCheckpoints decides whether the run resumes, and says so. Only a scenario's run keeps anything for the next.
 func (s *Supervisor) openCheckpoints(p *plan.Plan) (err error) {
-	options := checkpoint.Options{StateKey: s.options.StateKey, FromStart: s.options.FromStart, Stdout: s.options.Stdout}
+	options := checkpoint.Options{StateKey: s.options.StateKey, FromStart: s.options.FromStart, ReplayOnly: s.options.ReplayOnly, Stdout: s.options.Stdout}
 	if s.storesInput() {
 		options.StateDir = s.stores.dir.Path()
 	}
 	s.checkpoints, err = checkpoint.Open(p, options)
+	if err == nil && s.options.ReplayOnly {
+		err = s.stores.checkQueued(s.host.Life())
+	}
 	if err == nil && s.checkpoints.Notice() != nil {
 		hint.Log(s.options.Log.Warn(), s.checkpoints.Notice())
 	}
@@ -47,6 +50,11 @@ func (s *Supervisor) flowGears() []*flow.Gear {
 func (s *Supervisor) resume() error {
 	if err := s.checkpoints.Begin(s.host.Net, s.flowGears(), s.deadLetterLeftovers); err != nil {
 		return err
+	}
+	if s.options.ReplayOnly {
+		for _, g := range s.gears {
+			g.flow.CloseSource()
+		}
 	}
 	if s.storesInput() {
 		s.host.Go(s.storeCheckpoints)
@@ -104,6 +112,9 @@ func (s *Supervisor) leaveToNextRun(err error) error {
 	if errors.Is(err, ErrStopped) || stdoutClosed {
 		how.Halt = err
 	}
+	if s.storesInput() && s.checkpoints.IsJob() {
+		how.Letters = s.stores.countLetters()
+	}
 	left := s.checkpoints.End(s.flowGears(), how)
 	var said error
 	if left.Interrupted != nil {
@@ -138,14 +149,14 @@ func (s *Supervisor) printsOnly() bool {
 // failures is the outcome of a run that nothing else has spoilt.
 func (s *Supervisor) failures(left checkpoint.Outcome) error {
 	net := s.host.Net
-	failed := net.Failures().All + left.Strays + left.FailedEarlier
+	failed := net.Failures().All + left.Strays + left.FailedEarlier - left.Mended
 	if net.Draining() && !left.Finished {
 		failed = net.Failures().Unstored // A service is not at fault for what it has stored in its long life.
 	}
 	switch {
 	case failed == 0:
 		return nil
-	case left.FailedEarlier > 0:
+	case left.FailedEarlier > 0 && left.Mended == 0:
 		return fmt.Errorf("%w: %d, counting %d in earlier runs of the job", ErrMessagesFailed, failed, left.FailedEarlier)
 	}
 	return fmt.Errorf("%w: %d", ErrMessagesFailed, failed)

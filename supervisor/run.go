@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/replica"
 )
 
@@ -111,20 +113,22 @@ func (s *Supervisor) drain(reason error) {
 	}
 	h.Changed.Wake()
 	deadline := time.AfterFunc(s.options.DrainTimeout, func() {
-		s.stop(fmt.Sprintf("the drain took more than %s", s.options.DrainTimeout))
+		s.stop(&stopError{why: fmt.Sprintf("the drain took more than %s", s.options.DrainTimeout), cure: "send it again, and give drains longer with --drain-timeout"})
 	})
 	context.AfterFunc(h.Life(), func() { deadline.Stop() })
 }
 
 // Stop kills the workers and returns at once. Unsettled messages are never acknowledged, so a
 // source that can redeliver them will. With a state directory, the others are stored for the next run.
-func (s *Supervisor) Stop() { s.stop("stopped") }
+func (s *Supervisor) Stop() { s.stop(&stopError{why: "stopped"}) }
 
-func (s *Supervisor) stop(why string) { s.host.Locked(func() { s.host.Halt(&stopError{why: why}) }) }
+func (s *Supervisor) stop(why *stopError) { s.host.Locked(func() { s.host.Halt(why) }) }
 
 // stopError is ErrStopped in words of its own.
 type stopError struct {
-	why       string
+	why string
+	// cure is for a pipe, which loses what is unsettled.
+	cure      string
 	unsettled int
 }
 
@@ -148,6 +152,9 @@ func (s *Supervisor) settleAffairs() error {
 	err := h.Err()
 	if stopped, ok := errors.AsType[*stopError](err); ok {
 		err = &stopError{why: stopped.why, unsettled: h.Net.Unsettled()}
+		if s.mode == ofPipe && h.Net.Unsettled() > 0 {
+			err = hint.Wrap(fmt.Errorf("%w; a pipe stores nothing, so that input is lost", err), cmp.Or(stopped.cure, "send it again"))
+		}
 	} else if lost := h.Net.Unsettled(); err != nil && lost > 0 && s.mode == ofPipe {
 		err = fmt.Errorf("stopped with %s unsettled: %w", english.Plural(lost, "message", ""), err)
 	}

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"context"
 	"errors"
+	"math"
 
 	"github.com/rs/zerolog"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/deadletter"
 	"github.com/gearbox-project/gearbox/internal/embedded"
 	"github.com/gearbox-project/gearbox/internal/flow"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/host"
 	"github.com/gearbox-project/gearbox/internal/letters"
 	"github.com/gearbox-project/gearbox/internal/state"
@@ -62,6 +64,34 @@ func (st *stores) start(h *host.Host, log zerolog.Logger) {
 			st.replayer.ReplayQueued(log)
 		})
 	}
+}
+
+// checkQueued refuses a run that is only to replay letters, if none waits for it.
+func (st *stores) checkQueued(ctx context.Context) error {
+	found := false
+	err := st.letters.List(ctx, deadletter.Filter{Queued: true, Brief: true, Limit: 1}, false, func(deadletter.Letter) error {
+		found = true
+		return nil
+	})
+	if err == nil && !found {
+		return hint.New("no dead letter is queued, so --replay-only has nothing to do", "choose the letters first, with gearbox dlq replay")
+	}
+	return err
+}
+
+// countLetters errs on the high side, where the store cannot be read.
+func (st *stores) countLetters() (total int) {
+	if !st.letters.Exists() {
+		return 0
+	}
+	counts, err := st.letters.Counts(context.Background())
+	if err != nil {
+		return math.MaxInt
+	}
+	for _, count := range counts {
+		total += count
+	}
+	return total
 }
 
 func (st *stores) close() error {

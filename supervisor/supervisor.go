@@ -118,6 +118,9 @@ func newSupervisor(p *plan.Plan, options Options, mode mode, stdoutCodec codec.C
 	s := &Supervisor{options: options, mode: mode, name: p.Name, swapping: semaphore.NewWeighted(1)}
 	s.host = host.New(flow.Config{MaxMessage: options.MaxMessage, StoresLetters: options.StateDir != "", CallerSeesFailures: mode != ofScenario})
 	s.end = sync.OnceValue(s.settleAffairs)
+	if options.ReplayOnly && (options.StateDir == "" || options.FromStart || mode != ofScenario) {
+		return nil, errors.New("ReplayOnly needs a scenario and a StateDir, and cannot go with FromStart")
+	}
 	if options.StateDir != "" {
 		var err error
 		if s.stores, err = s.openStores(); err != nil {

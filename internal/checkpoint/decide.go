@@ -47,15 +47,28 @@ func obstacle(left *record, l *layout, now outputs) (problem, cure string) {
 	if left.Scenario != l.fingerprint && left.Scenario != anyScenario {
 		return "the scenario has changed since it was stopped", "undo the change"
 	}
+	for _, name := range l.resuming {
+		values, dir := left.Gears[name].Values, l.dirs[name]
+		if path, earlierDir, found := cursor.Displaced(values, dir); found {
+			return fmt.Sprintf("it ran in %q, and from here %q is not the same file", earlierDir, path), "run it from that directory"
+		}
+		if path, found := cursor.Missing(values, dir); found {
+			return fmt.Sprintf("the input file %q is gone, and had not been read to its end", path), "put it back"
+		}
+	}
 	for _, path := range slices.Sorted(maps.Keys(now.Files)) {
 		if has, had := now.Files[path], left.Outputs.Files[path]; has < had {
 			return shorter(fmt.Sprintf("the output file %q", path), has, had), "restore the file"
 		}
 	}
-	if has, had := now.Stdout, left.Outputs.Stdout; has != nil && had != nil && has.Length < had.Length {
-		return shorter("the file that stdout is redirected to", has.Length, had.Length), "append to the earlier output with >>"
+	switch has, had := now.Stdout, left.Outputs.Stdout; {
+	case has == nil || had == nil || has.Length >= had.Length:
+		return "", ""
+	case has.Inode != had.Inode:
+		return fmt.Sprintf("stdout is redirected to another file than the one that has its first %d bytes", had.Length), "append to that one with >>"
+	default:
+		return shorter("the file that stdout is redirected to", has.Length, had.Length), "> empties a file, so restore it from a copy and use >>"
 	}
-	return "", ""
 }
 
 func shorter(what string, has, had int64) string {

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/gearbox-project/gearbox/internal/cursor"
@@ -19,6 +20,8 @@ type Ending struct {
 	NeedsMending bool
 	// Backlog is set if a guaranteed wire may still hold messages for this run's gears.
 	Backlog bool
+	// Letters counts the dead letters that are stored now, of any run.
+	Letters int
 }
 
 // Outcome is what a run has left to the next.
@@ -30,6 +33,8 @@ type Outcome struct {
 	// Finished is set for a job that is. FailedEarlier then counts the messages that failed in its earlier runs.
 	Finished      bool
 	FailedEarlier int
+	// Mended counts the job's failures, of any of its runs, whose dead letters have since been replayed or purged.
+	Mended int
 	// Strays counts the messages of stored input that became dead letters for want of a queue.
 	Strays int
 	// Trouble is why something could not be stored or erased.
@@ -56,6 +61,10 @@ func (r *Run) End(gears []*flow.Gear, how Ending) (outcome Outcome) {
 	}
 	if l.job && !cutShort && isFinished(&last, how) {
 		outcome.Finished, outcome.FailedEarlier, outcome.Trouble = true, r.left.Failed, r.erase()
+		outcome.Mended = max(0, last.record.Lettered-how.Letters)
+		if how.Letters > 0 && r.store != nil {
+			outcome.Trouble = errors.Join(outcome.Trouble, r.store.markFinished())
+		}
 		return outcome
 	}
 	if err := r.Store(last); err != nil {
@@ -78,7 +87,7 @@ func (r *Run) erase() error {
 
 func (r *Run) storeLeftovers(how Ending) (count int, err error) {
 	l := &r.layout
-	readsThemAgain := l.job && (len(l.resuming) == 0 || l.settlesEarly)
+	readsThemAgain := l.job && len(l.resuming) == 0
 	if r.store == nil || how.Unwanted || readsThemAgain {
 		r.net.Abandon()
 		return 0, nil
@@ -98,7 +107,7 @@ func (r *Run) storeLeftovers(how Ending) (count int, err error) {
 
 func isFinished(s *Snapshot, how Ending) bool {
 	l := &s.layout
-	if how.Backlog || len(s.record.Inputs) > 0 || (!how.Drained && (l.settlesEarly || len(l.startingOver) > 0)) {
+	if how.Backlog || len(s.record.Inputs) > 0 || (!how.Drained && len(l.startingOver) > 0) {
 		return false
 	}
 	return !slices.ContainsFunc(l.resuming, func(name string) bool {

@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
@@ -21,17 +22,17 @@ type layout struct {
 	job bool
 	// resuming are the gears whose file source keeps a cursor. startingOver are those that read only files, and keep none.
 	resuming, startingOver []string
+	// dirs has the directory in which each resuming gear's relative paths start.
+	dirs map[string]string
 	// outputFiles are the outputs that the configs name, those of an engine binary too. Workers report any others.
 	outputFiles    []string
 	printsToStdout bool
 	// senders has the gear at the start of each guaranteed wire, by its subject.
 	senders map[string]string
-	// settlesEarly is set if a gear settles messages that it still holds, so that only a drain makes a checkpoint true.
-	settlesEarly bool
 }
 
 func layoutOf(p *plan.Plan) layout {
-	l := layout{fingerprint: fingerprintOf(p), senders: map[string]string{}}
+	l := layout{fingerprint: fingerprintOf(p), senders: map[string]string{}, dirs: map[string]string{}}
 	for from, subject := range p.Stored {
 		l.senders[subject] = from.Gear
 	}
@@ -40,13 +41,13 @@ func layoutOf(p *plan.Plan) layout {
 		switch {
 		case g.Traits.Resumes:
 			l.resuming = append(l.resuming, g.Name)
+			l.dirs[g.Name] = cmp.Or(g.Supervise.Dir, ".")
 		case g.Traits.ReadsOnlyFiles:
 			l.startingOver = append(l.startingOver, g.Name)
 		}
 		hasOtherSource = hasOtherSource || isOtherSource(g)
 		l.outputFiles = append(l.outputFiles, g.Traits.OutputFiles...)
 		l.printsToStdout = l.printsToStdout || g.Traits.Stdout
-		l.settlesEarly = l.settlesEarly || (g.Traits.BufferBytes == 0 && hasMemoryBuffer(g.Bento))
 	}
 	l.job = !hasOtherSource && len(l.resuming)+len(l.startingOver) > 0
 	return l
@@ -61,15 +62,6 @@ func isOtherSource(g *plan.Gear) bool {
 		return g.Supervise.Restart == scenario.RestartAlways
 	}
 	return g.Traits.OwnInput || g.Traits.Stdin != engine.NoStdin
-}
-
-func hasMemoryBuffer(config *yaml.Node) bool {
-	var sections struct{ Buffer map[string]any }
-	if config != nil {
-		_ = config.Decode(&sections) // It has been checked.
-	}
-	_, named := sections.Buffer["memory"]
-	return named || sections.Buffer["type"] == "memory"
 }
 
 // Fingerprint stands for what a scenario means, whatever its comments, its quoting, and the order of its keys, gears and wires.

@@ -17,6 +17,8 @@ type record struct {
 	Failed int `cbor:"5,keyasint,omitempty"`
 	// Drained is set if every worker ended by itself, so that no write was cut short.
 	Drained bool `cbor:"6,keyasint,omitempty"`
+	// Lettered counts those of Failed that became dead letters.
+	Lettered int `cbor:"7,keyasint,omitempty"`
 }
 
 // kept is one gear's checkpoint.
@@ -70,11 +72,15 @@ func (r *record) stored() (count int) {
 }
 
 // isEmpty reports whether a run that resumed from r would do the same as one that started afresh.
-func (r *record) isEmpty() bool {
+func (r *record) isEmpty() bool { return !r.hasRead() && len(r.Inputs) == 0 }
+
+func (r *record) hasRead() bool { return r.anyGear(cursor.HasRead) }
+
+func (r *record) anyGear(is func(cursor.Kept) bool) bool {
 	for _, gear := range r.Gears {
-		if cursor.HasRead(gear.Values) {
-			return false
+		if is(gear.Values) {
+			return true
 		}
 	}
-	return len(r.Inputs) == 0
+	return false
 }

@@ -22,7 +22,9 @@ type Options struct {
 	StateDir, StateKey string
 	// FromStart discards what the last run left.
 	FromStart bool
-	Stdout    io.Writer
+	// ReplayOnly is for a run of a finished job that reads no file.
+	ReplayOnly bool
+	Stdout     io.Writer
 }
 
 // Run is what one run takes over from the last, and leaves to the next.
@@ -65,6 +67,11 @@ func Open(p *plan.Plan, options Options) (*Run, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	if options.ReplayOnly {
+		if err := r.layout.leaveFilesAlone(left); err != nil {
+			return nil, err
+		}
+	}
 	r.notice, err = decide(left, &r.layout, left.Outputs.measure(r.stdout(&r.layout)))
 	if err != nil || r.notice == nil {
 		return r, err
@@ -91,6 +98,11 @@ func (r *Run) Begin(net *flow.Net, gears []*flow.Gear, deadLetter DeadLetterFunc
 			return err
 		}
 	}
+	if r.store != nil && !r.options.ReplayOnly {
+		if err := r.store.unmarkFinished(); err != nil {
+			return err
+		}
+	}
 	r.net, r.deadLetter = net, deadLetter
 	written := cursor.Written(slices.Collect(maps.Keys(r.left.Outputs.Files)))
 	for _, g := range gears {
@@ -106,11 +118,15 @@ func (r *Run) Begin(net *flow.Net, gears []*flow.Gear, deadLetter DeadLetterFunc
 		g.Resume(flow.Checkpoint{Kept: values, Refused: old.Refused})
 	}
 	r.stored = Snapshot{record: r.left}
-	if len(r.left.Inputs) > 0 {
-		_ = r.Store(r.Snapshot(gears)) // This notes that they are begun. If it fails, so will the next, which is reported.
+	if len(r.left.Inputs) > 0 || r.left.anyGear(cursor.Deletes) {
+		// This notes that the inputs are begun, and that files may go. If it fails, so will the next, which is reported.
+		_ = r.Store(r.Snapshot(gears))
 	}
 	return r.restorer.restore(net, deadLetter)
 }
+
+// IsJob reports whether the run's sources are all files.
+func (r *Run) IsJob() bool { return r.layout.job }
 
 // HasBegun reports whether Begin has been called. Only then may End be.
 func (r *Run) HasBegun() bool { return r.net != nil }

@@ -30,6 +30,16 @@ const (
 	service  = "gears: [" + fileGear + ", {name: feed, type: exec, config: {name: date}}]\nwires: [{from: feed.out, to: src.in}]"
 )
 
+// TestMain works in a directory that has the file which the jobs read.
+func TestMain(m *testing.M) {
+	dir, err := os.MkdirTemp("", "checkpoint")
+	if err = errors.Join(err, os.Chdir(dir), os.WriteFile(filepath.Join(dir, "in"), nil, 0o600)); err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	m.Run()
+}
+
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -211,7 +221,7 @@ func TestWhatRefusesAJobAndNeverAService(t *testing.T) {
 		"its spelling":    {from: "name: src, type: bento", to: "type: 'bento', # a comment\n name: \"src\""},
 		"its meaning":     {from: "[in]", to: "[in], delete_on_finish: true", refusal: "scenario has changed"},
 		"an output file":  {shorten: "out", refusal: `out" is shorter than the job left it (0 bytes, and it had 5)`},
-		"redirected file": {shorten: "stdout", refusal: ">>"},
+		"redirected file": {shorten: "stdout", refusal: "restore it from a copy and use >>"},
 	} {
 		for _, text := range []string{job, service} {
 			dir := t.TempDir()
@@ -272,17 +282,6 @@ func TestJobWhoseGearNeedsMendingMayBeMended(t *testing.T) {
 		r.print()
 		r.tick()
 		r.end(Ending{NeedsMending: true})
-	}
-}
-
-func TestMemoryBufferLetsOnlyADrainMoveTheCheckpoint(t *testing.T) {
-	options, text := Options{StateDir: t.TempDir()}, strings.Replace(job, "input:", "buffer: {memory: {}}, input:", 1)
-	for i, drained := range []bool{true, false} {
-		r := begin(t, text, options)
-		r.read(int64(i+1), int64(i+1))
-		r.print()
-		r.tick()
-		wantWords(t, r.end(Ending{Drained: drained}).Interrupted, "after record 1 ")
 	}
 }
 

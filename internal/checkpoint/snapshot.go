@@ -32,6 +32,7 @@ func (r *Run) Snapshot(gears []*flow.Gear) Snapshot {
 	s.record.Inputs = stillNeeded(r.restorer.inputs)
 	if r.layout.job {
 		s.record.Failed = r.left.Failed + r.net.Failures().All
+		s.record.Lettered = r.left.Lettered + r.net.Lettered()
 	}
 	return s
 }
@@ -53,7 +54,7 @@ func (r *Run) Store(s Snapshot) error {
 	if maps.Equal(s.gears, r.stored.gears) && sameButForGears(*last, *next) {
 		return nil
 	}
-	next.Gears = r.keptOf(&s)
+	next.Gears = s.kept()
 	if !next.isEmpty() || !last.isEmpty() {
 		if err := r.store.put(next); err != nil {
 			return err
@@ -68,16 +69,13 @@ func sameButForGears(a, b record) bool {
 	return reflect.DeepEqual(a, b)
 }
 
-func (r *Run) keptOf(s *Snapshot) map[string]kept {
+func (s *Snapshot) kept() map[string]kept {
 	gears := map[string]kept{}
 	for name, state := range s.gears {
 		gear := kept{Values: cursor.Kept{}}
 		if slices.Contains(s.layout.resuming, name) {
-			from := kept{Values: state.Kept, Refused: state.Refused}
-			if s.layout.settlesEarly && !s.record.Drained {
-				from = r.left.Gears[name]
-			}
-			gear = kept{Values: cursor.Lasting(from.Values), Refused: from.Refused}
+			gear = kept{Values: cursor.Lasting(state.Kept), Refused: state.Refused}
+			maps.Copy(gear.Values, cursor.LeftLists(state.Kept, s.record.Drained))
 		}
 		if !s.record.Drained {
 			maps.Copy(gear.Values, cursor.Starts(state.Kept))

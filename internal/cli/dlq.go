@@ -14,6 +14,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
+	"github.com/gearbox-project/gearbox/internal/checkpoint"
 	"github.com/gearbox-project/gearbox/internal/control"
 	"github.com/gearbox-project/gearbox/internal/deadletter"
 	"github.com/gearbox-project/gearbox/internal/embedded"
@@ -34,6 +35,8 @@ type dlqFlags struct {
 	asJSON, summary, dryRun bool
 	all                     bool
 	rate                    float64
+	// jobHasFinished is set if nothing runs, and the next run would read its files again.
+	jobHasFinished bool
 }
 
 func dlqCommand() *cobra.Command {
@@ -71,7 +74,8 @@ func dlqCommand() *cobra.Command {
 		Short: "Send dead letters back to where they failed",
 		Long: "Replay sends the chosen letters, or all of them, back to the port where they failed, and waits\n" +
 			"for the outcome. A letter is deleted once it is settled; if it fails again, it is updated and\n" +
-			"the exit code is 3. While nothing runs, the letters are queued for the next run.",
+			"the exit code is 3. While nothing runs, the letters are queued for the next run.\n" +
+			"A finished job then reads its files again too, unless it is run with --replay-only.",
 		PreRunE: flags.checkValues,
 		RunE:    flags.withStore(flags.replay),
 	}
@@ -184,6 +188,7 @@ func (f *dlqFlags) withStoredLetters(ctx context.Context, dir *state.Dir, do fun
 	}
 	server := embedded.New(dir.Path(), embedded.Options{Key: key})
 	defer server.Close()
+	f.jobHasFinished = checkpoint.JobHasFinished(dir.Path())
 	return do(ctx, deadletter.NewStore(server, key))
 }
 
@@ -225,7 +230,12 @@ func (f *dlqFlags) replay(ctx context.Context, store letterStore) error {
 		} else if err := stored.SetQueued(ctx, ids, true); err != nil {
 			return err
 		}
-		return f.report(map[string]int{"queued": len(ids)}, "queued %s for the next run", letters(len(ids)))
+		err := f.report(map[string]int{"queued": len(ids)}, "queued %s for the next run", letters(len(ids)))
+		if f.jobHasFinished && len(ids) > 0 {
+			fmt.Fprintln(os.Stderr, "gearbox:", hint.Join("the job had finished, so the next run also reads its files again, from their start",
+				"to send only the letters, give gearbox run --replay-only"))
+		}
+		return err
 	}
 	counts, err := store.(*control.Client).Replay(ctx, ids, f.rate)
 	if err != nil {

@@ -32,7 +32,7 @@ type runFlags struct {
 	tokenFile                  string
 	nats                       supervisor.NATS
 	memory, streamSize         size
-	fromStart                  bool
+	fromStart, replayOnly      bool
 	// servesHTTP is set before the run starts.
 	servesHTTP bool
 }
@@ -55,6 +55,8 @@ func runCommand(engine *supervisor.Engine) *cobra.Command {
 	addStateFlag(cmd.Flags(), &flags.state, "a folder for the scenario under $XDG_STATE_HOME/gearbox")
 	addKeyFlag(cmd.Flags(), &flags.keyFile)
 	cmd.Flags().BoolVar(&flags.fromStart, "from-start", false, "do not resume: read files from their start, and discard stored input")
+	cmd.Flags().BoolVar(&flags.replayOnly, "replay-only", false, "of a finished job, replay the queued dead letters and read no file")
+	cmd.MarkFlagsMutuallyExclusive("from-start", "replay-only")
 	addRackFlag(cmd.Flags(), &flags.rack)
 	addNATSFlags(cmd.Flags(), &flags.nats, "carry guaranteed wires on the server or cluster at `URL` (default: an embedded one)")
 	cmd.Flags().Var(&flags.streamSize, "stream-size", "what a stream that gearbox creates holds before traffic waits (default 1GiB)")
@@ -88,7 +90,7 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 		return err
 	}
 	options.Rack, options.NATS, options.StreamSize = f.rack, f.nats, int64(f.streamSize)
-	options.FromStart = f.fromStart
+	options.FromStart, options.ReplayOnly = f.fromStart, f.replayOnly
 	options.Memory = cmp.Or(int64(f.memory), proc.MemoryLimit()/10*9)
 	sup, err := stoppable(func() (*supervisor.Supervisor, error) { return supervisor.New(scenario, options) })
 	if err != nil {
@@ -127,8 +129,10 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 	stored := func(g supervisor.GearStatus) bool { return g.DeadLetters > 0 }
 	if errors.Is(err, supervisor.ErrMessagesFailed) && slices.ContainsFunc(sup.Status().Gears, stored) {
 		err = hint.Wrap(err, "gearbox dlq list --state "+shellWord(options.StateDir))
+	} else if errors.Is(err, supervisor.ErrMessagesFailed) {
+		err = hint.Wrap(err, "no dead letter has them; the log names the input that was passed over or rejected")
 	}
-	if code := codeOf(err); (code == exitFailed || code == exitInterrupted) && !isTerminal(os.Stderr) {
+	if code := codeOf(err); (code == exitFailed || code == exitInterrupted || errors.Is(err, supervisor.ErrStopped)) && !isTerminal(os.Stderr) {
 		hint.Log(options.Log.Error(), err) // Keep a log of JSON lines just that.
 		return exitCode(code)
 	}

@@ -26,8 +26,9 @@ const (
 
 // list is the files of one run, in the order in which it reads them. The next run makes its own.
 type list struct {
-	Dir   []byte   `cbor:"1,keyasint"`
-	Paths [][]byte `cbor:"2,keyasint"`
+	Dir     []byte   `cbor:"1,keyasint"`
+	Paths   [][]byte `cbor:"2,keyasint"`
+	Deletes bool     `cbor:"3,keyasint,omitempty"`
 }
 
 // position is the file that is being read. Past the last one, Index is Of and there is no path.
@@ -45,6 +46,8 @@ type Input struct {
 	Dir string
 	// Paths is what the source's patterns match now.
 	Paths []string
+	// Deletes is set if it deletes the files that it has read.
+	Deletes bool
 }
 
 // Reading is one worker's way through the files.
@@ -54,7 +57,7 @@ type Reading struct {
 	First int
 	// Resumed is set if an earlier worker or run had begun on the same input.
 	Resumed bool
-	// Lost names the files that an earlier run left half read, and that are gone.
+	// Lost names the files that the last run had not read to their end, and that are gone.
 	Lost []string
 
 	kept Kept
@@ -80,9 +83,11 @@ func Begin(kept Kept, in Input) (r *Reading, change Kept) {
 	if r.Resumed {
 		r.Paths = withoutOutputs(r.Paths, kept)
 		moveToFront(r.Paths, string(at.Path))
+		r.Lost = lost(kept, in.Paths)
 	}
 	change = r.forgetOthers(kept)
-	files = list{Dir: []byte(in.Dir)}
+	change[leftListKey], change[drainedListKey] = []byte{}, []byte{}
+	files = list{Dir: []byte(in.Dir), Deletes: in.Deletes}
 	for _, path := range r.Paths {
 		files.Paths = append(files.Paths, []byte(path))
 	}
@@ -114,11 +119,7 @@ func (r *Reading) forgetOthers(kept Kept) Kept {
 			continue
 		}
 		change[key] = []byte{}
-		if place, known := r.Place(path); known && !place.Done {
-			r.Lost = append(r.Lost, path)
-		}
 	}
-	slices.Sort(r.Lost)
 	return change
 }
 
@@ -218,7 +219,7 @@ func (at position) describe(kept Kept) string {
 func Lasting(kept Kept) Kept {
 	return filter(kept, func(key string) bool {
 		_, own := splitKey(key)
-		return key == scopesKey || (isOfSource(own) && own != listKey)
+		return key == scopesKey || (isOfSource(own) && !strings.HasPrefix(own, listKey))
 	})
 }
 

@@ -32,7 +32,7 @@ func TestWhereAWorkerGoesOn(t *testing.T) {
 	}{
 		"the next worker keeps the list": {halfWay(), inputOf("a", "b"), []string{"c\xff", "d"}, nil, 2},
 		"the next run goes on first":     {Lasting(halfWay()), inputOf("a", "b", "c\xff"), []string{"c\xff", "a", "b"}, nil, 2},
-		"files that are gone":            {Lasting(halfWay()), inputOf("d"), []string{"d"}, []string{"c\xff"}, 0},
+		"files that are gone":            {leftBy(halfWay(), false), inputOf("d"), []string{"d"}, []string{"c\xff"}, 0},
 		"no file at all":                 {Lasting(halfWay()), inputOf(), nil, nil, 2},
 		"a reload to another directory":  {halfWay(), elsewhere, elsewhere.Paths, nil, 0},
 		"a run in another directory":     {Lasting(halfWay()), elsewhere, []string{"c\xff", "b"}, nil, 2},

@@ -78,7 +78,7 @@ func splitKey(key string) (scope Scope, own string) {
 }
 
 func isOfSource(own string) bool {
-	return own == inputKey || own == listKey || own == positionKey || strings.HasPrefix(own, placePrefix)
+	return own == inputKey || strings.HasPrefix(own, listKey) || own == positionKey || strings.HasPrefix(own, placePrefix)
 }
 
 func scopesOf(kept Kept) []Scope {

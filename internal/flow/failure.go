@@ -193,5 +193,6 @@ func (g *Gear) deadLetter(letter Letter) {
 		return
 	}
 	g.net.failures.All++
+	g.net.lettered++
 	g.net.Letters.post(g, letter)
 }

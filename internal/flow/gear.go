@@ -186,6 +186,12 @@ func (g *Gear) turnAway() {
 	g.review()
 }
 
+// CloseSource keeps a gear that has had no worker from reading its own input.
+func (g *Gear) CloseSource() {
+	g.sourceOpen = false
+	g.review()
+}
+
 // SourceOpen reports whether a new worker is to read the gear's own input, if it has one.
 func (g *Gear) SourceOpen() bool { return g.sourceOpen }
 

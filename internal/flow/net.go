@@ -47,6 +47,7 @@ type Net struct {
 	// flushers are the workers that take flushes.
 	flushers  []*Worker
 	unsettled int
+	lettered  int
 	failures  Failures
 	draining  bool
 	tickedAt  time.Time
@@ -64,6 +65,9 @@ func (n *Net) Unsettled() int { return n.unsettled }
 
 // Failures returns the counts so far.
 func (n *Net) Failures() Failures { return n.failures }
+
+// Lettered counts those of the failures that became dead letters.
+func (n *Net) Lettered() int { return n.lettered }
 
 // CountLost records failures that leave no message to store: input that was passed over, or wrong answers.
 func (n *Net) CountLost(count int) {

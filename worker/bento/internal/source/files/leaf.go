@@ -75,7 +75,7 @@ func NewLeaf(host Host, b *benthos.Builder, c tree.Component, scope cursor.Scope
 func (l *Leaf) Run() (finished bool) {
 	ctx, kept := l.Session.Reading, l.places.kept()
 	dir, _ := os.Getwd()
-	reading, change := cursor.Begin(kept, cursor.Input{Identity: l.identity, Dir: dir, Paths: l.paths})
+	reading, change := cursor.Begin(kept, cursor.Input{Identity: l.identity, Dir: dir, Paths: l.paths, Deletes: l.deleteOnFinish})
 	if change != nil {
 		l.places.keep(change)
 	} else if l.deleteOnFinish {
@@ -84,10 +84,8 @@ func (l *Leaf) Run() (finished bool) {
 	if !reading.Resumed && cursor.HasRead(kept) {
 		l.Log.Info().Msg(StartsAfresh)
 	}
-	if !l.deleteOnFinish { // Otherwise the last run may have finished them after its last checkpoint.
-		for _, path := range reading.Lost {
-			l.Log.Warn().Str("file", path).Msg("the file is gone, and had not been read to its end")
-		}
+	for _, path := range reading.Lost {
+		l.reportUnread(path, errors.New("it is gone, and had not been read to its end"))
 	}
 	index := reading.First
 	for index < len(reading.Paths) && ctx.Err() == nil && l.emitFile(ctx, reading, index) {
