@@ -305,7 +305,7 @@ func TestInterruptionOutranksFailuresAndTheLastRunReportsThem(t *testing.T) {
 func TestJobThatCannotResumeSaysThatItStartsOver(t *testing.T) {
 	r := newRig(t)
 	r.write("a.txt", numbers(1, manyLines))
-	job := slowJob("broker: {inputs: [{file: {paths: [a.txt]}}]}")
+	job := slowJob("read_until: {check: 'false', input: {file: {paths: [a.txt]}}}")
 	run := r.scenario(job).start()
 	r.await("turnstile", "to hold a line", func(g supervisor.GearStatus) bool { return g.InFlight > 0 })
 	run.signal(syscall.SIGTERM).awaitStderr("draining")

@@ -227,7 +227,7 @@ func TestDeleteOnFinishKeepsAFileWithASkippedLine(t *testing.T) {
 
 func TestOtherSourceSaysThatItStartsOver(t *testing.T) {
 	r := newRig(t)
-	run := r.scenario(`input: {generate: {interval: 1h, mapping: 'root = counter()'}}`).start()
+	run := r.scenario(`input: {subprocess: {name: sh, args: [-c, 'echo 1; exec sleep 600']}}`).start()
 	run.awaitStdout("1\n")
 	r.kill("main")
 	run.awaitStdout("1\n1\n")

@@ -186,6 +186,7 @@ func (s *Set) Run() {
 		joined = s.env.Session.Config.Kept[joinedKey]
 	default:
 		s.declareFiles()
+		s.warnOfRepeats()
 		s.read(s.top)
 		joined = s.keepJoined()
 		s.env.Session.Post(&proto.End{})
@@ -207,6 +208,17 @@ func (s *Set) declareFiles() {
 	}
 	if dropsPlaces {
 		s.env.Log.Info().Msg(files.StartsAfresh)
+	}
+}
+
+func (s *Set) warnOfRepeats() {
+	startsOver := false
+	s.top.each(func(n *node) {
+		_, isEngine := n.leaf.(*EngineLeaf)
+		startsOver = startsOver || isEngine
+	})
+	if startsOver && s.env.Session.Config.Restarted {
+		s.env.Log.Info().Msg("the gear's input starts over; one that can redeliver may repeat messages")
 	}
 }
 
