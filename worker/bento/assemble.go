@@ -45,7 +45,10 @@ func (g *gear) assemble(plan *analyse.Plan) error {
 	sight, seesAll := plan.Sight()
 	rules := &job.Rules{
 		Gear: plan.Name, Passes: g.settings.OnError == scenario.Pass,
-		View: &view.View{Sight: sight, SeesAllMeta: seesAll, KnowsBytes: plan.KnowsBytes(), KeepsDocuments: plan.KeepsDocuments()},
+		View: &view.View{
+			Sight: sight, SeesAllMeta: seesAll, SeesAllFields: seesAll || plan.ReadsWholeDocuments(),
+			KnowsBytes: plan.KnowsBytes(), KeepsDocuments: plan.KeepsDocuments(),
+		},
 	}
 	if !g.session.Config.SourceEnded {
 		g.firstInputs = plan.FirstInputs()

@@ -155,6 +155,14 @@ func readsMetaItself(c tree.Component) bool {
 	return !slices.Contains(blindToMeta, c.Kind) || (c.Kind == "jq" && strings.Contains(tree.Text(c.Fields, "query"), "$metadata"))
 }
 
+// ReadsWholeDocuments reports whether a processor looks into documents other than through Bloblang, or puts one inside another.
+func (p *Plan) ReadsWholeDocuments() bool {
+	return slices.ContainsFunc(p.All.Processors, func(c tree.Component) bool {
+		document, _ := formsRead(c)
+		return (document && c.Kind != "mutation") || c.Kind == "workflow"
+	})
+}
+
 // OutputReadsDocuments reports whether a check or a field of the outputs does.
 func (p *Plan) OutputReadsDocuments() bool {
 	return slices.ContainsFunc(p.All.Outputs, func(c tree.Component) bool {

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -54,7 +55,7 @@ func (f *filter) ProcessBatch(ctx context.Context, batch service.MessageBatch) (
 		key, err := keys.TryString(i)
 		if err != nil {
 			err = fmt.Errorf("dedupe cannot work out the key: %w", err)
-		} else if err = f.remember(ctx, key, job.Of(msg)); errors.Is(err, service.ErrKeyAlreadyExists) {
+		} else if err = f.remember(ctx, strings.Clone(key), job.Of(msg)); errors.Is(err, service.ErrKeyAlreadyExists) {
 			continue
 		} else if err != nil && f.dropOnErr {
 			f.resources.Logger().Errorf("Dropped a message, as drop_on_err asks: %v", err)

@@ -18,7 +18,7 @@ const maxDepth = 500
 // Decode returns the object or array in text, with json.Number for numbers. For
 // any other text it returns nil. The result shares text's memory, which must not change.
 //
-// Where needed turns down a field of the outermost object, its value may be one that only Append understands.
+// Where needed turns down a field of the outermost object, its value may be one that can only be encoded.
 func Decode(text []byte, needed func(field string) bool) any {
 	d := decoder{text: unsafe.String(unsafe.SliceData(text), len(text)), needed: needed}
 	if c := d.peek(); c != '{' && c != '[' {

@@ -10,6 +10,9 @@ import (
 // stays text, and Append rewrites that text as if they had been built.
 type opaque string
 
+// MarshalJSON lets any other encoder write it as Append would.
+func (o opaque) MarshalJSON() ([]byte, error) { return (&decoder{text: string(o)}).rewrite(nil), nil }
+
 // pass moves past a value, and reports whether it is valid.
 func (d *decoder) pass(depth int) bool {
 	switch d.peek() {

@@ -3,10 +3,12 @@
 package memorycache
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"hash/maphash"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -95,7 +97,7 @@ func (c *cache) Get(_ context.Context, key string) ([]byte, error) {
 func (c *cache) Set(_ context.Context, key string, value []byte, ttl *time.Duration) error {
 	s, now := c.lockToWrite(key)
 	defer s.Unlock()
-	s.entries[key] = c.newEntry(value, ttl, now)
+	s.entries[strings.Clone(key)] = c.newEntry(value, ttl, now)
 	return nil
 }
 
@@ -105,7 +107,7 @@ func (c *cache) Add(_ context.Context, key string, value []byte, ttl *time.Durat
 	if _, found := s.find(key, now); found {
 		return service.ErrKeyAlreadyExists
 	}
-	s.entries[key] = c.newEntry(value, ttl, now)
+	s.entries[strings.Clone(key)] = c.newEntry(value, ttl, now)
 	return nil
 }
 
@@ -131,6 +133,7 @@ func (c *cache) lockToWrite(key string) (s *shard, now time.Time) {
 }
 
 func (c *cache) newEntry(value []byte, ttl *time.Duration, now time.Time) entry {
+	value = bytes.Clone(value) // Like a key, it may be a small part of a frame, and must not keep all of that in memory.
 	switch {
 	case !c.expires:
 		return entry{value: value}

@@ -56,6 +56,7 @@ type Chain struct {
 
 	// head counts the pure steps at its start.
 	head int
+	pure bool
 	// facts are those of its mappings, if it has no other steps.
 	facts       blobl.Facts
 	allMappings bool
@@ -72,21 +73,18 @@ func (c *Chain) survey() {
 		c.alters = c.alters || step.Alters
 		c.facts, c.allMappings = c.facts.With(step.Facts), c.allMappings && step.Executor != nil
 	}
-}
-
-func (c *Chain) isPure() bool {
+	c.pure = c.head == len(c.Steps)
 	if c.Bulk != nil {
-		return c.Bulk.Pure()
+		c.pure = c.Bulk.Pure()
 	}
-	return !slices.ContainsFunc(c.Steps, func(step Step) bool { return !step.Pure })
 }
 
 // execute has the engine run some of the chain's steps, and does its JSON for it.
-func (c *Chain) execute(steps []Step, batches []service.MessageBatch, scratch *[]byte) ([]service.MessageBatch, error) {
+func (c *Chain) execute(v *view.View, steps []Step, batches []service.MessageBatch, scratch *[]byte) ([]service.MessageBatch, error) {
 	for i := range steps {
 		var results []service.MessageBatch
 		for _, batch := range batches {
-			made, err := c.executeStep(&steps[i], batch, scratch)
+			made, err := c.executeStep(v, &steps[i], batch, scratch)
 			if err != nil {
 				return nil, err
 			}
@@ -101,11 +99,11 @@ func (c *Chain) execute(steps []Step, batches []service.MessageBatch, scratch *[
 	return batches, nil
 }
 
-func (c *Chain) executeStep(step *Step, batch service.MessageBatch, scratch *[]byte) ([]service.MessageBatch, error) {
+func (c *Chain) executeStep(v *view.View, step *Step, batch service.MessageBatch, scratch *[]byte) ([]service.MessageBatch, error) {
 	// In the engine, a mapping's result that keeps its bytes does not keep the document that the mapping parsed, and may have altered.
 	parses, parsed := step.ReadsDocument && (!c.alters || (step.Mapping != "" && len(batch) == 1)), false
 	for _, msg := range batch {
-		parsed = parses && view.Parse(msg)
+		parsed = parses && v.Parse(msg)
 		if step.ReadsBytes {
 			view.Encode(msg, scratch)
 		}

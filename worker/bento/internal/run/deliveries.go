@@ -7,6 +7,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/view"
 )
 
 // deliveries is the task of some that have consecutive ids.
@@ -20,12 +21,15 @@ type deliveries struct {
 // A slot is what has come of one delivery so far.
 type slot struct {
 	route *Route
-	// pass is nil if it took the shortcut, which made outputs with so many steps left, or if it joined the one before it.
+	// pass is nil once outputs are all there is to it, or if it has joined the one before it.
 	pass    *pass
 	outputs []proto.Output
-	left    int32
 	joined  bool
+	// left is for the tally of the shortcut.
+	left int32
 }
+
+const uncounted = -1
 
 func (t *deliveries) open(l *lane) int {
 	l.slots = slices.Grow(l.slots[:0], len(t.items))[:len(t.items)]
@@ -41,15 +45,36 @@ func (t *deliveries) begin(l *lane, index int) {
 			t.startPass(index)
 		}
 	}
-	if s.pass != nil {
-		t.env.begin(l, t.passAt, index)
+	if s.pass != nil && s.pass.begin(t.env.Rules.View, &l.scratch) {
+		t.end(l, index)
 	}
 }
 
 func (t *deliveries) end(l *lane, index int) {
-	if t.slots[index].pass != nil {
-		t.env.end(l, t.passAt, index)
+	s, item := &t.slots[index], &t.items[index]
+	if s.pass == nil || !t.env.end(l, t, index) {
+		return
 	}
+	if !s.route.isPlain() || !s.pass.isOrdinary(item) {
+		l.weight += s.pass.prepare(t.env.Rules, &l.scratch)
+		return
+	}
+	// Outputs take far less room than messages while they wait for their turn, and far less time in it.
+	first := len(l.outputs)
+	for _, batch := range s.pass.results {
+		for _, msg := range batch {
+			l.outputs = append(l.outputs, l.output(t.env.Rules.View, msg, s.route.portName(), item))
+		}
+	}
+	s.pass, s.outputs, s.left = nil, l.outputs[first:], uncounted
+}
+
+// isOrdinary reports whether all of the results of a delivery's pass simply go on.
+func (p *pass) isOrdinary(item *proto.Item) bool {
+	if len(p.batch) > 1 || p.err != nil || p.amend != nil || item.Progress != nil || job.Of(p.batch[0]).Failed() {
+		return false
+	}
+	return !slices.ContainsFunc(p.results, func(batch service.MessageBatch) bool { return slices.ContainsFunc(batch, view.FailedHere) })
 }
 
 func (t *deliveries) findRoute(index int) {
@@ -65,18 +90,14 @@ func (t *deliveries) takesShortcut(l *lane, s *slot, item *proto.Item, index int
 	r := s.route
 	switch {
 	case r.OmitsBlank && len(item.Body) == 0:
-		s.left = -1
+		s.left = uncounted
 		return true
-	case r.port == nil && r.file == nil, t.env.Tracer != nil && t.env.Tracer.Sampled(item.Meta):
+	case !r.allMappings || !r.isPlain(), t.env.Tracer != nil && t.env.Tracer.Sampled(item.Meta):
 		return false
 	case (item.Joins || batchSize(t.items[index:min(index+2, len(t.items))]) > 1) && r.facts.UsesBatch():
 		return false
 	}
-	var port string
-	if r.port != nil {
-		port = r.port.Name()
-	}
-	out, left, ok := r.shortcut(t.env.Rules.View, item, port, l)
+	out, left, ok := r.shortcut(t.env.Rules.View, item, r.portName(), l)
 	if ok && left == 0 {
 		l.outputs = append(l.outputs, out)
 		s.outputs = l.outputs[len(l.outputs)-1:]
@@ -139,6 +160,7 @@ func (t *deliveries) finish(_ *lane, from, to int) {
 // finishRun finishes deliveries that came by one route.
 func (t *deliveries) finishRun(r *Route, from, to int) {
 	var appended []int
+	sent := 0
 	for i := from; i < to; i++ {
 		s, item := &t.slots[i], &t.items[i]
 		switch {
@@ -147,18 +169,21 @@ func (t *deliveries) finishRun(r *Route, from, to int) {
 			continue
 		case s.joined:
 			continue
-		case s.left >= 0:
+		case s.left != uncounted:
 			r.tally[s.left]++
 		}
-		if r.file == nil || s.outputs == nil {
+		if r.file == nil || len(s.outputs) == 0 {
+			sent += len(s.outputs)
 			t.answers.add(t.id+uint64(i), item, proto.Answer{Outputs: s.outputs})
 			continue
 		}
-		body := s.outputs[0].Body
-		if s.outputs[0].Unchanged {
-			body = item.Body
+		for k := range s.outputs {
+			body := s.outputs[k].Body
+			if s.outputs[k].Unchanged {
+				body = item.Body
+			}
+			r.file.Append(item.ID, body)
 		}
-		r.file.Append(item.ID, body)
 		if appended == nil {
 			appended = make([]int, 0, to-i)
 		}
@@ -166,6 +191,9 @@ func (t *deliveries) finishRun(r *Route, from, to int) {
 	}
 	r.received += int64(to - from)
 	r.report()
+	if sent > 0 {
+		r.port.Count(sent)
+	}
 	if appended == nil {
 		return
 	}

@@ -47,24 +47,29 @@ func newPass(chain *Chain, batch service.MessageBatch, done sink.Done) *pass {
 	return p
 }
 
-// begin runs the steps that need not wait for their turn.
-func (p *pass) begin(scratch *[]byte) {
-	if p.stage == fresh && p.chain.Bulk == nil {
-		p.results, p.err = p.chain.execute(p.chain.Steps[:p.chain.head], p.results, scratch)
+// begin runs the steps that need not wait for their turn, and reports whether the rest need not either.
+func (p *pass) begin(v *view.View, scratch *[]byte) bool {
+	if c := p.chain; p.stage == fresh && c.Bulk == nil {
+		p.results, p.err = c.execute(v, c.Steps[:c.head], p.results, scratch)
 		p.stage = begun
 	}
+	return p.chain.pure
 }
 
-// end runs the rest, and readies the results for the sink. It returns their size.
-func (p *pass) end(rules *job.Rules, scratch *[]byte) (size int) {
-	c := p.chain
-	if p.stage == begun && p.err == nil {
-		p.results, p.err = c.execute(c.Steps[c.head:], p.results, scratch)
+// end runs the rest.
+func (p *pass) end(v *view.View, scratch *[]byte) {
+	if c := p.chain; p.stage == begun && p.err == nil {
+		p.results, p.err = c.execute(v, c.Steps[c.head:], p.results, scratch)
 	}
 	p.stage = ready
 	if p.amend != nil && p.err == nil {
 		p.results = p.amend(p.results)
 	}
+}
+
+// prepare does for the sink what need not be done in a turn of the loop, and returns the size of the results.
+func (p *pass) prepare(rules *job.Rules, scratch *[]byte) (size int) {
+	c := p.chain
 	if c.AsOne && len(p.results) > 1 {
 		p.results = []service.MessageBatch{slices.Concat(p.results...)}
 	}
@@ -72,7 +77,7 @@ func (p *pass) end(rules *job.Rules, scratch *[]byte) (size int) {
 		for _, msg := range batch {
 			view.Encode(msg, scratch)
 			if c.Parses {
-				view.Parse(msg)
+				rules.View.Parse(msg)
 			}
 			body, _ := msg.AsBytes()
 			size += 64 + len(body)
@@ -115,4 +120,41 @@ func (p *pass) forward() {
 		})
 	}
 	g.End()
+}
+
+// A series is passes in their order. passAt returns nil where a run of them ends.
+type series interface{ passAt(index int) *pass }
+
+// end takes the index-th pass through the rest of its chain, and reports whether that was still to do.
+func (e *Env) end(l *lane, s series, index int) bool {
+	p := s.passAt(index)
+	if p.stage == ready {
+		return false
+	}
+	if p.stage == fresh && p.chain.Bulk != nil {
+		runInBulk(s, index)
+	}
+	p.end(e.Rules.View, &l.scratch)
+	return true
+}
+
+// runInBulk processes the index-th pass, and with it as many of those that follow as make a request.
+func runInBulk(s series, index int) {
+	chain := s.passAt(index).chain
+	var group []*pass
+	var batches []service.MessageBatch
+	for size := chain.Bulk.Size(); len(group) < size; index++ {
+		p := s.passAt(index)
+		if p == nil || p.chain != chain || p.stage != fresh {
+			break
+		}
+		group, batches = append(group, p), append(batches, p.results[0])
+	}
+	results, err := chain.Bulk.Run(batches)
+	for i, p := range group {
+		p.results, p.err, p.stage = nil, err, processed
+		if err == nil {
+			p.results = results[i]
+		}
+	}
 }

@@ -12,7 +12,7 @@ type Route struct {
 	// OmitsBlank is set for lines of which the empty ones are to be left out.
 	OmitsBlank bool
 
-	// port or file is set where the shortcut leads there. Turns of the loop keep the rest.
+	// port or file is set where that is all of the sink, and so may be given outputs in place of messages. Turns of the loop keep the rest.
 	port     *sink.Port
 	file     *sink.File
 	tally    tally
@@ -21,9 +21,6 @@ type Route struct {
 
 func (r *Route) survey() {
 	r.tally = make(tally, len(r.Steps)+1)
-	if !r.allMappings {
-		return
-	}
 	switch leaf := sink.Leaf(r.Next).(type) {
 	case *sink.Port:
 		if leaf.Plain() {
@@ -36,6 +33,16 @@ func (r *Route) survey() {
 	}
 }
 
+// isPlain reports whether its results may be handed on as outputs, and portName is then their port.
+func (r *Route) isPlain() bool { return r.port != nil || r.file != nil }
+
+func (r *Route) portName() string {
+	if r.port == nil {
+		return ""
+	}
+	return r.port.Name()
+}
+
 // Direct returns the port to which the route takes messages as they are, if it does no more than that.
 func (r *Route) Direct() *sink.Port {
 	if len(r.Steps) > 0 {
@@ -45,9 +52,6 @@ func (r *Route) Direct() *sink.Port {
 }
 
 func (r *Route) report() {
-	if r.port != nil {
-		r.port.Count(int(r.tally[0]))
-	}
 	r.tally.report(r.Chain)
 	if r.Received != nil && r.received > 0 {
 		r.Received.Incr(r.received)

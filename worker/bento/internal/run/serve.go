@@ -43,7 +43,7 @@ func (n *Entry) Serve(route string, batch service.MessageBatch, ack func(error))
 	n.answers.serving.Add(1)
 	r := n.ownRoute(route)
 	task := served{passes{env: n.env, all: []*pass{newPass(r.Chain, messages, c.conclude)}}}
-	if size >= parallelBytes || !r.isPure() {
+	if size >= parallelBytes || !r.pure {
 		n.pool.submit(task)
 		return
 	}

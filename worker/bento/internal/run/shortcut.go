@@ -1,6 +1,8 @@
 package run
 
 import (
+	"github.com/redpanda-data/benthos/v4/public/service"
+
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/fastjson"
@@ -20,14 +22,7 @@ func (c *Chain) shortcut(v *view.View, item *proto.Item, port string, l *lane) (
 	msg := v.Message(item)
 	for i := range c.Steps {
 		step := &c.Steps[i]
-		parsed := false
-		switch {
-		case !step.ReadsDocument:
-		case i == 0:
-			parsed = view.ParseOnly(msg, c.facts.SeesField)
-		default:
-			parsed = view.Parse(msg)
-		}
+		parsed := step.ReadsDocument && view.ParseOnly(msg, c.facts.SeesField)
 		if step.ReadsBytes {
 			view.Encode(msg, &l.scratch)
 		}
@@ -44,18 +39,21 @@ func (c *Chain) shortcut(v *view.View, item *proto.Item, port string, l *lane) (
 			view.Forget(msg) // As in executeStep.
 		}
 	}
-	var body []byte
+	return l.output(v, msg, port, item), 0, true
+}
+
+// output returns msg as an output of item, with its body in the lane's memory if it has yet to be encoded.
+func (l *lane) output(v *view.View, msg *service.Message, port string, item *proto.Item) proto.Output {
 	if result, structured := benthos.OnlyStructured(msg); structured {
-		start := len(l.bodies)
-		if l.bodies, ok = fastjson.Append(l.bodies, result); !ok {
-			return out, 0, false
+		if bodies, ok := fastjson.Append(l.bodies, result); ok {
+			body := bodies[len(l.bodies):]
+			l.bodies, l.weight = bodies, l.weight+len(body)
+			return v.OutputWith(body, msg, port, item)
 		}
-		body = l.bodies[start:]
-	} else {
-		body, _ = msg.AsBytes()
 	}
-	l.weight += len(body)
-	return v.OutputWith(body, msg, port, item), 0, true
+	out := v.Output(msg, port, item)
+	l.weight += len(out.Body)
+	return out
 }
 
 // tally counts the messages that have taken a chain's shortcut, by how many steps they had left when they ended.

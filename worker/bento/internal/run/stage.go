@@ -28,7 +28,7 @@ func (e *Env) NewStage(chain *Chain, threads int) *Stage {
 // threadsFor returns 1 for chains that use all cores in any case.
 func threadsFor(threads int, chains ...*Chain) int {
 	for _, c := range chains {
-		if !c.isPure() {
+		if !c.pure {
 			return threads
 		}
 	}
@@ -65,11 +65,19 @@ type passes struct {
 
 func (t passes) open(*lane) int { return len(t.all) }
 
-func (t passes) begin(l *lane, index int) { t.env.begin(l, t.at, index) }
+func (t passes) begin(l *lane, index int) {
+	if t.all[index].begin(t.env.Rules.View, &l.scratch) {
+		t.end(l, index)
+	}
+}
 
-func (t passes) end(l *lane, index int) { t.env.end(l, t.at, index) }
+func (t passes) end(l *lane, index int) {
+	if p := t.all[index]; t.env.end(l, t, index) {
+		l.weight += p.prepare(t.env.Rules, &l.scratch)
+	}
+}
 
-func (t passes) at(index int) *pass {
+func (t passes) passAt(index int) *pass {
 	if index < len(t.all) {
 		return t.all[index]
 	}
@@ -82,44 +90,4 @@ func (t passes) finish(_ *lane, from, to int) {
 		p.forward()
 	}
 	clear(t.all[from:to])
-}
-
-// begin takes the index-th pass as far as it may go ahead of its turn. at gives nil where a run of passes ends.
-func (e *Env) begin(l *lane, at func(int) *pass, index int) {
-	p := at(index)
-	p.begin(&l.scratch)
-	if p.chain.head == len(p.chain.Steps) && p.chain.Bulk == nil || p.chain.Bulk != nil && p.chain.Bulk.Pure() {
-		e.end(l, at, index)
-	}
-}
-
-func (e *Env) end(l *lane, at func(int) *pass, index int) {
-	p := at(index)
-	if p.stage == fresh && p.chain.Bulk != nil {
-		runInBulk(at, index)
-	}
-	if p.stage != ready {
-		l.weight += p.end(e.Rules, &l.scratch)
-	}
-}
-
-// runInBulk processes the index-th pass, and with it as many of those that follow as make a request.
-func runInBulk(at func(int) *pass, index int) {
-	chain := at(index).chain
-	var group []*pass
-	var batches []service.MessageBatch
-	for size := chain.Bulk.Size(); len(group) < size; index++ {
-		p := at(index)
-		if p == nil || p.chain != chain || p.stage != fresh {
-			break
-		}
-		group, batches = append(group, p), append(batches, p.results[0])
-	}
-	results, err := chain.Bulk.Run(batches)
-	for i, p := range group {
-		p.results, p.err, p.stage = nil, err, processed
-		if err == nil {
-			p.results = results[i]
-		}
-	}
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/loop"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/view"
 )
 
 // catchUp is how long a window stays open past its time while messages that were taken before then keep coming.
@@ -122,7 +121,7 @@ func (w *windows) timestampOf(batch service.MessageBatch, index int, now time.Ti
 		// A copy is parsed, since the document would take many times the room of the bytes while it waits.
 		batch, index = service.MessageBatch{batch[index].Copy()}, 0
 		if w.facts.ReadsDocument() {
-			view.Parse(batch[0])
+			w.env.Rules.View.Parse(batch[0])
 		}
 	}
 	stamp, err := batch.BloblangQuery(index, w.timestamp)

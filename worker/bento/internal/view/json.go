@@ -11,9 +11,11 @@ import (
 
 // Parse does for a message what the engine would on its first look at the document, only quicker, and reports
 // whether it did. It leaves to the engine what is out of the ordinary.
-func Parse(msg *service.Message) bool { return ParseOnly(msg, func(string) bool { return true }) }
+func (v *View) Parse(msg *service.Message) bool { return ParseOnly(msg, v.seesField) }
 
-// ParseOnly is Parse where nothing will look into the fields that are not needed, and only fastjson will encode them.
+func (v *View) seesField(key string) bool { return v.SeesAllFields || v.Sight.SeesField(key) }
+
+// ParseOnly is Parse where nothing will look into the fields that are not needed.
 func ParseOnly(msg *service.Message, needed func(field string) bool) bool {
 	body, value := benthos.Forms(msg)
 	if *value != nil || !benthos.KeepsDigits {

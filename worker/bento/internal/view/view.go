@@ -15,9 +15,9 @@ import (
 
 // View is one gear's. Any goroutine may use it.
 type View struct {
-	// Sight is that of all of the gear's Bloblang. With SeesAllMeta, something else may read any metadata.
-	Sight       blobl.Facts
-	SeesAllMeta bool
+	// Sight is that of all of the gear's Bloblang. Something else may read any metadata, or any field of a document.
+	Sight                      blobl.Facts
+	SeesAllMeta, SeesAllFields bool
 	// KnowsBytes: a document may hold bytes. KeepsDocuments: only Bloblang can change the type of a value in one.
 	KnowsBytes, KeepsDocuments bool
 
