@@ -87,7 +87,7 @@ func (l *layout) places(r *record, verb string) (parts []string) {
 
 func (l *layout) startsOver() (parts []string) {
 	for _, name := range l.startingOver {
-		parts = append(parts, fmt.Sprintf("gear %q starts over, since only a file or csv input that is a gear's whole input can resume", name))
+		parts = append(parts, fmt.Sprintf("gear %q starts over, since only file and csv inputs, alone or in a broker, batched or sequence, can resume", name))
 	}
 	return parts
 }
