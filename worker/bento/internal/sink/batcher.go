@@ -76,7 +76,8 @@ func (t *Tree) newBatcher(policy *yaml.Node, path string, to Sink) (Sink, error)
 		b.created[mechanism] = e.Counter("batch_created", tree.Component{Path: path}, "mechanism", mechanism)
 	}
 	t.hold(b)
-	return b, nil
+	t.policyUses++
+	return t.whileOpen(b), nil
 }
 
 func (b *batcher) Write(batch service.MessageBatch, done Done) {

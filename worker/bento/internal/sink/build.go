@@ -30,7 +30,15 @@ func (t *Tree) Output(c tree.Component, at Place) (Sink, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.env.Processors(t, tree.Get(c.Node, "processors"), c.Path+".processors", false, next)
+	return t.processors(tree.Get(c.Node, "processors"), c.Path+".processors", false, next)
+}
+
+func (t *Tree) processors(list *yaml.Node, path string, asOne bool, next Sink) (Sink, error) {
+	if len(tree.Items(list)) == 0 {
+		return next, nil
+	}
+	stage, err := t.env.Processors(t, list, path, asOne, next)
+	return t.whileOpen(stage), err
 }
 
 // Bare is Output for a caller that runs the output's own processors itself.
@@ -55,7 +63,7 @@ func (t *Tree) Bare(c tree.Component, at Place) (Sink, error) {
 
 // Policy builds the batch policy at path, with its processors.
 func (t *Tree) Policy(policy *yaml.Node, path string, next Sink) (Sink, error) {
-	next, err := t.env.Processors(t, tree.Get(policy, "processors"), path+".processors", true, next)
+	next, err := t.processors(tree.Get(policy, "processors"), path+".processors", true, next)
 	if err != nil {
 		return nil, err
 	}
@@ -72,8 +80,7 @@ func (t *Tree) body(c tree.Component, at Place) (Sink, error) {
 	case "fallback":
 		return t.fallback(c, children, at)
 	case "retry":
-		to, err := t.Output(children[0], at)
-		return t.retrying(to, backOffOf(c.Fields)), err
+		return t.retrying(children[0], at, backOffOf(c.Fields))
 	case "drop_on":
 		return t.dropOn(c, children[0], at)
 	case "reject_errored":
@@ -93,17 +100,21 @@ func (t *Tree) body(c tree.Component, at Place) (Sink, error) {
 	return t.guardedLeaf(c, at)
 }
 
+func (t *Tree) branch(c tree.Component, at Place, retried bool) (Sink, error) {
+	if retried {
+		return t.retrying(c, at, endlessBackOff)
+	}
+	return t.Output(c, at)
+}
+
 func (t *Tree) broker(c tree.Component, children []tree.Component, at Place) (Sink, error) {
 	pattern := cmp.Or(tree.Text(c.Fields, "pattern"), "fan_out")
 	var outputs []Sink
 	for range max(1, tree.Int(c.Fields, "copies")) {
 		for _, child := range children {
-			to, err := t.Output(child, at)
+			to, err := t.branch(child, at, pattern == "fan_out" || pattern == "fan_out_sequential")
 			if err != nil {
 				return nil, err
-			}
-			if pattern == "fan_out" || pattern == "fan_out_sequential" {
-				to = t.retrying(to, endlessBackOff)
 			}
 			outputs = append(outputs, to)
 		}
@@ -130,12 +141,9 @@ func (t *Tree) switcher(c tree.Component, at Place) (Sink, error) {
 		if err != nil {
 			return nil, err
 		}
-		to, err := t.Output(tree.At(tree.Get(entry, "output"), path+".output"), within)
+		to, err := t.branch(tree.At(tree.Get(entry, "output"), path+".output"), within, tree.Bool(c.Fields, "retry_until_success"))
 		if err != nil {
 			return nil, err
-		}
-		if tree.Bool(c.Fields, "retry_until_success") {
-			to = t.retrying(to, endlessBackOff)
 		}
 		s.cases = append(s.cases, switchCase{check: test, continues: tree.Bool(entry, "continue"), to: to})
 	}
@@ -189,13 +197,15 @@ func (t *Tree) resource(label string, at Place) (Sink, error) {
 	case !exists:
 		return nil, fmt.Errorf("output resource '%s' was not found", label)
 	case built != nil:
+		t.policyUses += t.policiesIn[label]
 		return built, nil
 	case begun:
 		return nil, hint.Wrap(fmt.Errorf("the output resource %q leads to itself", label), "have it end in an output")
 	}
 	t.resources[use] = nil
+	before := t.policyUses
 	built, err := t.Output(c, at)
-	t.resources[use] = built
+	t.resources[use], t.policiesIn[label] = built, t.policyUses-before
 	return built, err
 }
 

@@ -35,10 +35,10 @@ func (t *Tree) guardedLeaf(c tree.Component, at Place) (_ Sink, err error) {
 		}
 		t.shared[c.Path] = leaf
 	}
-	var entry Sink = Func(func(batch service.MessageBatch, done Done) {
+	entry := t.whileOpen(Func(func(batch service.MessageBatch, done Done) {
 		job.Arrive(batch)
 		leaf.Write(batch, done)
-	})
+	}))
 	if !at.exempt {
 		entry = t.env.Guard(entry)
 	}

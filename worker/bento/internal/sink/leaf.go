@@ -8,18 +8,27 @@ import (
 	"github.com/gammazero/deque"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
+	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
 )
 
 // ErrClosed is the refusal of an output that has been closed.
 var ErrClosed = errors.New("the output was closed")
 
+// engineOutput is a benthos.Output.
+type engineOutput interface {
+	Start(room int)
+	Write(batch service.MessageBatch, done func([]error))
+	Connection() (connected bool, err error)
+	Wait()
+	Close(ctx context.Context, abandon bool)
+}
+
 // leaf is an output that the engine runs.
 type leaf struct {
 	tree   *Tree
 	path   string
-	output *benthos.Output
+	output engineOutput
 	// fields are those that are interpolated. A message on which one fails can never be written.
 	fields []*service.InterpolatedString
 
@@ -28,16 +37,14 @@ type leaf struct {
 	// keepsOrder is set where no write may overtake one that is to be retried.
 	keepsOrder bool
 	latch      latch
+	// behind counts the writes that were waiting when the latch closed. None of them is a retry, though it may be another part of the refused input.
+	behind int
 
 	waiting deque.Deque[write]
 	sent    map[*write]bool
 }
 
 func (l *leaf) Write(batch service.MessageBatch, done Done) {
-	if l.tree.closed {
-		done(All(len(batch), ErrClosed))
-		return
-	}
 	l.tree.env.Loop.UnderWay(1)
 	l.waiting.PushBack(write{batch, done})
 	l.feed()
@@ -46,7 +53,7 @@ func (l *leaf) Write(batch service.MessageBatch, done Done) {
 func (l *leaf) feed() {
 	for len(l.sent) < l.room && l.waiting.Len() > 0 {
 		w := new(l.waiting.PopFront())
-		if l.latch.isClosed() && l.latch.holdsBack(inputsOf(w.batch)) {
+		if l.turnsBack(w.batch) {
 			l.tree.env.Loop.UnderWay(-1)
 			w.done(All(len(w.batch), job.ErrUntried))
 			continue
@@ -61,6 +68,20 @@ func (l *leaf) feed() {
 		}
 		l.output.Write(batch, func(refusals []error) { l.tree.env.Loop.Post(func() { l.ended(w, refusals) }) })
 	}
+}
+
+func (l *leaf) turnsBack(batch service.MessageBatch) bool {
+	wasBehind := l.behind > 0
+	l.behind = max(0, l.behind-1)
+	if !l.latch.isClosed() {
+		return false
+	}
+	inputs := inputsOf(batch)
+	if wasBehind && !slices.ContainsFunc(inputs, proto.UUID.IsZero) {
+		l.latch.close(inputs)
+		return true
+	}
+	return l.latch.holdsBack(inputs)
 }
 
 func (l *leaf) ended(w *write, refusals []error) {
@@ -86,6 +107,7 @@ func (l *leaf) ended(w *write, refusals []error) {
 	}
 	if l.keepsOrder && !job.IsFinal(worstOf(refusals)) {
 		l.latch.close(inputsOf(w.batch))
+		l.behind = l.waiting.Len()
 	}
 	w.done(refusals)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/loop"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // backOff is how a retrier waits. Without a limit, it tries for ever.
@@ -26,6 +27,8 @@ type retrier struct {
 	tree *Tree
 	to   Sink
 	backOff
+	// fills is set where a batch policy lies beneath. What is retried may be too little for a batch, so new writes go along with it.
+	fills bool
 
 	count uint64
 	// waiting holds the writes for the next round, and troubled counts those that have been refused and are not over.
@@ -44,16 +47,21 @@ type attempt struct {
 	refusedAt time.Time
 }
 
-func (t *Tree) retrying(to Sink, how backOff) Sink {
-	r := &retrier{tree: t, to: to, backOff: how}
+// retrying builds an output behind a retrier.
+func (t *Tree) retrying(c tree.Component, at Place, how backOff) (Sink, error) {
+	before := t.policyUses
+	to, err := t.Output(c, at)
+	r := &retrier{tree: t, to: to, backOff: how, fills: t.policyUses > before}
 	t.retriers = append(t.retriers, r)
-	return r
+	return r, err
 }
+
+func (r *retrier) takesNew() bool { return r.troubled == 0 || (r.fills && r.timer == nil) }
 
 func (r *retrier) Write(batch service.MessageBatch, done Done) {
 	r.count++
 	a := &attempt{number: r.count, share: whole(batch), write: NewGather(len(batch), done)}
-	if r.troubled > 0 {
+	if !r.takesNew() {
 		r.waiting = append(r.waiting, a)
 		return
 	}
@@ -112,7 +120,7 @@ func (r *retrier) finish(a *attempt) {
 	if r.troubled == 0 {
 		r.delay = 0
 		r.tree.env.Watch.Retrying(r, nil)
-		r.sendWaiting(func(*attempt) bool { return r.troubled == 0 })
+		r.sendNew()
 	}
 }
 
@@ -121,8 +129,12 @@ func (r *retrier) tryRefused() {
 	r.timer = nil
 	r.tree.env.Loop.UnderWay(-1)
 	r.sendWaiting(func(a *attempt) bool { return a.troubled })
-	if r.troubled == 0 {
-		r.sendWaiting(func(*attempt) bool { return r.troubled == 0 })
+	r.sendNew()
+}
+
+func (r *retrier) sendNew() {
+	if r.takesNew() {
+		r.sendWaiting(func(*attempt) bool { return r.takesNew() })
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
+	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/rs/zerolog"
 	"go.yaml.in/yaml/v3"
 
@@ -70,6 +71,9 @@ type Tree struct {
 	retriers  []*retrier
 	holders   []loop.Holder
 	closers   []func(context.Context) error
+	// policyUses counts the ways to a batch policy that have been built, and policiesIn those within each resource.
+	policyUses int
+	policiesIn map[string]int
 	// closed belongs to the loop, and closing does not.
 	closed  bool
 	closing atomic.Bool
@@ -77,10 +81,21 @@ type Tree struct {
 
 // NewTree returns an empty one.
 func (e *Env) NewTree() *Tree {
-	return &Tree{env: e, shared: map[string]Sink{}, resources: map[resourceUse]Sink{}}
+	return &Tree{env: e, shared: map[string]Sink{}, resources: map[resourceUse]Sink{}, policiesIn: map[string]int{}}
 }
 
 func (t *Tree) hold(h loop.Holder) { t.holders = append(t.holders, h) }
+
+// whileOpen keeps what was still in processors at Close from going on to a sink that would never end the write.
+func (t *Tree) whileOpen(next Sink) Sink {
+	return Func(func(batch service.MessageBatch, done Done) {
+		if t.closed {
+			done(All(len(batch), ErrClosed))
+			return
+		}
+		next.Write(batch, done)
+	})
+}
 
 // OnClose has Close call closer.
 func (t *Tree) OnClose(closer func(context.Context) error) { t.closers = append(t.closers, closer) }
@@ -116,7 +131,7 @@ func (t *Tree) Unconnected() (down []string, failing bool) {
 // Flush writes out its open batches. Unlike the other methods, it is called in a turn.
 func (t *Tree) Flush() {
 	for _, h := range slices.Backward(t.holders) {
-		if _, keeps := h.Due(); keeps {
+		for _, keeps := h.Due(); keeps; _, keeps = h.Due() {
 			h.Flush(false)
 		}
 	}
