@@ -59,7 +59,7 @@ func (d dice) complete(s Shape, gears int) Shape {
 		all[d.IntN(len(all))].Poisoned = true
 		s.PoisonIDs = slices.Compact(slices.Sorted(slices.Values([]int{d.IntN(s.Messages), d.IntN(s.Messages)})))
 	}
-	if s.Has(Files) && !s.Has(StartsOver) && s.Has(RunsAgain) {
+	if s.Has(Files) && !s.Has(StartsOver|NoCheckpoint) && s.Has(RunsAgain) {
 		s.Messages += longJob
 	}
 	s.Tidy()

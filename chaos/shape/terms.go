@@ -110,14 +110,12 @@ func (s Shape) sharesFailures() bool {
 }
 
 func (s Shape) mayRepeat() bool {
-	// Any other file input has a checkpoint, at which the run after a drain goes on exactly.
-	startsOver := s.Has(StartsOver) || s.Has(Files) && s.GearHas(0, AtInput)
 	sourceEnds := s.Victim() == 0 || s.Has(KillsPoisoned) && s.Poisoned() == 0
 	failsPartly := s.Poison != "" && (s.Has(Splits) || s.sharesFailures())
 	return s.Disrupted(OwnWrite|Holds) ||
-		startsOver && sourceEnds ||
+		s.Has(StartsOver) && sourceEnds ||
 		s.Has(KillsSupervisor) ||
-		s.Has(RunsAgain) && !s.Has(Fed) && startsOver ||
+		s.Has(RunsAgain) && s.Has(StartsOver|NoCheckpoint) ||
 		s.Has(RefusesAWhile|RefusesForGood) && s.Has(Holds|Splits|Copies) ||
 		s.Fault == "outage" ||
 		s.Has(Replays) && s.sharesFailures() ||
@@ -133,8 +131,6 @@ func (s Shape) vanishing() int {
 		return s.Early()
 	case !s.Has(KillsSupervisor):
 		return 0
-	case s.Has(AcksEarly) && s.Has(Deletes|Guaranteed):
-		return s.Messages
 	case s.Has(Stdin | Socket), s.Has(AcksEarly) && s.Has(Posted):
 		return s.Early()
 	}

@@ -15,12 +15,11 @@ const (
 	Dynamic
 	// Files reads files, and so makes its run a job.
 	Files
-	// StartsOver sends all again after its worker's death.
+	// StartsOver sends all again after its worker's death, and in the next run. NoCheckpoint does so only in the next run.
 	StartsOver
+	NoCheckpoint
 	// Deletes removes its files.
 	Deletes
-	// Unsupervised passes messages to its gear's processors before the supervisor has them.
-	Unsupervised
 
 	// Program is a whole gear, of another type than bento.
 	Program
@@ -49,7 +48,7 @@ const (
 	// Batches and Windows answer an input only after holding it with others.
 	Batches
 	Windows
-	// AcksEarly acknowledges a message on entry.
+	// AcksEarly acknowledges a caller on entry.
 	AcksEarly
 	// AtInput and AtSink say where a batch policy stands, if not in a broker around the output.
 	AtInput
@@ -103,7 +102,7 @@ const (
 	Fed     = Stdin | Service
 	Service = Posted | Socket
 	// Holds is any way of keeping several messages inside a gear.
-	Holds = Batches | Windows | AcksEarly
+	Holds = Batches | Windows
 )
 
 func traitsOf(parts []part) (traits Trait) {
