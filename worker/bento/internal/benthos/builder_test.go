@@ -26,7 +26,12 @@ func node(text string) *yaml.Node { return must(tree.Parse(text)) }
 
 func open(t *testing.T, root string, log slog.Handler) *benthos.Builder {
 	t.Helper()
-	b, stop, err := benthos.Open(service.NewEnvironment(), node(root), log, nil)
+	return openIn(t, service.NewEnvironment(), root, log)
+}
+
+func openIn(t *testing.T, env *service.Environment, root string, log slog.Handler) *benthos.Builder {
+	t.Helper()
+	b, stop, err := benthos.Open(env, node(root), log, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

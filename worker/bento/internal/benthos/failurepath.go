@@ -16,12 +16,17 @@ var sourcePathQuery = sync.OnceValue(func() *bloblang.Executor {
 	return query
 })
 
-// BuiltPathOfError returns the path, as a Builder was given it, of the processor that failed on msg, or "".
-func BuiltPathOfError(msg *service.Message) string {
+// FailedAt returns the engine's path of the processor that msg has failed in, or "".
+func FailedAt(msg *service.Message) string {
 	result, err := msg.BloblangQuery(sourcePathQuery())
 	if err != nil {
 		return ""
 	}
 	path, _ := result.AsBytes() // It has no errors.
-	return strings.TrimPrefix(strings.TrimPrefix(string(path), "root."), "input."+Host+".")
+	return string(path)
+}
+
+// BuiltPathOfError returns that path as a Builder was given it.
+func BuiltPathOfError(msg *service.Message) string {
+	return strings.TrimPrefix(strings.TrimPrefix(FailedAt(msg), "root."), "input."+Host+".")
 }

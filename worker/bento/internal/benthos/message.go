@@ -7,7 +7,6 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
 
@@ -74,21 +73,3 @@ var responseKey = sync.OnceValue(func() any {
 
 // TakesResponse reports whether msg came from a caller to whom a sync_response would go.
 func TakesResponse(msg *service.Message) bool { return msg.Context().Value(responseKey()) != nil }
-
-var sourcePath = sync.OnceValue(func() *bloblang.Executor {
-	query, err := bloblang.Parse(`root = error_source_path().or("")`)
-	if err != nil {
-		panic(err)
-	}
-	return query
-})
-
-// FailedAt returns the engine's path of the processor that msg has failed in, or "".
-func FailedAt(msg *service.Message) string {
-	result, err := msg.BloblangQuery(sourcePath())
-	if err != nil {
-		return ""
-	}
-	path, _ := result.AsBytes()
-	return string(path)
-}

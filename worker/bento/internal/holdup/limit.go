@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 )
 
 // sharedIntervals is for how many of its intervals a limit that an input also asks can explain that nothing moves.
@@ -58,9 +60,9 @@ func (w *Watch) Listener(counter, label string) func(by int64) {
 	for _, limit := range w.Limits {
 		switch {
 		case label != "" && !slices.Contains(limit.Labels, label):
-		case counter == "rate_limit_triggered":
+		case counter == benthos.LimitDenied:
 			return func(int64) { limit.Denied(time.Now()) }
-		case counter == "rate_limit_checked" && !limit.CountsLate:
+		case counter == benthos.LimitAsked && !limit.CountsLate:
 			return func(int64) { limit.Asked() }
 		}
 	}

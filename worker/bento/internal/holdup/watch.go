@@ -1,5 +1,5 @@
 // Package holdup works out what a worker is waiting for, and so what its alive frames say.
-// It is told what happens, and does not import the engine.
+// It is told what happens, and never calls the engine.
 package holdup
 
 import (

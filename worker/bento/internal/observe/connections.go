@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
 
@@ -33,12 +34,12 @@ func NewConnections() *Connections {
 // An input creates its counters just before it first connects.
 func (c *Connections) listener(counter, path string) func(by int64) {
 	switch counter {
-	case "input_connection_up":
+	case benthos.InputUp:
 		c.mark(path, true, 1)
 		return func(int64) { c.mark(path, false, 0) }
-	case "input_connection_failed", "input_connection_lost":
+	case benthos.InputFailed, benthos.InputLost:
 		return func(int64) { c.mark(path, true, 0) }
-	case "output_connection_up", "output_connection_failed", "output_connection_lost":
+	case benthos.OutputUp, benthos.OutputFailed, benthos.OutputLost:
 		return func(int64) { c.Changed() }
 	}
 	return nil

@@ -34,8 +34,10 @@ type grower struct {
 	ordinary []*script
 }
 
-func (g *grower) pick(options ...string) string { return rapid.SampledFrom(options).Draw(g.t, "option") }
-func (g *grower) number(from, to int) int       { return rapid.IntRange(from, to).Draw(g.t, "number") }
+func (g *grower) pick(options ...string) string {
+	return rapid.SampledFrom(options).Draw(g.t, "option")
+}
+func (g *grower) number(from, to int) int { return rapid.IntRange(from, to).Draw(g.t, "number") }
 
 func (g *grower) leaf(at Place) shape {
 	outage, flaky, hopeless, room := g.number(0, 3), g.number(1, 3), g.number(0, 20), g.number(1, 3)
