@@ -48,7 +48,7 @@ func (t *Tree) guardedLeaf(c tree.Component, at Place) (_ Sink, err error) {
 func (t *Tree) leaf(c tree.Component, at Place) (Sink, error) {
 	e := t.env
 	if port := e.PortOf(c); port != "" {
-		return &Port{env: e, name: port, sent: e.Counter("output_sent", c)}, nil
+		return &Port{env: e, name: port, sent: e.sentBy(c)}, nil
 	}
 	switch c.Kind {
 	case "stdout":
@@ -56,7 +56,7 @@ func (t *Tree) leaf(c tree.Component, at Place) (Sink, error) {
 	case "file":
 		return t.file(c, at)
 	case "drop", "sync_response":
-		sent := e.Counter("output_sent", c)
+		sent := e.sentBy(c)
 		return Func(func(batch service.MessageBatch, done Done) {
 			if c.Kind == "sync_response" {
 				if err := batch.AddSyncResponse(); err != nil {
@@ -64,7 +64,7 @@ func (t *Tree) leaf(c tree.Component, at Place) (Sink, error) {
 					return
 				}
 			}
-			sent.Incr(int64(len(batch)))
+			sent.add(len(batch), 1)
 			e.Watch.Wrote(len(batch), c.Kind != "drop")
 			done(nil)
 		}), nil
@@ -102,9 +102,9 @@ func Suffix(codec string) ([]byte, error) {
 func (e *Env) stdout(c tree.Component) (*Port, error) {
 	suffix, err := Suffix(cmp.Or(tree.Text(c.Fields, "codec"), "lines"))
 	if string(suffix) == "\n" {
-		return &Port{env: e, name: proto.PortStdout, sent: e.Counter("output_sent", c)}, nil
+		return &Port{env: e, name: proto.PortStdout, sent: e.sentBy(c)}, nil
 	}
-	return &Port{env: e, name: proto.PortStdoutRaw, suffix: suffix, sent: e.Counter("output_sent", c)}, err
+	return &Port{env: e, name: proto.PortStdoutRaw, suffix: suffix, sent: e.sentBy(c)}, err
 }
 
 func (t *Tree) file(c tree.Component, at Place) (Sink, error) {
@@ -115,7 +115,7 @@ func (t *Tree) file(c tree.Component, at Place) (Sink, error) {
 	}
 	f := &File{
 		env: e, keepsOrder: !at.caught, suffix: suffix, replaces: tree.Text(c.Fields, "codec") == "all-bytes", files: map[string]*file{},
-		sent: e.Counter("output_sent", c), errors: e.Counter("output_error", c),
+		sent: e.sentBy(c), errors: e.Counter("output_error", c),
 	}
 	if f.path, err = service.NewInterpolatedString(tree.Text(c.Fields, "path")); err != nil {
 		return nil, err

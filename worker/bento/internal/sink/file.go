@@ -30,8 +30,9 @@ type File struct {
 	suffix               []byte
 	replaces, keepsOrder bool
 	// stdout takes what has a path that names it.
-	stdout       *Port
-	sent, errors Counter
+	stdout *Port
+	sent   sentCounters
+	errors Counter
 
 	files map[string]*file
 	// dirty holds those with something to write.
@@ -41,10 +42,11 @@ type File struct {
 type file struct {
 	paths.Appender
 	buffer []byte
-	// inputs has the ID behind each record.
-	inputs  []proto.UUID
-	waiting []func(refusal error)
-	latch   latch
+	// inputs has the ID behind each record, and followers counts the records that begin no batch.
+	inputs    []proto.UUID
+	followers int
+	waiting   []func(refusal error)
+	latch     latch
 }
 
 // Plain reports whether it appends to one file, so that Append may be used.
@@ -63,10 +65,11 @@ func (f *File) Write(batch service.MessageBatch, done Done) {
 		case f.files[path] == nil && f.path != nil && paths.IsStdout(path):
 			f.print(g, i, msg)
 		case f.replaces:
-			g.Refuse(i, f.count(1, replace(path, body)))
+			g.Refuse(i, f.count(1, oneIf(i == 0), replace(path, body)))
 		default:
 			to := f.open(path)
 			f.add(to, inputOf(msg), body)
+			to.followers += oneIf(i > 0)
 			g.Add()
 			to.waiting = append(to.waiting, func(refusal error) {
 				g.Refuse(i, refusal)
@@ -141,7 +144,7 @@ func (f *File) flush() {
 	f.dirty = nil
 	for _, to := range dirty {
 		refusal, waiting := f.writeOut(to), to.waiting
-		to.inputs, to.buffer, to.waiting = to.inputs[:0], to.buffer[:0], nil
+		to.inputs, to.followers, to.buffer, to.waiting = to.inputs[:0], 0, to.buffer[:0], nil
 		if cap(to.buffer) > 4<<20/len(f.files) {
 			to.buffer = nil // One huge message must not pin its size for ever.
 		}
@@ -162,7 +165,7 @@ func (f *File) writeOut(to *file) error {
 	// A write that blocks, as to a pipe that nobody reads, is a wait and not a hang.
 	f.env.Watch.Writing(f, true)
 	defer f.env.Watch.Writing(f, false)
-	refusal := f.count(len(to.inputs), to.Append(to.buffer))
+	refusal := f.count(len(to.inputs), len(to.inputs)-to.followers, to.Append(to.buffer))
 	if refusal != nil && f.keepsOrder {
 		to.latch.close(to.inputs)
 	}
@@ -170,9 +173,9 @@ func (f *File) writeOut(to *file) error {
 }
 
 // count notes the end of a write, and returns its refusal.
-func (f *File) count(records int, err error) error {
+func (f *File) count(records, batches int, err error) error {
 	if err == nil {
-		f.sent.Incr(int64(records))
+		f.sent.add(records, batches)
 		f.env.Watch.Wrote(records, true)
 		return nil
 	}
@@ -183,6 +186,13 @@ func (f *File) count(records int, err error) error {
 	}
 	f.env.Watch.Refused(refusal)
 	return refusal
+}
+
+func oneIf(holds bool) int {
+	if holds {
+		return 1
+	}
+	return 0
 }
 
 func (f *File) close() {

@@ -15,7 +15,7 @@ type Port struct {
 	name string
 	// suffix, if there is one, ends each message that lacks it.
 	suffix []byte
-	sent   Counter
+	sent   sentCounters
 }
 
 // Name returns the port's.
@@ -25,12 +25,12 @@ func (p *Port) Name() string { return p.name }
 func (p *Port) Plain() bool { return p.suffix == nil && !p.env.Holds() }
 
 // Count notes outputs that went to the port without a Write.
-func (p *Port) Count(outputs int) { p.sent.Incr(int64(outputs)) }
+func (p *Port) Count(outputs int) { p.sent.add(outputs, outputs) }
 
 // Write adds each message to its input's answer. One that may depend on
 // other inputs is emitted instead, and those wait until it is settled.
 func (p *Port) Write(batch service.MessageBatch, done Done) {
-	p.Count(len(batch))
+	p.sent.add(len(batch), 1)
 	var items []proto.Item
 	for _, msg := range batch {
 		if body, _ := msg.AsBytes(); !bytes.HasSuffix(body, p.suffix) {

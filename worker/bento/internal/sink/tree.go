@@ -23,6 +23,18 @@ import (
 // Counter is a metric that the engine would keep, had it been given the work.
 type Counter interface{ Incr(count int64) }
 
+// sentCounters are those of an output that the worker runs.
+type sentCounters struct{ messages, batches Counter }
+
+func (e *Env) sentBy(c tree.Component) sentCounters {
+	return sentCounters{messages: e.Counter("output_sent", c), batches: e.Counter("output_batch_sent", c)}
+}
+
+func (s sentCounters) add(messages, batches int) {
+	s.messages.Incr(int64(messages))
+	s.batches.Incr(int64(batches))
+}
+
 // Env is what a gear's sinks stand on.
 type Env struct {
 	Loop       *loop.Loop
