@@ -207,7 +207,6 @@ func TestDynamicBadConfigChangesNothing(t *testing.T) {
 		{"inputs", "dynamic: {}", "inside another"},
 		{"inputs", "http_server: {address: " + p.address + "}", "in use"},
 		{"outputs", "flux_out_g: {name: side}", "no output port"},
-		{"outputs", "broker: {outputs: [{drop: {}}], batching: {count: 5}}", "no period"},
 		{"outputs", "cache: {target: nowhere}", "nowhere"},
 	} {
 		wantContains(t, "the reply to "+c[1], p.want(400, "POST /"+c[0]+"/x", c[1]), c[2])

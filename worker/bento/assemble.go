@@ -43,11 +43,12 @@ import (
 // assemble picks the gear's source, its runner and its sink.
 func (g *gear) assemble(plan *analyse.Plan) error {
 	sight, seesAll := plan.Sight()
+	isFixed := len(plan.Dynamics) == 0 // A posted member may have any processor.
 	rules := &job.Rules{
 		Gear: plan.Name, Passes: g.settings.OnError == scenario.Pass,
 		View: &view.View{
 			Sight: sight, SeesAllMeta: seesAll, SeesAllFields: seesAll || plan.ReadsWholeDocuments(),
-			KnowsBytes: plan.KnowsBytes(), KeepsDocuments: plan.KeepsDocuments(),
+			KnowsBytes: isFixed && plan.KnowsBytes(), KeepsDocuments: isFixed && plan.KeepsDocuments(),
 		},
 	}
 	if !g.session.Config.SourceEnded {
@@ -65,7 +66,7 @@ func (g *gear) assemble(plan *analyse.Plan) error {
 
 	parts := g.lineParts(builder, rules)
 	g.dynamics = dynamic.New(dynamic.Env{
-		Session: g.session, Config: g.config, Options: options, Text: g.settings.Config, Check: check.Gear, Line: parts,
+		Session: g.session, Config: g.config, Options: options, Text: g.settings.Config, Check: check.Gear, Loop: g.loop, SinksOf: parts.SinksOf,
 		Sources: func() source.Env { return g.sourceEnv(builder) }, Routes: g.routes, Log: g.log.Out, Ready: g.ready,
 		Hold: func() { g.holds.Store(true) }, Changed: g.metrics.Connections.Changed,
 	})
@@ -75,10 +76,10 @@ func (g *gear) assemble(plan *analyse.Plan) error {
 	}
 	g.line.Routes.More = g.dynamics.Route
 	// The goroutine that reads frames may work only where no answer and no read can depend on a later frame.
-	waits := g.layout.HasOwn() || plan.Holds || plan.Delegates
+	waits := g.layout.HasOwn() || plan.Holds || plan.Delegates || !isFixed
 	g.entry = g.runs.NewEntry(g.line.Routes, g.line.Threads, waits, g.answers, parts.Sinks.Emitter)
 	g.line.Tree.Start(g.outputEnded)
-	if err := g.dynamics.Start(); err != nil {
+	if err := g.dynamics.Start(g.line); err != nil {
 		return err
 	}
 	g.sources, err = source.New(g.layout, g.sourceEnv(builder))

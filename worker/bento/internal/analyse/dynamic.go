@@ -38,9 +38,28 @@ type Dynamic struct {
 // DynamicBase returns the URL path of the list of a dynamic component with the given prefix.
 func DynamicBase(prefix string, sort Sort) string { return path.Join("/", prefix, string(sort)+"s") }
 
-// MemberPath returns the steps to a member in the config.
-func (d *Dynamic) MemberPath(id string) []string {
-	return append(strings.Split(d.Path, "."), "dynamic", string(d.Sort)+"s", id)
+// MemberPath returns a member's place in the config.
+func (d *Dynamic) MemberPath(id string) string {
+	return d.Path + ".dynamic." + string(d.Sort) + "s." + id
+}
+
+// NewMember plans a member of d, as the only input or output of a config. It takes over member.
+func (p *Plan) NewMember(d *Dynamic, member *yaml.Node) *Plan {
+	m := NewWithin(tree.Object(string(d.Sort), member), p.Gear, p)
+	if d.Sort == Output {
+		m.reordersEarly = m.reordersEarly || p.reorders
+	}
+	if slices.Contains(p.ExemptOutputs, d.Path) {
+		m.ExemptOutputs = append(m.ExemptOutputs, "output")
+	}
+	return m
+}
+
+// isCutOff reports whether c is inside an input that the engine runs, from which no route could lead.
+func (p *Plan) isCutOff(c tree.Component) bool {
+	return p.inSharedResource(c) || slices.ContainsFunc(p.All.Inputs, func(outer tree.Component) bool {
+		return (outer.Kind == "read_until" || IsJoin(outer)) && c.IsWithin(outer.Path)
+	})
 }
 
 func (d *Dynamic) holds(c tree.Component) bool { return strings.HasPrefix(c.Path, d.Path+".dynamic.") }
@@ -53,6 +72,10 @@ func (p *Plan) planDynamic(c tree.Component, sort Sort) {
 		} else if other.Base == d.Base {
 			p.fail(c.Path, fmt.Sprintf("two dynamic %ss are served at %s", sort, d.Base), "give each a prefix of its own")
 		}
+	}
+	if sort == Input && p.isCutOff(c) {
+		p.fail(c.Path, "a dynamic input cannot be read in a read_until, a sharded_join or a resource that is named twice",
+			"make it the gear's input, or put it in a broker; a member may be a read_until")
 	}
 	if p.Delegates {
 		p.fail(c.Path, fmt.Sprintf("a dynamic %s runs on the built-in engine only, and the gear has supervise.engine", sort),

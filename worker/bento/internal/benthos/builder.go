@@ -47,7 +47,9 @@ func (b *Builder) Fields(path string, node *yaml.Node, fields ...*service.Config
 		node = tree.Object()
 	}
 	return build(b, path, node, service.NewObjectField("", fields...), func(steps ...string) (*service.ParsedConfig, error) {
-		return b.host.Namespace(steps...), nil
+		last := len(steps) - 1
+		siblings, err := b.host.FieldObjectMap(steps[:last]...) // Unlike a namespace, these do not look into the host again.
+		return siblings[steps[last]], err
 	})
 }
 
@@ -69,13 +71,10 @@ func build[T any](b *Builder, path string, node *yaml.Node, field *service.Confi
 	}
 	steps := strings.Split(path, ".")
 	parent := fields.(map[string]any)
+	defer delete(parent, steps[0])
 	for _, step := range steps[:len(steps)-1] {
-		next, ok := parent[step].(map[string]any)
-		if !ok {
-			next = map[string]any{}
-			parent[step] = next
-		}
-		parent = next
+		next := map[string]any{}
+		parent[step], parent = next, next
 	}
 	parent[steps[len(steps)-1]] = value
 	return construct(steps...)

@@ -51,7 +51,7 @@ func (c *chains) stage(t *sink.Tree, lists []list, asOne bool, threads int, next
 	if len(lists) == 0 {
 		return next, nil
 	}
-	chain, err := c.chain(t, lists, next)
+	chain, err := c.chain(t, lists, t.WhileOpen(next))
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func (c *chains) stage(t *sink.Tree, lists []list, asOne bool, threads int, next
 		stage.Close()
 		return nil
 	})
-	return stage, nil
+	return t.WhileOpen(stage), nil
 }
 
 func (c *chains) chain(t *sink.Tree, lists []list, next sink.Sink) (*run.Chain, error) {

@@ -41,14 +41,21 @@ type Line struct {
 	rest   sink.Sink
 	// policies holds the batch policies of the inputs, by their paths.
 	policies map[string]sink.Sink
+	// junctions holds those of the dynamic inputs, by their paths.
+	junctions map[string]junction
 }
 
 // Build makes the line of a rewritten config.
 func (e *Env) Build(plan *analyse.Plan, layout source.Layout) (*Line, error) {
-	l := &Line{chains: e.chainsOf(plan), policies: map[string]sink.Sink{}, Threads: 1}
+	l := &Line{chains: e.chainsOf(plan), policies: map[string]sink.Sink{}, junctions: map[string]junction{}, Threads: 1}
 	l.Tree = l.sinks.NewTree()
 	if err := l.buildBehindInput(layout); err != nil {
 		return nil, err
+	}
+	if tree.HasKind(plan.All.Outputs, "dynamic") {
+		if err := l.Tree.LendResources(); err != nil {
+			return nil, err
+		}
 	}
 	if err := l.Tree.OfferResources(); err != nil {
 		return nil, err
@@ -73,7 +80,7 @@ func (l *Line) buildBehindInput(layout source.Layout) (err error) {
 	} else {
 		l.rest, err = l.Tree.Output(output, sink.Place{})
 	}
-	buffer, inputHolds := plan.All.Buffer, slices.ContainsFunc(layout.Routes, holds)
+	buffer, inputHolds := plan.All.Buffer, slices.ContainsFunc(layout.Routes, holds) || slices.ContainsFunc(layout.Routes, isDynamic)
 	policy, policyPath := buffer.BatchPolicy()
 	handsOver := plan.BufferBytes > 0
 	if err != nil || !(inputHolds || plan.Windows || policy != nil || (handsOver && plan.Awaited)) {
@@ -117,7 +124,7 @@ func (l *Line) buildRoutes(layout source.Layout) (err error) {
 		}
 	}
 	for _, from := range layout.Routes {
-		route, err := l.route(from.Via)
+		route, err := l.routeFrom(from)
 		if err != nil {
 			return err
 		}

@@ -64,7 +64,7 @@ func newEngineLeaf(env Env, at tree.Component, keepKey string, to *feed.Feed, kn
 		to.Bound = session.Ample
 	}
 	if known.rereads(at) {
-		l.marks = repeat.NewMarks(keepKey, env.Session.Config.Kept)
+		l.marks = repeat.NewMarks(keepKey, env.kept())
 	}
 	if known.mayRepeat(at) && to.Port == proto.PortSelf {
 		l.poison = env.poison()
@@ -75,7 +75,7 @@ func newEngineLeaf(env Env, at tree.Component, keepKey string, to *feed.Feed, kn
 			counted(0, sentDirect) // The engine counts what it receives.
 		}
 	}
-	l.reading, l.endReading = context.WithCancel(env.Session.Reading)
+	l.reading, l.endReading = context.WithCancel(env.reading())
 	l.patience, l.endPatience = context.WithCancel(context.Background())
 	return l, nil
 }
@@ -237,7 +237,7 @@ func (l *EngineLeaf) GoOnFrom(progress []byte) {
 // Forget drops, after Run, what the supervisor keeps for an input that no worker will read again.
 func (l *EngineLeaf) Forget() {
 	if l.marks != nil {
-		feed.Keep(l.env.Session, l.marks.Clear())
+		l.env.keep(l.marks.Clear())
 	}
 }
 

@@ -21,6 +21,8 @@ type Env struct {
 	Session *session.Session
 	Builder *benthos.Builder
 	Log     zerolog.Logger
+	// Member is nil for the gear's own input.
+	Member *feed.Member
 
 	// Direct returns the port to which a route's messages go as they are, or "" if they have to come back.
 	Direct func(route string) (port string)
@@ -36,6 +38,8 @@ type Env struct {
 	BeforeStop func()
 	// Ended is told the path of each input of the engine's that has closed.
 	Ended func(path string)
+	// Read is called in the place of posting proto.End, and told whether all leaves have ended by themselves.
+	Read func(finished bool)
 	// Dynamic returns the leaf for a dynamic input.
 	Dynamic func(at tree.Component) Leaf
 }
@@ -56,6 +60,10 @@ func Register(env *service.Environment, s *session.Session, log zerolog.Logger, 
 	return files.Register(env, files.Host{Session: s, Log: log, HasStdin: rawStdin})
 }
 
+func (e Env) reading() context.Context      { return e.Member.Reading(e.Session) }
+func (e Env) kept() map[string][]byte       { return e.Member.Kept(e.Session) }
+func (e Env) keep(change map[string][]byte) { e.Member.Keep(e.Session, change) }
+
 // portOf returns the port that a route's messages are emitted to.
 func (e Env) portOf(route string) string {
 	if e.Direct != nil {
@@ -67,7 +75,7 @@ func (e Env) portOf(route string) string {
 }
 
 func (e Env) newFeed(at tree.Component, route, port string) *feed.Feed {
-	return &feed.Feed{Session: e.Session, Route: route, Port: port, Bound: session.Eager, Counted: func(received, sentDirect int) {
+	return &feed.Feed{Session: e.Session, Member: e.Member, Route: route, Port: port, Bound: session.Eager, Counted: func(received, sentDirect int) {
 		if e.Counted != nil {
 			e.Counted(at, received, sentDirect)
 		}

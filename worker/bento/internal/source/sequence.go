@@ -8,13 +8,12 @@ import (
 	"strings"
 
 	"github.com/gearbox-project/gearbox/proto"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // readInTurn reads a sequence from the child whose turn it is, which has been built.
 func (s *Set) readInTurn(n *node) (finished bool) {
-	session, first := s.env.Session, s.turnOf(n)
+	first := s.turnOf(n)
 	for _, child := range n.children[:first] {
 		s.tidyAfterEarlier(child)
 	}
@@ -29,14 +28,14 @@ func (s *Set) readInTurn(n *node) (finished bool) {
 		if !s.read(child) {
 			return false
 		}
-		feed.Keep(session, map[string][]byte{n.key: fmt.Append(nil, identityOf(n.at), turn+1)})
+		s.env.keep(map[string][]byte{n.key: fmt.Append(nil, identityOf(n.at), turn+1)})
 	}
 	return true
 }
 
 // awaitSettled waits until the batches of a part that has ended have gone on, so that the next part's messages come after them.
 func (s *Set) awaitSettled(n *node) {
-	reading := s.env.Session.Reading // Its end stops the next part too.
+	reading := s.env.reading() // Its end stops the next part too.
 	_ = s.env.Session.AwaitInherited(reading)
 	n.each(func(inner *node) {
 		if inner.feed != nil {
@@ -47,7 +46,7 @@ func (s *Set) awaitSettled(n *node) {
 
 // buildNext reports whether there is a child to read. One that cannot be built is reported, and ends the sequence.
 func (s *Set) buildNext(child *node) (ok bool) {
-	if s.env.Session.Reading.Err() != nil {
+	if s.env.reading().Err() != nil {
 		return false
 	}
 	err := s.build(child)
@@ -65,7 +64,7 @@ func (s *Set) buildNext(child *node) (ok bool) {
 
 // turnOf returns how many children of a sequence earlier workers have finished.
 func (s *Set) turnOf(n *node) int {
-	count, isSame := strings.CutPrefix(string(s.env.Session.Config.Kept[n.key]), identityOf(n.at))
+	count, isSame := strings.CutPrefix(string(s.env.kept()[n.key]), identityOf(n.at))
 	if !isSame {
 		return 0
 	}

@@ -144,7 +144,7 @@ func (s *Set) newLeaf(n *node) (Leaf, error) {
 			return leaf, nil
 		}
 	}
-	if string(env.Session.Config.Kept[n.key]) == identityOf(at) {
+	if string(env.kept()[n.key]) == identityOf(at) {
 		return endedLeaf{}, nil
 	}
 	bare := tree.Clone(at.Node)
@@ -165,13 +165,13 @@ func (endedLeaf) Wait()                {}
 
 // fileHost has stdin, since a gear whose own config names it is started with it.
 func (s *Set) fileHost() files.Host {
-	return files.Host{Session: s.env.Session, Log: s.env.Log, HasStdin: true}
+	return files.Host{Session: s.env.Session, Member: s.env.Member, Log: s.env.Log, HasStdin: true}
 }
 
 // Run reads until all leaves have ended, or the session's reading has. If there was anything to read it posts
 // proto.End as soon as they will emit no more. It returns once every acknowledgement has been given.
 func (s *Set) Run() {
-	context.AfterFunc(s.env.Session.Reading, func() {
+	context.AfterFunc(s.env.reading(), func() {
 		if s.env.BeforeStop != nil {
 			s.env.BeforeStop()
 		}
@@ -183,13 +183,17 @@ func (s *Set) Run() {
 		return
 	case s.env.Session.Config.SourceEnded:
 		s.tidyAfterEarlier(s.top)
-		joined = s.env.Session.Config.Kept[joinedKey]
+		joined = s.env.kept()[joinedKey]
 	default:
 		s.declareFiles()
 		s.warnOfRepeats()
-		s.read(s.top)
+		finished := s.read(s.top)
 		joined = s.keepJoined()
-		s.env.Session.Post(&proto.End{})
+		if s.env.Read != nil {
+			s.env.Read(finished)
+		} else {
+			s.env.Session.Post(&proto.End{})
+		}
 	}
 	s.afterwards.Wait()
 	rowRefused := s.deletions.Wait()
@@ -202,9 +206,9 @@ func (s *Set) declareFiles() {
 	if s.scopes == nil {
 		return
 	}
-	change, dropsPlaces := cursor.Declare(s.env.Session.Config.Kept, s.scopes)
+	change, dropsPlaces := cursor.Declare(s.env.kept(), s.scopes)
 	if change != nil {
-		feed.Keep(s.env.Session, change)
+		s.env.keep(change)
 	}
 	if dropsPlaces {
 		s.env.Log.Info().Msg(files.StartsAfresh)
@@ -230,7 +234,7 @@ func (s *Set) read(n *node) (finished bool) {
 		s.afterwards.Go(n.leaf.Wait)
 		// A join that deletes is read again, which is how the next worker learns of its files.
 		if leaf, isEngine := n.leaf.(*EngineLeaf); isEngine && n.finished && !slices.Contains(s.joins, n) {
-			feed.Keep(s.env.Session, map[string][]byte{n.key: []byte(identityOf(n.at))})
+			s.env.keep(map[string][]byte{n.key: []byte(identityOf(n.at))})
 			leaf.Forget()
 		}
 	case n.inTurn:
@@ -272,7 +276,7 @@ func (s *Set) keepJoined() (joined []byte) {
 		return nil
 	}
 	joined = s.deletions.Held()
-	feed.Keep(s.env.Session, map[string][]byte{joinedKey: joined})
+	s.env.keep(map[string][]byte{joinedKey: joined})
 	return joined
 }
 
@@ -291,6 +295,6 @@ func (s *Set) deleteJoined(joined []byte) {
 	err := session.AwaitInherited(ctx)
 	if err == nil && !session.RefusedEarlier() {
 		files.DeleteHeld(s.fileHost(), joined)
-		feed.Keep(session, map[string][]byte{joinedKey: {}})
+		s.env.keep(map[string][]byte{joinedKey: {}})
 	}
 }

@@ -13,6 +13,8 @@ import (
 // A Feed addresses, counts and emits one leaf's items.
 type Feed struct {
 	Session *session.Session
+	// Member is nil unless the leaf is part of one.
+	Member *Member
 	// Route is the one for the items' notes.
 	Route string
 	// Port is proto.PortSelf, unless there is nothing to come back for.
@@ -38,6 +40,11 @@ func (f *Feed) Credit(ctx context.Context) (int, error) {
 
 // Emit takes items that are addressed to proto.PortSelf or have a Failure. The rest is as in Session.Emit.
 func (f *Feed) Emit(ctx context.Context, items []proto.Item, keep map[string][]byte, done func(refused bool)) error {
+	offered := len(items)
+	items, keep = f.Member.take(items, keep)
+	if len(items) == 0 && offered > 0 && done != nil {
+		defer done(false)
+	}
 	var sent, failed int
 	for i := range items {
 		item := &items[i]

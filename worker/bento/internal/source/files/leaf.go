@@ -41,11 +41,11 @@ type places struct {
 }
 
 func placesOf(host Host, scope cursor.Scope) places {
-	return places{Host: host, scope: scope, settling: feed.WhileSettling(host.Session)}
+	return places{Host: host, scope: scope, settling: host.Member.Settling(host.Session)}
 }
 
-func (p places) kept() cursor.Kept       { return p.scope.Of(p.Session.Config.Kept) }
-func (p places) keep(change cursor.Kept) { feed.Keep(p.Session, p.scope.Change(change)) }
+func (p places) kept() cursor.Kept       { return p.scope.Of(p.Member.Kept(p.Session)) }
+func (p places) keep(change cursor.Kept) { p.Member.Keep(p.Session, p.scope.Change(change)) }
 
 // Identity returns all of an input's fields that its cursor depends on. A change to it starts the files afresh.
 func Identity(fields *yaml.Node) []byte {
@@ -73,7 +73,7 @@ func NewLeaf(host Host, b *benthos.Builder, c tree.Component, scope cursor.Scope
 
 // Run reads until all files have ended, which it reports, or the session's reading does.
 func (l *Leaf) Run() (finished bool) {
-	ctx, kept := l.Session.Reading, l.places.kept()
+	ctx, kept := l.Member.Reading(l.Session), l.places.kept()
 	dir, _ := os.Getwd()
 	reading, change := cursor.Begin(kept, cursor.Input{Identity: l.identity, Dir: dir, Paths: l.paths, Deletes: l.deleteOnFinish})
 	if change != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/scanners"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
 
@@ -23,7 +24,9 @@ import (
 type Host struct {
 	// Session is nil where a config is only checked. Nothing is read then.
 	Session *session.Session
-	Log     zerolog.Logger
+	// Member is nil unless the input is a Leaf of one.
+	Member *feed.Member
+	Log    zerolog.Logger
 	// HasStdin is set if os.Stdin is the supervisor's.
 	HasStdin bool
 }

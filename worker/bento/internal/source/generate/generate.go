@@ -84,7 +84,7 @@ func Interval(c tree.Component) (time.Duration, error) {
 
 // Run makes messages until it has made them all, which it reports, or the session's reading ends.
 func (l *Leaf) Run() (finished bool) {
-	ctx := l.feed.Session.Reading
+	ctx := l.feed.Member.Reading(l.feed.Session)
 	l.resume(ctx)
 	var ticks <-chan time.Time
 	if l.interval > 0 {

@@ -38,7 +38,7 @@ func (l *Leaf) toKeep() map[string][]byte {
 func (l *Leaf) resume(ctx context.Context) {
 	var identity string
 	var earlier progress
-	_, err := fmt.Sscan(string(l.feed.Session.Config.Kept[l.key]), &identity, &earlier.rounds, &earlier.made)
+	_, err := fmt.Sscan(string(l.feed.Member.Kept(l.feed.Session)[l.key]), &identity, &earlier.rounds, &earlier.made)
 	switch {
 	case err != nil || identity != l.identity:
 		return
