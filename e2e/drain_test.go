@@ -90,6 +90,7 @@ func TestDrainTimeoutEndsARunWhoseStdoutIsNotRead(t *testing.T) {
 	stdout := throttled(run)
 	run.start()
 	stdout.read(1)
-	r.await("source", "to run ahead of stdout", func(g supervisor.GearStatus) bool { return g.Out == 1000 })
+	const moreThanAPipeHolds = 80
+	r.await("source", "to run ahead of stdout", func(g supervisor.GearStatus) bool { return g.Out >= moreThanAPipeHolds })
 	run.signal(syscall.SIGTERM).wait(1).wantStderr("unsettled")
 }

@@ -152,7 +152,6 @@ func TestHangOnABentoGearsOwnInputIsBlamedOnItsMessage(t *testing.T) {
 			})
 		}
 		say("1\nhang\n2\n3\n")
-		r.awaitDeath("main", "its own input")
 		run.awaitStdout("1\n2\n3\n")
 		say("4\n")
 		run.awaitStdout("4\n")

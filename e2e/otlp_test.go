@@ -105,7 +105,7 @@ wires:
   - {from: copy.out, to: write.in}
 `).feed("a\n").run(0)
 			want := append(strings.Fields(source.spans), "/source", "/source/upper", "/source/upper/mapping", "/source/upper/copy",
-				"/source/upper/copy/write", "/source/upper/copy/write/mapping", "/source/upper/copy/write/output_file")
+				"/source/upper/copy/write", "/source/upper/copy/write/mapping")
 			slices.Sort(want)
 			traces := c.traces(t)
 			wantTrace(t, traces, strings.TrimSpace(r.read("out.txt")), want...)

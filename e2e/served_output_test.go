@@ -120,7 +120,7 @@ func TestWaitingForACallerIsNoHang(t *testing.T) {
 	gear := bentoGear("g", "input: {stdin: {}}, output: {http_server: {address: '"+address+"'}}", "supervise: {timeout: 1s}")
 	run := r.scenario("gears:\n" + gear).feed("a\n").start()
 	r.await("g", "to say what it waits for", func(g supervisor.GearStatus) bool {
-		return strings.Contains(fmt.Sprint(g), "its output to connect")
+		return strings.Contains(fmt.Sprint(g), "its output to answer")
 	})
 	wantText(t, "the message", probe{t, address}.want(http.StatusOK, "GET /get", ""), "a")
 	run.wait(0)

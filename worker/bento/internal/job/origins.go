@@ -13,12 +13,17 @@ type Origins struct {
 	batch  service.MessageBatch
 	byJob  map[*Job][]int
 	byPart map[*parts.Part][]int
-	seen   map[*Sources]bool
+	seen   map[refusedMerge]bool
+}
+
+type refusedMerge struct {
+	from  *Sources
+	final bool
 }
 
 // OriginsIn returns those of a batch that processors have been given.
 func OriginsIn(batch service.MessageBatch) *Origins {
-	o := &Origins{batch: batch, byJob: map[*Job][]int{}, byPart: map[*parts.Part][]int{}, seen: map[*Sources]bool{}}
+	o := &Origins{batch: batch, byJob: map[*Job][]int{}, byPart: map[*parts.Part][]int{}, seen: map[refusedMerge]bool{}}
 	for i, msg := range batch {
 		o.byPart[partOf(msg)] = append(o.byPart[partOf(msg)], i)
 		// A merged message is known by one of its jobs: all that is made of it has that one too.
@@ -29,12 +34,13 @@ func OriginsIn(batch service.MessageBatch) *Origins {
 
 // Refused notes that an output has refused a result, and visits the index of each message that it may have come of.
 // It may leave out those that it has visited for another result of the same merge.
-func (o *Origins) Refused(result *service.Message, visit func(index int)) {
+func (o *Origins) Refused(result *service.Message, refusal error, visit func(index int)) {
 	part, from, indexes := partOf(result), mergedFrom(result), o.byJob[Of(result)]
 	part.Note(parts.Refused)
+	merge := refusedMerge{from, IsFinal(refusal)}
 	switch {
-	case from != nil && !o.seen[from]:
-		o.seen[from] = true
+	case from != nil && !o.seen[merge]:
+		o.seen[merge] = true
 		from.note(parts.Refused)
 		for _, j := range from.jobs {
 			for _, i := range o.byJob[j] {

@@ -93,7 +93,7 @@ func (l *Log) Handle(_ context.Context, record slog.Record) error {
 		level, text = zerolog.DebugLevel, "a processor reported an error"+redact.Cause(text)
 	case level == zerolog.InfoLevel && benthos.SaysActive(text):
 		level = zerolog.DebugLevel
-	case level == zerolog.InfoLevel, unreachable, strings.HasPrefix(text, "no file matches"):
+	case level == zerolog.InfoLevel, unreachable:
 	default:
 		words, values := benthos.CutValues(text)
 		text = words + redact.Cause(values)

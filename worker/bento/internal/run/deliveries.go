@@ -45,7 +45,7 @@ func (t *deliveries) begin(l *lane, index int) {
 			t.startPass(index)
 		}
 	}
-	if s.pass != nil && s.pass.begin(t.env.Rules.View, &l.scratch) {
+	if s.pass != nil && s.pass.begin(t.env.Rules.View, l) {
 		t.end(l, index)
 	}
 }

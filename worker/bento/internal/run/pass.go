@@ -48,10 +48,15 @@ func newPass(chain *Chain, batch service.MessageBatch, done sink.Done) *pass {
 }
 
 // begin runs the steps that need not wait for their turn, and reports whether the rest need not either.
-func (p *pass) begin(v *view.View, scratch *[]byte) bool {
+func (p *pass) begin(v *view.View, l *lane) bool {
 	if c := p.chain; p.stage == fresh && c.Bulk == nil {
-		p.results, p.err = c.execute(v, c.Steps[:c.head], p.results, scratch)
+		p.results, p.err = c.execute(v, c.Steps[:c.head], p.results, &l.scratch)
 		p.stage = begun
+		for i := 0; !c.pure && c.head > 0 && i < len(p.results); i++ {
+			for _, msg := range p.results[i] {
+				l.weight += view.Weight(msg)
+			}
+		}
 	}
 	return p.chain.pure
 }
@@ -114,7 +119,7 @@ func (p *pass) forward() {
 				if origins == nil {
 					origins = job.OriginsIn(p.batch)
 				}
-				origins.Refused(batch[i], func(index int) { g.Refuse(index, refusal) })
+				origins.Refused(batch[i], refusal, func(index int) { g.Refuse(index, refusal) })
 			}
 			g.End()
 		})

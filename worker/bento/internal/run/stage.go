@@ -66,7 +66,7 @@ type passes struct {
 func (t passes) open(*lane) int { return len(t.all) }
 
 func (t passes) begin(l *lane, index int) {
-	if t.all[index].begin(t.env.Rules.View, &l.scratch) {
+	if t.all[index].begin(t.env.Rules.View, l) {
 		t.end(l, index)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/loop"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
@@ -53,8 +54,10 @@ type batcher struct {
 
 	held
 	bytes int
-	due   time.Time
-	timer *loop.Timer
+	// refused is set from a refusal until a retry comes.
+	refused bool
+	due     time.Time
+	timer   *loop.Timer
 }
 
 func (t *Tree) newBatcher(policy *yaml.Node, path string, to Sink) (Sink, error) {
@@ -81,6 +84,13 @@ func (t *Tree) newBatcher(policy *yaml.Node, path string, to Sink) (Sink, error)
 }
 
 func (b *batcher) Write(batch service.MessageBatch, done Done) {
+	// What came after a refused batch must not get ahead of its retry by sharing a batch with it.
+	if b.refused && isRetry(batch[0]) {
+		b.refused = false
+		if len(b.batch) > 0 && !isRetry(b.batch[0]) {
+			b.Flush(false)
+		}
+	}
 	write, closedBy := NewGather(len(batch), done), ""
 	for i, msg := range batch {
 		b.add(msg, write, i)
@@ -125,5 +135,15 @@ func (b *batcher) Due() (time.Time, bool) { return b.due, len(b.batch) > 0 }
 func (b *batcher) Flush(bool) {
 	b.timer.Stop()
 	b.timer, b.due, b.bytes = nil, time.Time{}, 0
-	b.writeTo(b.to)
+	b.writeTo(Func(func(batch service.MessageBatch, done Done) {
+		b.to.Write(batch, func(refusals []error) {
+			b.refused = b.refused || refusals != nil
+			done(refusals)
+		})
+	}))
+}
+
+func isRetry(msg *service.Message) bool {
+	j := job.Of(msg)
+	return j != nil && j.Again()
 }

@@ -30,10 +30,14 @@ func (t *Tree) guardedLeaf(c tree.Component, at Place) (_ Sink, err error) {
 	leaf := t.shared[c.Path]
 	// Only a resource is one output wherever it is used. Each of a broker's copies is another.
 	if leaf == nil || !strings.HasPrefix(c.Path, "output_resources.") {
-		if leaf, err = t.leaf(c, at); err != nil {
+		if leaf, err = t.leaf(c); err != nil {
 			return nil, err
 		}
 		t.shared[c.Path] = leaf
+	}
+	// Where another output takes what this one refuses, each write is to have its chance here first.
+	if ordered, ok := leaf.(interface{ giveUpOrder() }); ok && at.caught {
+		ordered.giveUpOrder()
 	}
 	entry := t.whileOpen(Func(func(batch service.MessageBatch, done Done) {
 		job.Arrive(batch)
@@ -45,7 +49,7 @@ func (t *Tree) guardedLeaf(c tree.Component, at Place) (_ Sink, err error) {
 	return guarded{Sink: entry, leaf: leaf}, nil
 }
 
-func (t *Tree) leaf(c tree.Component, at Place) (Sink, error) {
+func (t *Tree) leaf(c tree.Component) (Sink, error) {
 	e := t.env
 	if port := e.PortOf(c); port != "" {
 		return &Port{env: e, name: port, sent: e.sentBy(c)}, nil
@@ -54,7 +58,7 @@ func (t *Tree) leaf(c tree.Component, at Place) (Sink, error) {
 	case "stdout":
 		return e.stdout(c)
 	case "file":
-		return t.file(c, at)
+		return t.file(c)
 	case "drop", "sync_response":
 		sent := e.sentBy(c)
 		return Func(func(batch service.MessageBatch, done Done) {
@@ -75,8 +79,7 @@ func (t *Tree) leaf(c tree.Component, at Place) (Sink, error) {
 		tree.Remove(tree.Get(node, c.Kind), "batching")
 	}
 	l := &leaf{tree: t, path: c.Path, fields: interpolated(node), sent: map[*write]bool{}, room: analyse.InFlight(c)}
-	// Where another output takes what this one refuses, each write is to have its chance here first.
-	l.keepsOrder = l.room == 1 && !at.caught
+	l.keepsOrder = l.room == 1
 	var err error
 	if l.output, err = e.Builder.Output(c.Path, node); err != nil {
 		return nil, err
@@ -107,14 +110,14 @@ func (e *Env) stdout(c tree.Component) (*Port, error) {
 	return &Port{env: e, name: proto.PortStdoutRaw, suffix: suffix, sent: e.sentBy(c)}, err
 }
 
-func (t *Tree) file(c tree.Component, at Place) (Sink, error) {
+func (t *Tree) file(c tree.Component) (Sink, error) {
 	e := t.env
 	suffix, err := Suffix(cmp.Or(tree.Text(c.Fields, "codec"), "lines"))
 	if err != nil {
 		return nil, err
 	}
 	f := &File{
-		env: e, keepsOrder: !at.caught, suffix: suffix, replaces: tree.Text(c.Fields, "codec") == "all-bytes", files: map[string]*file{},
+		env: e, keepsOrder: true, suffix: suffix, replaces: tree.Text(c.Fields, "codec") == "all-bytes", files: map[string]*file{},
 		sent: e.sentBy(c), errors: e.Counter("output_error", c),
 	}
 	if f.path, err = service.NewInterpolatedString(tree.Text(c.Fields, "path")); err != nil {

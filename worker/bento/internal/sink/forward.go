@@ -27,7 +27,7 @@ func (forward) Close(context.Context) error   { return nil }
 func (f forward) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
 	t, ended := f.of(), make(chan error, 1)
 	t.env.Loop.Post(func() {
-		t.resources[resourceUse{f.label, Place{caught: true}}].Write(batch, func(refusals []error) {
+		t.resources[resourceUse{f.label, Place{}}].Write(batch, func(refusals []error) {
 			if refusals == nil {
 				ended <- nil
 			} else {
@@ -46,7 +46,7 @@ func (f forward) WriteBatch(ctx context.Context, batch service.MessageBatch) err
 // OfferResources builds the output resources for plugins to write to.
 func (t *Tree) OfferResources() error {
 	for label := range t.env.Resources {
-		if _, err := t.resource(label, Place{caught: true}); err != nil {
+		if _, err := t.resource(label, Place{}); err != nil {
 			return err
 		}
 	}

@@ -49,3 +49,6 @@ func inputsOf(batch service.MessageBatch) []proto.UUID {
 	}
 	return inputs
 }
+
+func (l *leaf) giveUpOrder() { l.keepsOrder = false }
+func (f *File) giveUpOrder() { f.keepsOrder = false }

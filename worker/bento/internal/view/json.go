@@ -42,3 +42,30 @@ func Encode(msg *service.Message, scratch *[]byte) {
 		*body, *scratch = bytes.Clone(text), text
 	}
 }
+
+// Weight returns roughly how many bytes a message's body takes, and encodes nothing to find out.
+func Weight(msg *service.Message) int {
+	body, value := benthos.Forms(msg)
+	if len(*body) > 0 {
+		return len(*body)
+	}
+	return weightOf(*value)
+}
+
+func weightOf(value any) (weight int) {
+	switch v := value.(type) {
+	case string:
+		weight = len(v)
+	case []byte:
+		weight = len(v)
+	case []any:
+		for _, element := range v {
+			weight += weightOf(element)
+		}
+	case map[string]any:
+		for _, element := range v {
+			weight += weightOf(element)
+		}
+	}
+	return weight + 16
+}
