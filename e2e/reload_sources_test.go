@@ -159,3 +159,20 @@ func TestReloadOfAnHTTPServerOnTheSupervisorsAddress(t *testing.T) {
 	}
 	wantEachOnce(t, strings.Fields(run.signal(syscall.SIGTERM).wait(0).stdout.String()), next, true)
 }
+
+func TestReloadAnswersTheCallersWhoseMessagesAreYetToBeProcessed(t *testing.T) {
+	r, address := newRig(t), freeAddress(t)
+	scenario := func(pause string) string {
+		return wiredUp("web>print", printGear, strings.Replace(webGear("web", address, "/in"), "80s}", "80s}, processors: [sleep: {duration: "+pause+"}]", 1))
+	}
+	run := r.scenario(scenario("1ms")).start()
+	r.awaitReady("web")
+	accepted, stop := postUntilTold(t, "http://"+address+"/in")
+	for _, pause := range []string{"2ms", "3ms"} {
+		awaitMore(t, accepted)
+		r.reloadTo(scenario(pause), 0).wantStdout("reloaded: replaced web\n")
+	}
+	awaitMore(t, accepted)
+	stop()
+	wantEachOnce(t, strings.Fields(run.signal(syscall.SIGTERM).wait(0).stdout.String()), accepted.Load(), true)
+}

@@ -74,6 +74,8 @@ type Gear struct {
 
 	// sourceOpen is set until the gear is known to have nothing more to emit of its own accord.
 	sourceOpen bool
+	// owesSettles is set while a worker is wanted in the place of one that died before it had heard its last settles.
+	owesSettles bool
 	// stopped: by command, for now. leaving: a reload has removed it.
 	stopped, leaving bool
 	// gone, once set, is the failure of all that reaches it.
@@ -196,7 +198,9 @@ func (g *Gear) CloseSource() {
 func (g *Gear) SourceOpen() bool { return g.sourceOpen }
 
 // Exhausted reports whether the gear has no work and can expect none.
-func (g *Gear) Exhausted() bool { return !g.sourceOpen && g.backlog.open == 0 && g.queue.exhausted() }
+func (g *Gear) Exhausted() bool {
+	return !g.sourceOpen && !g.owesSettles && g.backlog.open == 0 && g.queue.exhausted()
+}
 
 // InputExhausted reports whether its queue is empty for good.
 func (g *Gear) InputExhausted() bool { return g.queue.exhausted() }

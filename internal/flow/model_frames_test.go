@@ -45,7 +45,7 @@ func (w *world) mayStillFeed(g *gear) bool {
 
 func (k *worker) checkDeliver(deliver *proto.Deliver) {
 	g, w := k.gear, k.gear.world
-	if k.retired || k.finished || deliver.ID != k.delivered || w.now.Before(g.retryAt) || g.downstreamIsFull() {
+	if (k.retired && !k.reading) || k.finished || deliver.ID != k.delivered || w.now.Before(g.retryAt) || g.downstreamIsFull() {
 		w.failf("%s is given id %d, and should be given nothing", k.name, deliver.ID)
 	}
 	for i, item := range deliver.Items {

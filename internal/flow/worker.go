@@ -15,7 +15,7 @@ const (
 	// Waiting: it is starting, or on standby, and is sent nothing.
 	Waiting Stage = iota
 	Serving
-	// Retiring: it is given no more, and finishes once it has answered.
+	// Retiring: it is given no more than its source needs to end, and finishes once it has answered.
 	Retiring
 	// Finishing: it has been told to flush and exit.
 	Finishing
@@ -75,7 +75,7 @@ func (g *Gear) HasWorkers() bool { return len(g.workers) > 0 }
 // Serve gives traffic to a worker that is ready.
 func (w *Worker) Serve(ready proto.Ready) {
 	g := w.gear
-	w.stage, w.ready = Serving, ready
+	w.stage, w.ready, g.owesSettles = Serving, ready, false
 	if ready.Source {
 		w.source = reading
 	} else {
@@ -134,7 +134,8 @@ func (w *Worker) NextFrames(frames []proto.Frame, now time.Time) []proto.Frame {
 	if w.stage == Waiting || w.stage == Left {
 		return frames
 	}
-	if w.stage == Serving {
+	// A source that waits for settles can end only once its own emits have been delivered.
+	if w.stage == Serving || (w.stage == Retiring && w.awaitsOwnEmits()) {
 		if deliver := w.nextDeliver(now); deliver != nil {
 			frames = append(frames, deliver)
 		}
@@ -157,6 +158,18 @@ func (w *Worker) NextFrames(frames []proto.Frame, now time.Time) []proto.Frame {
 		frames = append(frames, &proto.Finish{})
 	}
 	return frames
+}
+
+func (w *Worker) awaitsOwnEmits() bool {
+	return w.Reading() && !w.ready.Eager && w.emits.open > w.emits.downstream
+}
+
+// AwaitsSettles reports whether its source may have ended ahead of settles that it will act on, as by deleting files.
+func (w *Worker) AwaitsSettles() bool { return w.ready.Eager && w.gear.emitted.open > 0 }
+
+// Died is to be called before Leave, unless the worker's end was planned.
+func (w *Worker) Died() {
+	w.gear.owesSettles = w.gear.owesSettles || (w.AwaitsSettles() && !w.gear.Draining())
 }
 
 // End takes a worker's word that it has read all there is. It reports whether the source is to be started again.
