@@ -345,9 +345,10 @@ func TestDynamicBesideStdinAndPorts(t *testing.T) {
 func TestDynamicScenariosThatAreRefused(t *testing.T) {
 	r := newRig(t)
 	for gear, reason := range map[string]string{
-		bentoGear("g", "output: {dynamic: {}}", "supervise: {replicas: 2}"):           "replicas",
-		bentoGear("g", "input: {broker: {inputs: [{dynamic: {}}, {dynamic: {}}]}}"):   "a prefix of its own",
-		bentoGear("g", "output: {dynamic: {outputs: {a: {dynamic: {prefix: /in}}}}}"): "inside another",
+		bentoGear("g", "output: {dynamic: {}}", "supervise: {replicas: 2}"):             "replicas",
+		bentoGear("g", "input: {broker: {inputs: [{dynamic: {}}, {dynamic: {}}]}}"):     "a prefix of its own",
+		bentoGear("g", "output: {dynamic: {outputs: {a: {dynamic: {prefix: /in}}}}}"):   "inside another",
+		bentoGear("g", "input: {read_until: {idle_timeout: 1s, input: {dynamic: {}}}}"): "put it in a broker",
 	} {
 		r.scenario("gears:\n" + gear).run(1).wantStderr(reason)
 	}

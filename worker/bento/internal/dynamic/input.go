@@ -44,7 +44,7 @@ func (m *member) buildInput(plan *analyse.Plan, at tree.Component) (err error) {
 	}
 	in.reading, in.endReading = context.WithCancel(session.Reading)
 	in.released, in.release = context.WithCancel(m.turn.over)
-	in.values = feed.NewMember(session, m.keptPrefix(), in.reading, m.settling)
+	in.values = feed.NewMember(in.reading, m.settling, session, m.keptPrefix())
 	in.values.GoOnFrom(m.record.Cursors, m.settledBatches())
 
 	env := m.env.Sources()

@@ -32,7 +32,7 @@ type Member struct {
 }
 
 // NewMember returns one that reads until reading ends. settling is as WhileSettling returns it.
-func NewMember(s *session.Session, prefix string, reading, settling context.Context) *Member {
+func NewMember(reading, settling context.Context, s *session.Session, prefix string) *Member {
 	m := &Member{reading: reading, settling: settling, prefix: prefix, inherited: map[string][]byte{}}
 	for key, value := range s.Config.Kept {
 		if own, isOwn := strings.CutPrefix(key, prefix); isOwn && len(value) > 0 {
