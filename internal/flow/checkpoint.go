@@ -55,10 +55,21 @@ func merged(into, from map[string][]byte) map[string][]byte {
 	return into
 }
 
+// withoutEmptied drops from kept the keys that change has given an empty value, which stands for none.
+// A step holds on to those, since it has yet to remove them from the checkpoint.
+func withoutEmptied(kept, change map[string][]byte) map[string][]byte {
+	for key, value := range change {
+		if len(value) == 0 {
+			delete(kept, key)
+		}
+	}
+	return kept
+}
+
 // accept takes a frame of count emits and its keep, and returns its place if it has any emits.
 func (e *emitted) accept(keep map[string][]byte, count int) *place {
 	e.open += count
-	e.kept = merged(e.kept, keep)
+	e.kept = withoutEmptied(merged(e.kept, keep), keep)
 	if count == 0 {
 		e.takeAfter(e.last, step{keep: keep})
 		return nil
@@ -109,7 +120,7 @@ func (e *emitted) takeAfter(p *place, s step) {
 	if s.startsOver || len(s.keep) > 0 || (s.refused && !c.Refused) {
 		all := step{keep: c.Kept, refused: c.Refused}
 		all.add(s)
-		c.Kept, c.Refused = all.keep, all.refused
+		c.Kept, c.Refused = withoutEmptied(all.keep, s.keep), all.refused
 		c.Version++
 	}
 }

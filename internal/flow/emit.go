@@ -45,6 +45,9 @@ func (w *Worker) Emit(frame *proto.Emit, now time.Time) error {
 	receipts := make([]Receipt, count)
 	metaSize, bodies := 0, 0
 	inputsWantAck, outputsWantAck := w.wantsAck(), w.outputsWantAck()
+	if len(frame.Keep) > 0 { // Its source has a copy, and may delete that when it is acknowledged.
+		inputsWantAck, outputsWantAck = false, false
+	}
 	var sized map[string]string
 	for i := range frame.Items {
 		item, r := &frame.Items[i], &receipts[i]

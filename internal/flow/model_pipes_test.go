@@ -203,7 +203,7 @@ func (k *worker) takeEmit(frame *proto.Emit) error {
 	for i := range frame.Items {
 		r, left := &receipt{awaited: k.awaited(), returnable: k.awaited()}, false
 		item := &frame.Items[i]
-		r.wantsAck = k.wantsAck(item.Port == proto.PortSelf || item.Failure != nil)
+		r.wantsAck = len(frame.Keep) == 0 && k.wantsAck(item.Port == proto.PortSelf || item.Failure != nil)
 		r.onSettled = func() {
 			k.untold++
 			g.places.settle(place, r)
