@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,8 @@ type input struct {
 	values  *feed.Member
 	sources *source.Set
 	branch  *branch
+	// readsFiles is set if a leaf of it is a file or csv input.
+	readsFiles bool
 
 	// reading ends when it is to read no more. released ends once no caller of the gear's is left to be served by it.
 	reading, released   context.Context
@@ -39,6 +42,7 @@ func (m *member) buildInput(plan *analyse.Plan, at tree.Component) (err error) {
 	}
 	session, layout := m.env.Session, m.layout(at)
 	in := &input{member: m, plan: plan, read: make(chan struct{})}
+	in.readsFiles = slices.ContainsFunc(layout.Routes, func(r source.Route) bool { return r.Via[0].Kind == "file" && !r.IsPort })
 	if in.branch, err = m.buildBranch(plan, layout); err != nil {
 		return err
 	}
@@ -83,6 +87,7 @@ func (in *input) start() {
 		close(in.read)
 		return
 	}
+	in.logPlace()
 	go in.run()
 }
 

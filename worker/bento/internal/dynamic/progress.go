@@ -50,6 +50,19 @@ func (in *input) progress(ctx context.Context) (r state.Record, isNew bool) {
 	return r, !refused && cursor.HasRead(r.Cursors)
 }
 
+// logPlace says where a new run begins in a member's files, since it repeats whatever was read past there.
+func (in *input) logPlace() {
+	if !in.isRestored || in.values.HasInherited() || !in.readsFiles || in.record.Progress.Batches > 0 {
+		return
+	}
+	line := in.env.Log.Info().Str(string(in.Sort), in.id)
+	if cursor.HasRead(in.record.Cursors) {
+		line.Msgf("it goes on where the last finished drain left it, %s", cursor.Describe(in.record.Cursors))
+	} else {
+		line.Msg("its files are read from the start, as no finished drain has saved a place in them")
+	}
+}
+
 // settledBatches returns the count in its record's Progress, if its files are as they were then.
 func (m *member) settledBatches() int64 {
 	progress := m.record.Progress

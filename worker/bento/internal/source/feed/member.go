@@ -19,8 +19,9 @@ const skipKey = "skip"
 type Member struct {
 	reading, settling context.Context
 	// prefix stands before its keys among the gear's, and inherited holds its values as it began.
-	prefix    string
-	inherited map[string][]byte
+	prefix       string
+	inherited    map[string][]byte
+	hasInherited bool
 
 	mu sync.Mutex
 	// values are those of now. With unsent, the supervisor has none of them yet.
@@ -39,14 +40,14 @@ func NewMember(reading, settling context.Context, s *session.Session, prefix str
 			m.inherited[own] = value
 		}
 	}
-	m.values = maps.Clone(m.inherited)
+	m.values, m.hasInherited = maps.Clone(m.inherited), len(m.inherited) > 0
 	m.skip, _ = strconv.ParseInt(string(m.inherited[skipKey]), 10, 64) // There may be none.
 	return m
 }
 
 // GoOnFrom takes the values of an earlier run, and a count of batches to leave out, unless an earlier worker has left values.
 func (m *Member) GoOnFrom(values map[string][]byte, skip int64) {
-	if len(m.inherited) > 0 {
+	if m.hasInherited {
 		return
 	}
 	maps.Copy(m.inherited, values)
@@ -55,6 +56,9 @@ func (m *Member) GoOnFrom(values map[string][]byte, skip int64) {
 	}
 	m.values, m.unsent, m.skip = maps.Clone(m.inherited), true, skip
 }
+
+// HasInherited reports whether an earlier worker of this run has left it values.
+func (m *Member) HasInherited() bool { return m.hasInherited }
 
 // Progress returns what GoOnFrom needs to go on after all that has been emitted.
 func (m *Member) Progress() (values map[string][]byte, skip int64) {
