@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/note"
@@ -45,14 +44,8 @@ type EngineLeaf struct {
 	unacked sync.WaitGroup
 }
 
-// NewEngineLeaf builds node at path, with the processors that it has. The input begins to read at once, so
-// the leaf must be Run or discarded. Its messages take route. keepKey names it among the kept values,
-// so an input that is to be read again from its start needs a new one.
-func NewEngineLeaf(env Env, path, route, keepKey string, node *yaml.Node) (*EngineLeaf, error) {
-	at := tree.At(node, path)
-	return newEngineLeaf(env, at, keepKey, env.newFeed(at, route, env.portOf(route)), resources{})
-}
-
+// newEngineLeaf builds an input that begins to read at once, so the leaf must be Run or discarded.
+// keepKey names it among the kept values.
 func newEngineLeaf(env Env, at tree.Component, keepKey string, to *feed.Feed, known resources) (*EngineLeaf, error) {
 	input, err := env.Builder.Input(at.Path, at.Node)
 	if err != nil {
@@ -138,11 +131,7 @@ func (l *EngineLeaf) emitUnproved(batches [][]proto.Item) {
 		if l.marks.Differs() {
 			l.poison.AwaitVerdicts(l.reading)
 		}
-		l.emit(items, l.marks.Add(items), func(nack error) {
-			if nack != nil {
-				l.marks.Undo()
-			}
-		})
+		l.emit(items, l.marks.Add(items), func(error) {})
 	}
 }
 
@@ -212,27 +201,6 @@ func (l *EngineLeaf) Stop(ctx context.Context) {
 
 // Wait implements Leaf.
 func (l *EngineLeaf) Wait() { l.unacked.Wait() }
-
-// AwaitSettled waits, after Run, until all that it has emitted is settled.
-func (l *EngineLeaf) AwaitSettled(ctx context.Context) error {
-	_, err := l.feed.AwaitSettled(ctx)
-	return err
-}
-
-// Progress returns, after AwaitSettled, how far an input of files has been read, for GoOnFrom in a later run. It is nil for other inputs.
-func (l *EngineLeaf) Progress() []byte {
-	if l.marks == nil {
-		return nil
-	}
-	return l.marks.Save()
-}
-
-// GoOnFrom makes Run pass over what it can prove to be the same as then. What an earlier worker of this run has kept comes first.
-func (l *EngineLeaf) GoOnFrom(progress []byte) {
-	if l.marks != nil {
-		l.marks.Load(progress)
-	}
-}
 
 // Forget drops, after Run, what the supervisor keeps for an input that no worker will read again.
 func (l *EngineLeaf) Forget() {

@@ -12,7 +12,6 @@ import (
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/note"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 const printing = `input: {subprocess: {name: sh, args: [-c, "echo a; echo b; echo b; exec sleep 600"]}}`
@@ -149,32 +148,4 @@ func TestCommandStartsOverAndItsPoisonFailsOnce(t *testing.T) {
 func TestCommandDoesNotWaitForEverForWhatABatchHolds(t *testing.T) {
 	r := newRig(t, printing, proto.Configure{Restarted: true})
 	r.runWith(&proto.Settle{Credit: plenty, SelfCredit: plenty, Inherited: 1}).awaitItems(3).drain()
-}
-
-func TestLeafOnItsOwnGoesOnInALaterRun(t *testing.T) {
-	inDir(t, "a", "1\n2\n3\n")
-	var progress []byte
-	for _, c := range []struct {
-		credit int
-		want   string
-	}{{2, "1 2"}, {1, "3"}} {
-		r := newRig(t, "{}", proto.Configure{})
-		leaf, err := NewEngineLeaf(r.env, "input.dynamic.inputs.a", "", "a", tree.Object("file", tree.Object("paths", tree.List(tree.Scalar("a")))))
-		r.must(err)
-		leaf.GoOnFrom(progress)
-		r.send(&proto.Settle{Credit: uint64(c.credit), SelfCredit: plenty})
-		go func() {
-			leaf.Run()
-			close(r.over)
-		}()
-		r.awaitItems(c.credit)
-		expired, cancel := context.WithCancel(t.Context())
-		cancel()
-		leaf.Stop(expired)
-		r.awaitOver()
-		r.settle(0, c.credit)
-		r.must(leaf.AwaitSettled(t.Context()))
-		progress = leaf.Progress()
-		r.expect(c.want)
-	}
 }

@@ -70,9 +70,6 @@ type Marks struct {
 	held     [][]proto.Item
 	heldMark mark
 	differs  bool
-	// before is taken's last mark, and its length, as they were before the last Add.
-	before       mark
-	lengthBefore int
 }
 
 // NewMarks returns the marks that earlier workers have kept under key.
@@ -115,45 +112,24 @@ func (m *Marks) Differs() bool { return m.differs }
 
 // Add counts a batch that Check or Rest has returned, and returns what is to be kept with it.
 func (m *Marks) Add(items []proto.Item) (keep map[string][]byte) {
-	m.before, m.lengthBefore = mark{}, len(m.taken)
-	if m.lengthBefore > 0 {
-		m.before = m.taken[m.lengthBefore-1]
+	before, blocks := mark{}, len(m.taken)
+	if blocks > 0 {
+		before = m.taken[blocks-1]
 	}
-	if m.lengthBefore == 0 || m.before.Bytes >= blockBytes {
-		if m.lengthBefore == mostBlocks {
+	if blocks == 0 || before.Bytes >= blockBytes {
+		if blocks == mostBlocks {
 			return nil
 		}
-		m.taken = append(m.taken, mark{Sum: m.before.Sum})
+		m.taken = append(m.taken, mark{Sum: before.Sum})
 	}
 	last := len(m.taken) - 1
 	m.taken[last].add(items)
 	keep = map[string][]byte{m.keyOf(last): encode(m.taken[last])}
-	for block := m.keys; block < last; block++ { // Those that Load gave.
-		keep[m.keyOf(block)] = encode(m.taken[block])
-	}
 	for block := last + 1; block < m.keys; block++ { // Those that did not hold.
 		keep[m.keyOf(block)] = []byte{}
 	}
 	m.proved, m.keys = last+1, last+1
 	return keep
-}
-
-// Undo takes back the last Add, whose batch could not be handed over. Only Save and Clear may follow.
-func (m *Marks) Undo() {
-	m.taken = m.taken[:m.lengthBefore]
-	if m.lengthBefore > 0 {
-		m.taken[m.lengthBefore-1] = m.before
-	}
-}
-
-// Save returns the marks as one value.
-func (m *Marks) Save() []byte { return encode(m.taken...) }
-
-// Load takes, before any Check, what Save has returned, unless an earlier worker has left marks.
-func (m *Marks) Load(saved []byte) {
-	if m.taken == nil {
-		m.taken = decode(saved)
-	}
 }
 
 // Clear returns the change that drops all that has been kept.
