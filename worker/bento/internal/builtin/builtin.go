@@ -9,6 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/gearbox-project/gearbox/internal/engine"
+	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/dedupe"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/memorycache"
@@ -38,9 +39,14 @@ func Environment(s Settings) (*service.Environment, error) {
 	if s.Steps.Session != nil {
 		reading = s.Steps.Session.Reading
 	}
+	passOver := func(err error) {
+		if s.Steps.Session != nil {
+			s.Steps.Session.Report(err, proto.Fault{})
+		}
+	}
 	return env, errors.Join(
 		memorycache.Register(env), dedupe.Register(env), s.Steps.Register(env), s.Routes.RegisterOutput(env),
-		scanners.Register(env, s.MaxMessage), sockets.Register(env, reading, s.MaxMessage),
+		scanners.Register(env, s.MaxMessage, passOver), sockets.Register(env, reading, s.MaxMessage, passOver),
 		source.Register(env, s.Steps.Session, s.Steps.Log, s.Plan.Stdin == engine.StdinRaw),
 		registerInert(env, s.Plan.Gear),
 	)

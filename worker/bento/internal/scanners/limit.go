@@ -4,9 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
-
-	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/csvrows"
@@ -41,12 +38,8 @@ func IsSkipped(err error) bool {
 	return ok && row.Skipped
 }
 
-// LogSkipped logs an error for which IsSkipped holds. The line has no colon, as the
-// worker's log takes what follows one for a piece of a payload, and drops it.
-func LogSkipped(log *service.Logger, err error) {
-	text, cure := hint.Split(err)
-	log.Error(strings.ReplaceAll(text, ": ", ", ") + "; " + cure)
-}
+// IsTooLarge reports whether a scanner's error is about a record over the limit, whether or not reading may go on.
+func IsTooLarge(err error) bool { return errors.As(err, new(*tooLargeError)) }
 
 // errAllowance is a meter's, for a record that asks for more than it may have.
 var errAllowance = errors.New("the record is too large")

@@ -40,7 +40,7 @@ func must[T any](value T, err error) T {
 
 func environment() *service.Environment {
 	env := service.NewEnvironment()
-	return must(env, scanners.Register(env, limit))
+	return must(env, scanners.Register(env, limit, func(error) {}))
 }
 
 func parse(fields string, env *service.Environment) *service.ParsedConfig {
@@ -226,7 +226,9 @@ func TestHTTPStreamGoesOnAfterALargeRecord(t *testing.T) {
 	}))
 	defer server.Close()
 	for _, fields := range []string{"", "codec: lines", "scanner: {lines: {}}"} {
-		b, stop, err := benthos.Open(environment(), tree.Object(), slog.DiscardHandler, nil)
+		env, passedOver := service.NewEnvironment(), make(chan error, 8)
+		must(0, scanners.Register(env, limit, func(err error) { passedOver <- err }))
+		b, stop, err := benthos.Open(env, tree.Object(), slog.DiscardHandler, nil)
 		must(0, err)
 		node := must(tree.Parse(fmt.Sprintf(`{http_client: {url: %q, stream: {enabled: true, reconnect: false, %s}}}`, server.URL, fields)))
 		scanners.WrapStream(tree.Get(node, "http_client", "stream"))
@@ -239,8 +241,8 @@ func TestHTTPStreamGoesOnAfterALargeRecord(t *testing.T) {
 			got += string(must(batch[0].AsBytes()))
 			must(0, ack(t.Context(), nil))
 		}
-		if got != "ab" {
-			t.Errorf("%s: got %q", fields, got)
+		if got != "ab" || len(passedOver) != 1 {
+			t.Errorf("%s: got %q, and %d reports", fields, got, len(passedOver))
 		}
 		must(0, stop())
 	}

@@ -2,6 +2,7 @@ package scanners
 
 import (
 	"context"
+	"fmt"
 	"io"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -11,7 +12,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
-// streamScanner has an input's own codec and scanner fields, and logs a skipped record in place of returning an error.
+// streamScanner has an input's own codec and scanner fields, and reports a skipped record in place of returning an error.
 const streamScanner = "gearbox_stream"
 
 // WrapStream rewrites the stream fields of an http_client input, which may be nil. Left as they
@@ -29,19 +30,21 @@ func WrapStream(fields *yaml.Node) {
 	tree.Set(fields, "scanner", tree.Object(streamScanner, inner))
 }
 
-func registerStream(env *service.Environment, maxMessage int) error {
+func registerStream(env *service.Environment, maxMessage int, passOver func(error)) error {
 	spec := service.NewConfigSpec().Fields(enginecodec.DeprecatedCodecFields("lines")...)
-	return env.RegisterBatchScannerCreator(streamScanner, spec, func(conf *service.ParsedConfig, resources *service.Resources) (service.BatchScannerCreator, error) {
+	return env.RegisterBatchScannerCreator(streamScanner, spec, func(conf *service.ParsedConfig, _ *service.Resources) (service.BatchScannerCreator, error) {
 		inner, err := FromParsed(conf, maxMessage)
 		return format(func(source io.Reader, _ string) (records, error) {
 			stream, err := inner.Create(io.NopCloser(source), ignoreAck, service.NewScannerSourceDetails())
 			return func(ctx context.Context) (service.MessageBatch, error) {
 				for {
 					batch, _, err := stream.NextBatch(ctx)
+					if IsSkipped(err) || IsTooLarge(err) {
+						passOver(fmt.Errorf("http_client input: %w", err))
+					}
 					if !IsSkipped(err) {
 						return batch, err
 					}
-					LogSkipped(resources.Logger(), err)
 				}
 			}, err
 		}), err

@@ -48,6 +48,7 @@ func newClient(f *feed, conf *service.ParsedConfig) (opener, error) {
 		c.greeting, greetingErr = conf.FieldBloblang("open_message_mapping")
 	}
 	c.codec, codecErr = scanners.FromParsed(conf, f.maxMessage)
+	f.terminator = scanners.Terminator(conf)
 	return c.dial, errors.Join(networkErr, addressErr, tlsErr, greetingErr, codecErr)
 }
 

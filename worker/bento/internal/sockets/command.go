@@ -40,7 +40,7 @@ func newCommand(f *feed, conf *service.ParsedConfig) (opener, error) {
 	name, nameErr := conf.FieldString("name")
 	args, argsErr := conf.FieldStringList("args")
 	restart, restartErr := conf.FieldBool("restart_on_exit")
-	f.once = !restart
+	f.once, f.terminator = !restart, "\n"
 	return (&command{feed: f, name: name, args: args}).start, errors.Join(nameErr, argsErr, restartErr)
 }
 

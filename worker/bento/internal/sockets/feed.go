@@ -1,8 +1,10 @@
 package sockets
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"sync"
 	"time"
@@ -16,7 +18,10 @@ import (
 // reopenPause keeps a source that ends at once from being opened in a tight loop.
 const reopenPause = 100 * time.Millisecond
 
-// An opener connects to a source, and returns what reads it to its end. Its context ends with the stop.
+// openGrace is how long an opening may go on after the stop. The other end may have accepted it already, and be sending.
+const openGrace = 500 * time.Millisecond
+
+// An opener connects to a source, and returns what reads it to its end. Its context ends soon after the stop.
 type opener func(context.Context) (read func(), err error)
 
 // A feed is an input that passes on what its goroutines read, and opens its source again when that ends.
@@ -25,6 +30,10 @@ type feed struct {
 	resources *service.Resources
 	log       *service.Logger
 	open      opener
+	// passOver is told of what has been received and is left out.
+	passOver func(error)
+	// terminator ends each record. It is empty if nothing is known to.
+	terminator string
 	// once is set for a source that is not opened again.
 	once bool
 
@@ -48,7 +57,7 @@ func (f *feed) Connect(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(f.stop, cancel)()
+	defer context.AfterFunc(f.stop, func() { time.AfterFunc(openGrace, cancel) })()
 	read, err := f.open(ctx)
 	if err != nil && f.stop.Err() != nil {
 		return service.ErrEndOfInput
@@ -111,11 +120,11 @@ func (f *feed) hand(batch service.MessageBatch) error {
 	}
 }
 
-// scan hands over the records of text, which is in itself or is read from it, and logs what ends them.
+// scan hands over the records of text, which is in itself or is read from it, and reports what ends them.
 func (f *feed) scan(codec enginecodec.DeprecatedFallbackCodec, in *intake, text io.Reader) {
 	stream, err := codec.Create(io.NopCloser(lineWatcher{text, in}), ignoreAck, service.NewScannerSourceDetails())
 	if err != nil {
-		f.logEnd(in, err)
+		f.reportEnd(in, err)
 		return
 	}
 	defer func() { _ = stream.Close(f.closed) }()
@@ -123,29 +132,36 @@ func (f *feed) scan(codec enginecodec.DeprecatedFallbackCodec, in *intake, text 
 		var batch service.MessageBatch
 		batch, _, err = stream.NextBatch(f.closed)
 		in.recordEnded()
+		if f.terminator == "" && (err == nil || scanners.IsSkipped(err)) {
+			in.midRecord = false // What the scanner has read ahead may or may not begin another.
+		}
 		if scanners.IsSkipped(err) {
-			scanners.LogSkipped(f.log, err)
+			f.passOver(err)
 			err = nil
 		} else if err == nil {
 			err = f.hand(batch)
 		}
 	}
-	f.logEnd(in, err)
+	f.reportEnd(in, err)
 }
 
-func (f *feed) logEnd(in *intake, err error) {
+func (f *feed) reportEnd(in *intake, err error) {
 	switch {
 	case f.closed.Err() != nil || errors.Is(err, io.EOF):
+	case scanners.IsTooLarge(err):
+		f.passOver(fmt.Errorf("gave up reading a stream: %w", err))
 	case !errors.Is(err, errCut):
 		f.log.Errorf("gave up reading a stream: %v", err)
 	case in.neverPaused:
-		f.log.Warn("stopped while a sender was still sending, and what it sent last is lost")
-	case in.midLine:
+		f.passOver(errors.New("stopped while a sender was still sending, and what it sent last is lost"))
+	case in.midRecord:
+		f.passOver(errors.New("stopped inside a record, which is left out"))
+	case in.midLine && f.terminator == "":
 		f.log.Warn("stopped while a stream was open, and left out any last record that had no end")
 	}
 }
 
-// lineWatcher tells an intake whether its text stops inside a line. Beneath TLS it could not see that.
+// lineWatcher tells an intake whether its text stops inside a line or a record. Beneath TLS it could not see that.
 type lineWatcher struct {
 	text io.Reader
 	in   *intake
@@ -153,8 +169,15 @@ type lineWatcher struct {
 
 func (w lineWatcher) Read(p []byte) (int, error) {
 	n, err := w.text.Read(p)
-	if n > 0 {
-		w.in.midLine = p[n-1] != '\n'
+	if n == 0 {
+		return n, err
+	}
+	in := w.in
+	in.midLine = p[n-1] != '\n'
+	if end := in.feed.terminator; end != "" {
+		in.midRecord = p[n-1] != end[len(end)-1]
+	} else if len(bytes.TrimSpace(p[:n])) > 0 {
+		in.midRecord = true
 	}
 	return n, err
 }

@@ -60,6 +60,8 @@ type intake struct {
 	// ended is what follows taken. It is nil during overtime.
 	ended                            error
 	inOvertime, midLine, neverPaused bool
+	// midRecord is set while what has been read surely stops inside a record.
+	midRecord bool
 }
 
 // watch returns an intake, which its caller must close.

@@ -56,6 +56,7 @@ func newServer(f *feed, conf *service.ParsedConfig) (opener, error) {
 	s.addressCache, _ = conf.FieldString("address_cache") // It is optional.
 	s.tls, tlsErr = parseServerTLS(conf.Namespace("tls"))
 	s.codec, codecErr = scanners.FromParsed(conf, f.maxMessage)
+	f.terminator = scanners.Terminator(conf)
 	return s.listen, errors.Join(networkErr, addressErr, tlsErr, codecErr)
 }
 

@@ -5,7 +5,9 @@ package sockets
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
@@ -34,11 +36,15 @@ var kinds = []kind{
 
 // Register puts our inputs in the place of the engine's. When stop ends, each takes in what
 // it has been sent, hands that over, and ends. Closing one drops what it has not handed over.
-func Register(env *service.Environment, stop context.Context, maxMessage int) (err error) { //nolint:revive // stop outlives the call, and does not bound it.
+// passOver is told of each record that is skipped, or that the stop cuts off.
+func Register(env *service.Environment, stop context.Context, maxMessage int, passOver func(error)) (err error) { //nolint:revive // stop outlives the call, and does not bound it.
 	shared := settings{stop: stop, maxMessage: maxMessage, turns: make(chan struct{}, largeIntakes)}
 	for _, k := range kinds {
 		err = errors.Join(err, env.RegisterBatchInput(k.name, k.spec(), func(conf *service.ParsedConfig, resources *service.Resources) (service.BatchInput, error) {
 			f := newFeed(shared, resources)
+			f.passOver = func(err error) {
+				passOver(fmt.Errorf("%s input: %w", strings.TrimSpace(resources.Label()+" "+k.name), err))
+			}
 			var err error
 			f.open, err = k.build(f, conf)
 			return f, err

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -44,17 +45,21 @@ type rig struct {
 	builder *benthos.Builder
 	input   *service.OwnedInput
 	stop    context.CancelFunc
+	// passedOver counts the reports.
+	passedOver *atomic.Int64
 }
 
 func start(t *testing.T, format string, args ...any) *rig {
 	t.Parallel()
 	stopped, stop := context.WithCancel(context.Background())
 	env := service.NewEnvironment()
-	must(0, errors.Join(scanners.Register(env, limit), sockets.Register(env, stopped, limit)))
+	passedOver := new(atomic.Int64)
+	passOver := func(error) { passedOver.Add(1) }
+	must(0, errors.Join(scanners.Register(env, limit, passOver), sockets.Register(env, stopped, limit, passOver)))
 	b, end, err := benthos.Open(env, must(tree.Parse(`{cache_resources: [{label: c, memory: {}}]}`)), slog.DiscardHandler, nil)
 	must(0, err)
 	must(0, b.Resources().AccessCache(t.Context(), "c", func(service.Cache) {})) // Two first uses at once would make two caches.
-	r := &rig{T: t, builder: b, stop: stop, input: must(b.Input("input", must(tree.Parse(fmt.Sprintf(format, args...)))))}
+	r := &rig{T: t, builder: b, stop: stop, passedOver: passedOver, input: must(b.Input("input", must(tree.Parse(fmt.Sprintf(format, args...)))))}
 	t.Cleanup(func() {
 		must(0, errors.Join(r.input.Close(context.Background()), end()))
 		stop()
@@ -101,6 +106,13 @@ func (r *rig) expect(got []string, want ...string) {
 	}
 }
 
+func (r *rig) expectPassedOver(want int64) {
+	r.Helper()
+	if got := r.passedOver.Load(); got != want {
+		r.Errorf("got %d reports of input passed over, want %d", got, want)
+	}
+}
+
 func (r *rig) drain() []string {
 	r.stop()
 	return r.read(-1)
@@ -132,6 +144,7 @@ func TestDrainTakesWholeRecordsAndNoHalfOne(t *testing.T) {
 			first := r.read(1)
 			must(io.WriteString(conn, "last\nhal"))
 			r.expect(append(first, r.drain()...), append(want, "last")...)
+			r.expectPassedOver(1)
 		})
 	}
 }
@@ -179,6 +192,7 @@ func TestLargeRecordDoesNotEndAConnection(t *testing.T) {
 	r, address := serve(t, "tcp", `codec: "delim:|"`)
 	must(io.WriteString(dial(t, "tcp", address), "a|"+strings.Repeat("x", 2*limit)+"|b|"))
 	r.expect(r.read(2), "a", "b")
+	r.expectPassedOver(1)
 }
 
 func TestBadDatagramDoesNotEndTheInput(t *testing.T) {
@@ -210,6 +224,7 @@ func TestClientGreetsReconnectsAndDrains(t *testing.T) {
 	must(io.CopyN(second, second, 2))
 	must(io.WriteString(second, "\na\nb\nhal"))
 	r.expect(r.drain(), "hi", "a", "b")
+	r.expectPassedOver(1)
 }
 
 func TestWebsocketSkipsALargeMessageAndDrains(t *testing.T) {
@@ -231,6 +246,7 @@ func TestWebsocketSkipsALargeMessageAndDrains(t *testing.T) {
 	r.expect(r.read(1), "hi")
 	<-sent
 	r.expect(r.drain(), "me", "a", "b")
+	r.expectPassedOver(1)
 }
 
 func TestWebsocketGivesUpAfterItsRetries(t *testing.T) {
@@ -245,6 +261,7 @@ const shell = `{subprocess: {name: sh, args: [-c, %q], restart_on_exit: %t}}`
 func TestCommandLosesNoLineAtItsExit(t *testing.T) {
 	r := start(t, shell, `printf '%0100000d\n%0100001d\n' 0 0; echo no >&2; printf 'a\nb'`, false)
 	r.expect(r.read(-1), numbered(1, limit)[0], "a", "b")
+	r.expectPassedOver(1)
 }
 
 func TestCommandIsReapedAndStartedAgain(t *testing.T) {
@@ -259,6 +276,50 @@ func TestDrainEndsACommandAndTakesItsWholeLines(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := start(t, shell, script+`printf 'a\nb\nc\nd\nhal'; exec sleep 600`, true)
 			r.expect(append(r.read(1), r.drain()...), "a", "b", "c", "d")
+			r.expectPassedOver(1)
 		})
 	}
+}
+
+func TestDrainReportsOnlyARecordThatItCutsOff(t *testing.T) {
+	for _, c := range []struct{ fields, whole, half string }{
+		{"", "a\n", "b"},
+		{"codec: lines", "a\n", "b"},
+		{`codec: "delim:|"`, "a|", "b\n"},
+		{`scanner: {lines: {custom_delimiter: "|"}}`, "a|", "b\n"},
+		{"scanner: {csv: {}}", "n\n1\n", "2"},
+		{"scanner: {json_documents: {}}", "{}", `{"a":`},
+	} {
+		for reports, last := range []string{"", c.half} {
+			t.Run(c.fields+last, func(t *testing.T) {
+				r, address := serve(t, "tcp", c.fields)
+				conn, first := dial(t, "tcp", address), c.whole
+				if !strings.Contains(c.fields, "json") {
+					first, last = first+last, "" // A terminator shows the cut even within one read.
+				}
+				must(io.WriteString(conn, first))
+				r.read(1)
+				must(io.WriteString(conn, last))
+				r.expect(r.drain())
+				r.expectPassedOver(int64(reports))
+			})
+		}
+	}
+}
+
+func TestDrainTakesAConnectionThatIsStillBeingOpened(t *testing.T) {
+	asked, stopped := make(chan struct{}), make(chan struct{})
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		close(asked)
+		<-stopped
+		conn := must(new(websocket.Upgrader).Upgrade(w, request, nil))
+		defer func() { _ = conn.Close() }()
+		_ = conn.WriteMessage(websocket.TextMessage, []byte("a"))
+	}))
+	t.Cleanup(server.Close)
+	r := start(t, `{websocket: {url: "ws://%s"}}`, server.Listener.Addr())
+	<-asked
+	r.stop()
+	close(stopped)
+	r.expect(r.read(-1), "a")
 }

@@ -3,6 +3,7 @@ package sockets
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/gorilla/websocket"
 	"github.com/redpanda-data/benthos/v4/public/service"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 func websocketSpec() *service.ConfigSpec {
@@ -105,22 +108,23 @@ func (w *websocketClient) dial(ctx context.Context) (read func(), err error) {
 		in := w.watch(wire.Conn.(descriptor))
 		defer in.close()
 		wire.reader = in
-		err := w.read(conn)
+		err := w.read(conn, in)
 		if !errors.As(err, new(*websocket.CloseError)) {
-			w.logEnd(in, err)
+			w.reportEnd(in, err)
 		}
 	}, nil
 }
 
-func (w *websocketClient) read(conn *websocket.Conn) error {
+func (w *websocketClient) read(conn *websocket.Conn, in *intake) error {
 	for count := 1; ; count++ {
 		_, message, err := conn.NextReader() // It discards what is left of the last.
 		if err != nil {
 			return err
 		}
 		body, err := io.ReadAll(io.LimitReader(message, int64(w.maxMessage)+1))
+		in.midRecord = err != nil
 		if len(body) > w.maxMessage {
-			w.log.Errorf("message %d was skipped, it is longer than the limit of %d bytes; raise --max-message", count, w.maxMessage)
+			w.passOver(hint.Wrap(fmt.Errorf("message %d was skipped: it is longer than the limit of %d bytes", count, w.maxMessage), "raise --max-message"))
 		} else if err == nil {
 			err = w.hand(service.MessageBatch{service.NewMessage(body)})
 		}

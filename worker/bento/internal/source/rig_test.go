@@ -76,8 +76,9 @@ func newRig(t testing.TB, text string, configure proto.Configure) *rig {
 	r.layout = Survey(root, "flux_in_main", false)
 	log, engine := zerolog.New(r), service.NewEnvironment()
 	r.must(Register(engine, s, log, false))
-	r.must(scanners.Register(engine, configure.MaxMessage))
-	r.must(sockets.Register(engine, s.Reading, configure.MaxMessage))
+	passOver := func(err error) { s.Report(err, proto.Fault{}) }
+	r.must(scanners.Register(engine, configure.MaxMessage, passOver))
+	r.must(sockets.Register(engine, s.Reading, configure.MaxMessage, passOver))
 	stream := tree.Object()
 	if declared := tree.Get(root, "input_resources"); declared != nil && r.layout.Opened == nil {
 		tree.Set(stream, "input_resources", declared)
@@ -150,6 +151,7 @@ func (r *rig) listen() {
 			case *proto.Emit:
 				r.items = append(r.items, f.Items...)
 				maps.Copy(r.kept, f.Keep)
+				maps.DeleteFunc(r.kept, func(_ string, value []byte) bool { return len(value) == 0 })
 			case *proto.Fault:
 				r.faults = append(r.faults, string(f.Text))
 			case *proto.Metrics:
