@@ -147,6 +147,21 @@ func (w *Worker) resetWindow() {
 	w.gear.fitQueue()
 }
 
+// widen makes room in a window that is full while no batch is, and reports whether it could.
+// The worker's count was too low then, as when its processors merge messages.
+func (w *Worker) widen() bool {
+	most := min(holdingWindow, cmp.Or(w.held.sizing.MaxInFlight, holdingWindow))
+	if w.batchCount() == 0 || w.held.count < w.window() || w.held.count >= most || w.byteRoom() <= 0 {
+		return false
+	}
+	for w.window() <= w.held.count {
+		w.ready.HoldCount *= 2
+		w.resetWindow()
+	}
+	w.gear.wake()
+	return true
+}
+
 // byteRoom is how much more the worker may hold.
 func (w *Worker) byteRoom() int {
 	bytes, overhead := w.mostBytes()

@@ -23,7 +23,7 @@ const (
 // nextFlush returns the flush that the worker is due, if any.
 func (w *Worker) nextFlush() *proto.Flush {
 	why := w.dueCut()
-	if why == noCut {
+	if why == noCut || (why == noRoom && w.widen()) {
 		return nil
 	}
 	w.idle.Idle = false
