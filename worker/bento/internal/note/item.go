@@ -24,8 +24,11 @@ type Encoder struct {
 	// entries are those of the last item, sorted, and spare the memory for the next one's.
 	entries, spare []entry
 	failedAt       string
+	typed          []string
 	last           proto.Item
 	slab           Slab
+	// path is memory for a walk through a document.
+	path [8]string
 }
 
 type entry struct {
@@ -48,9 +51,14 @@ func (e *Encoder) Item(msg *service.Message) proto.Item {
 		e.spare, failedAt = append(e.spare, entry{key: proto.MetaError, text: strings.ToValidUTF8(err.Error(), "\uFFFD")}), benthos.BuiltPathOfError(msg)
 	}
 	slices.SortFunc(e.spare, func(a, b entry) int { return strings.Compare(a.key, b.key) })
-	if e.last.Port == "" || failedAt != e.failedAt || !slices.Equal(e.spare, e.entries) {
-		e.entries, e.spare, e.failedAt = e.spare, e.entries, failedAt
-		e.last = proto.Item{Port: proto.PortSelf, Message: proto.Message{Meta: metaOf(e.entries)}, Note: format(e.Route, failedAt, e.entries)}
+	var typed []string
+	if document, structured := benthos.Structured(msg); structured {
+		typed = appendTyped(nil, document, e.path[:0])
+		slices.Sort(typed)
+	}
+	if e.last.Port == "" || failedAt != e.failedAt || !slices.Equal(e.spare, e.entries) || !slices.Equal(typed, e.typed) {
+		e.entries, e.spare, e.failedAt, e.typed = e.spare, e.entries, failedAt, typed
+		e.last = proto.Item{Port: proto.PortSelf, Message: proto.Message{Meta: metaOf(e.entries)}, Note: format(e.Route, failedAt, e.entries, typed)}
 	}
 	item := e.last
 	item.Body = e.bodyOf(msg)

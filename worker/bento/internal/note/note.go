@@ -6,6 +6,8 @@
 //
 //	r  the route: the path of the input whose processors or batch policy come first
 //	x  the path of the processor inside the input that failed on the message
+//	B  where the body's JSON has bytes, as base64: "/" and a key or an index for each level, escaped as in a URL's path
+//	T  the same for a timestamp
 //	-  nothing; it only keeps a note from being empty
 //
 // Any other letter gives the type of the metadata whose key follows it. A key that has no word is a string.
@@ -20,6 +22,7 @@ package note
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 )
@@ -39,6 +42,7 @@ type Note struct {
 	Route    string
 	failedAt string
 	fields   []field
+	typed    []typedValue
 }
 
 type field struct {
@@ -68,6 +72,8 @@ func Parse(text string) (n Note) {
 			n.Route = rest
 		case word[0] == failedAtLetter:
 			n.failedAt = rest
+		case word[0] == bytesLetter, word[0] == timestampLetter:
+			n.typed = append(n.typed, parseTyped(word[0], rest))
 		default:
 			n.add(rest, kind(word[0]))
 		}
@@ -108,16 +114,16 @@ func (f field) value(text string) any {
 	return value
 }
 
-// format returns the note of a message whose metadata is entries.
-func format(route, failedAt string, entries []entry) string {
-	var words []string
+// format returns the note of a message whose metadata is entries, and whose document has the words typed.
+func format(route, failedAt string, entries []entry, typed []string) string {
+	words := slices.Clone(typed)
 	if route != "" {
 		words = append(words, string(routeLetter)+url.QueryEscape(route))
 	}
 	if failedAt != "" {
 		words = append(words, string(failedAtLetter)+url.QueryEscape(failedAt))
 	}
-	isImplied := words == nil
+	isImplied := len(words) == 0
 	for _, e := range entries {
 		isImplied = isImplied && e.kind == impliedKinds[e.key]
 		if e.kind != kindString {
@@ -127,7 +133,7 @@ func format(route, failedAt string, entries []entry) string {
 	switch {
 	case isImplied:
 		return ""
-	case words == nil:
+	case len(words) == 0:
 		return nothing
 	}
 	return strings.Join(words, " ")

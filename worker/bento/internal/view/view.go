@@ -34,6 +34,12 @@ func (v *View) Message(item *proto.Item) *service.Message {
 		document, _ := msg.AsStructured()
 		fields.Decode(document)
 	}
+	if item.Note != "" && v.KnowsBytes && v.Note(item).HasTypes() {
+		if document, err := msg.AsStructured(); err == nil {
+			_, value := benthos.Forms(msg)
+			*value = v.Note(item).Retype(document)
+		}
+	}
 	return msg
 }
 
