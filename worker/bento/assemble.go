@@ -45,7 +45,7 @@ func (g *gear) assemble(plan *analyse.Plan) error {
 	sight, seesAll := plan.Sight()
 	isFixed := len(plan.Dynamics) == 0 // A posted member may have any processor.
 	rules := &job.Rules{
-		Gear: plan.Name, Passes: g.settings.OnError == scenario.Pass,
+		Gear: plan.Name, Passes: g.settings.OnError == scenario.Pass, Rejects: g.settings.OnError == scenario.Reject,
 		View: &view.View{
 			Sight: sight, SeesAllMeta: seesAll, SeesAllFields: seesAll || plan.ReadsWholeDocuments(),
 			KnowsBytes: isFixed && plan.KnowsBytes(), KeepsDocuments: isFixed && plan.KeepsDocuments(),

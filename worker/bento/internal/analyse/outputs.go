@@ -23,6 +23,10 @@ func (p *Plan) planOutputs() {
 			p.Stdout = p.Stdout || mayNameStdout(c)
 		case "sync_response":
 			p.Awaited = true
+			if p.All.Buffer.Kind == "memory" {
+				p.fail(c.Path, "a memory buffer answers the caller before a message gets to this sync_response",
+					"remove the buffer, or respond with a sync_response among the input's processors")
+			}
 		case "http_server":
 			p.planServedOutput(c)
 		case "dynamic":

@@ -102,5 +102,17 @@ func (f *filter) remember(ctx context.Context, key string, of *job.Job) (err err
 			err = service.ErrKeyAlreadyExists // Another part of the same input has it.
 		}
 	})
+	if err == nil && accessErr == nil && of != nil {
+		of.IfTurnedAway(func() { f.forget(key) })
+	}
 	return errors.Join(accessErr, err)
+}
+
+func (f *filter) forget(key string) {
+	var err error
+	ctx := context.Background()
+	accessErr := f.resources.AccessCache(ctx, f.cache, func(cache service.Cache) { err = cache.Delete(ctx, key) })
+	if err := errors.Join(accessErr, err); err != nil {
+		f.resources.Logger().Errorf("Could not remove the key of a refused message, so it will pass for a duplicate if it is sent again: %v", err)
+	}
 }

@@ -24,6 +24,8 @@ type Rules struct {
 	View *view.View
 	// Passes is set where failed messages leave as others do.
 	Passes bool
+	// Rejects is set where they go back to their source.
+	Rejects bool
 	// UserPath turns the engine's path of a component into its path in the user's config.
 	UserPath func(path string) string
 }
@@ -46,6 +48,7 @@ type Job struct {
 	retried atomic.Bool
 	// claims holds what this try has claimed.
 	claims atomic.Pointer[sync.Map]
+	undos  atomic.Pointer[undo]
 
 	// Only turns of the loop touch these.
 	outputs []proto.Output
@@ -160,6 +163,7 @@ func (j *Job) Answer(refusal error, outputsGoOn bool) proto.Answer {
 	if failure == nil {
 		return proto.Answer{Outputs: j.outputs}
 	}
+	j.TurnAway()
 	if account := j.account.Load(); account != nil {
 		failure = new(*failure)
 		if progress := account.Progress(j.Input.Body, outputsGoOn && !failure.Retry); progress != nil {

@@ -61,7 +61,7 @@ func (o *Origins) Refused(result *service.Message, refusal error, visit func(ind
 }
 
 // Adopt returns a result that has lost its context as one with that of the first message that the step was given.
-func (s *Sources) Adopt(result *service.Message, first context.Context) *service.Message {
+func (s *Sources) Adopt(first context.Context, result *service.Message) *service.Message {
 	if result.Context() == context.Background() || (Of(result) == nil && len(s.jobs) > 0) {
 		return result.WithContext(first)
 	}

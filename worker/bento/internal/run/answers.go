@@ -25,6 +25,8 @@ type Answers struct {
 	flushes bool
 	told    report
 	toldAt  time.Time
+	// patience runs while callers wait on a batch that has no period.
+	patience *loop.Timer
 }
 
 type report struct {
@@ -58,11 +60,9 @@ func (a *Answers) Flush(l *loop.Loop, full bool) {
 func (a *Answers) EndTurn(l *loop.Loop, stuck func(time.Time) time.Duration) {
 	a.batch.Write()
 	now := report{State: l.State(), begun: a.begun}
-	// The supervisor does not know of callers' messages, and so would not flush them at a drain.
-	if now.Keeps && !now.UnderWay && a.serving.Load() > 0 && a.session.Reading.Err() != nil {
-		l.Post(func() { l.Flush(false) })
-	}
-	if a.open.Load() == 0 || now == a.told || !(a.flushes || now.Keeps || now.Waits) {
+	a.flushForCallers(l, now.State)
+	mayHold := a.flushes || now.Keeps || now.Waits
+	if a.open.Load() == 0 || now == a.told || !mayHold {
 		return
 	}
 	if !a.flushes {
@@ -79,4 +79,21 @@ func (a *Answers) EndTurn(l *loop.Loop, stuck func(time.Time) time.Duration) {
 	}
 	a.told, a.toldAt = now, at
 	a.session.Post(held)
+}
+
+// flushForCallers does for callers' messages what the supervisor, which does not know of them, does for deliveries.
+func (a *Answers) flushForCallers(l *loop.Loop, now loop.State) {
+	switch {
+	case !now.Keeps || a.serving.Load() == 0:
+		a.patience.Stop()
+		a.patience = nil
+	case now.UnderWay:
+	case a.session.Reading.Err() != nil:
+		l.Post(func() { l.Flush(false) })
+	case now.Endless && a.patience == nil && a.session.Config.TimeoutMS > 0:
+		a.patience = l.After(time.Duration(a.session.Config.TimeoutMS)*time.Millisecond, func() {
+			a.patience = nil
+			l.Flush(false)
+		})
+	}
 }

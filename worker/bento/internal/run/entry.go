@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
@@ -40,7 +41,8 @@ type Entry struct {
 	here  lane
 	waits bool
 	// serving is for the goroutines that bring callers' messages.
-	serving sync.Pool
+	serving  sync.Pool
+	callRoom *semaphore.Weighted
 }
 
 // NewEntry returns one that has so many messages in impure steps at once. With waits, frames have to be read while it works.
@@ -56,7 +58,10 @@ func (e *Env) NewEntry(routes Routes, threads int, waits bool, answers *Answers,
 		r.Ready()
 		chains = append(chains, r.Chain)
 	}
-	return &Entry{env: e, routes: routes, pool: e.newPool(threadsFor(threads, chains...)), answers: answers, emitter: emitter, waits: waits}
+	return &Entry{
+		env: e, routes: routes, pool: e.newPool(threadsFor(threads, chains...)), answers: answers, emitter: emitter, waits: waits,
+		callRoom: semaphore.NewWeighted(servedBytes),
+	}
 }
 
 // Ready prepares a route that NewEntry is not given.

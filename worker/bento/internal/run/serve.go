@@ -1,6 +1,7 @@
 package run
 
 import (
+	"context"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -21,7 +22,13 @@ type call struct {
 	jobs      []job.Job
 	endSpans  []func(*proto.Failure)
 	ack       func(error)
+	// weight is its share of servedBytes.
+	weight int64
 }
+
+// servedBytes bounds the calls in hand, each of which counts callOverhead besides its bodies.
+// Otherwise callers who have given up and come again would pile up behind a slow step.
+const servedBytes, callOverhead = 32 << 20, 16 << 10
 
 // Serve takes such a batch, and calls ack once all that came of it is settled.
 func (n *Entry) Serve(route string, batch service.MessageBatch, ack func(error)) {
@@ -41,6 +48,8 @@ func (n *Entry) Serve(route string, batch service.MessageBatch, ack func(error))
 		messages[i], size = n.start(&c.jobs[i], input, msg.Copy()), size+len(input.Body)
 	}
 	n.answers.serving.Add(1)
+	c.weight = int64(min(size+callOverhead, servedBytes))
+	_ = n.callRoom.Acquire(context.Background(), c.weight) // Only its context can make it fail.
 	r := n.ownRoute(route)
 	task := served{passes{env: n.env, all: []*pass{newPass(r.Chain, messages, c.conclude)}}}
 	if size >= parallelBytes || !r.pure {
@@ -91,6 +100,10 @@ func (c *call) conclude(refusals []error) {
 		if failed != nil {
 			refusal = sink.ErrRefused
 		}
+		for i := 0; refusal != nil && i < len(c.jobs); i++ {
+			c.jobs[i].TurnAway()
+		}
+		c.callRoom.Release(c.weight)
 		c.answers.serving.Add(-1)
 		c.ack(refusal)
 	}

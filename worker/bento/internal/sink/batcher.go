@@ -80,7 +80,7 @@ func (t *Tree) newBatcher(policy *yaml.Node, path string, to Sink) (Sink, error)
 	}
 	t.hold(b)
 	t.policyUses++
-	return t.whileOpen(b), nil
+	return t.WhileOpen(b), nil
 }
 
 func (b *batcher) Write(batch service.MessageBatch, done Done) {

@@ -38,7 +38,7 @@ func (t *Tree) processors(list *yaml.Node, path string, asOne bool, next Sink) (
 		return next, nil
 	}
 	stage, err := t.env.Processors(t, list, path, asOne, next)
-	return t.whileOpen(stage), err
+	return t.WhileOpen(stage), err
 }
 
 // Bare is Output for a caller that runs the output's own processors itself.

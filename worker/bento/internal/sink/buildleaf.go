@@ -39,7 +39,7 @@ func (t *Tree) guardedLeaf(c tree.Component, at Place) (_ Sink, err error) {
 	if ordered, ok := leaf.(interface{ giveUpOrder() }); ok && at.caught {
 		ordered.giveUpOrder()
 	}
-	entry := t.whileOpen(Func(func(batch service.MessageBatch, done Done) {
+	entry := t.WhileOpen(Func(func(batch service.MessageBatch, done Done) {
 		job.Arrive(batch)
 		leaf.Write(batch, done)
 	}))
@@ -62,15 +62,18 @@ func (t *Tree) leaf(c tree.Component) (Sink, error) {
 	case "drop", "sync_response":
 		sent := e.sentBy(c)
 		return Func(func(batch service.MessageBatch, done Done) {
+			write, written := NewGather(len(batch), done), len(batch)
 			if c.Kind == "sync_response" {
-				if err := batch.AddSyncResponse(); err != nil {
-					done(All(len(batch), job.Final(err)))
-					return
-				}
+				job.Respond(batch, func(index int, why error) {
+					written--
+					write.Refuse(index, job.Final(why))
+				})
 			}
-			sent.add(len(batch), 1)
-			e.Watch.Wrote(len(batch), c.Kind != "drop")
-			done(nil)
+			if written > 0 {
+				sent.add(written, 1)
+				e.Watch.Wrote(written, c.Kind != "drop")
+			}
+			write.End()
 		}), nil
 	}
 	node := tree.Clone(c.Node)

@@ -98,8 +98,8 @@ func (e *Env) NewTree() *Tree {
 
 func (t *Tree) hold(h loop.Holder) { t.holders = append(t.holders, h) }
 
-// whileOpen keeps what was still in processors at Close from going on to a sink that would never end the write.
-func (t *Tree) whileOpen(next Sink) Sink {
+// WhileOpen keeps what was still in processors at Close from going on to a sink that would never end the write.
+func (t *Tree) WhileOpen(next Sink) Sink {
 	return Func(func(batch service.MessageBatch, done Done) {
 		if t.closed {
 			done(All(len(batch), ErrClosed))

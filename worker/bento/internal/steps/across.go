@@ -215,7 +215,7 @@ func (a *across) run(ctx context.Context, batch service.MessageBatch) ([]service
 	count := 0
 	for _, made := range results {
 		for i, msg := range made {
-			msg = from.Adopt(msg, first)
+			msg = from.Adopt(first, msg)
 			if from.Cause != nil && marks && !view.FailedHere(msg) {
 				msg.SetError(from.Cause)
 			}

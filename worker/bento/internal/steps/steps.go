@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/sink"
@@ -89,11 +90,21 @@ func (e Env) guard(batch service.MessageBatch) (passed service.MessageBatch) {
 
 // respond is the sync_response processor, for messages that have not failed.
 func (e Env) respond(batch service.MessageBatch) service.MessageBatch {
-	if i := slices.IndexFunc(batch, func(msg *service.Message) bool { return e.Rules.Stops(msg) != nil }); i >= 0 {
-		e.Rules.Divert(batch[i], e.Rules.Stops(batch[i]))
-	} else {
-		_ = batch.AddSyncResponse() // Where nobody awaits one, the engine's own does nothing too.
+	for _, msg := range batch {
+		if failure := e.Rules.Stops(msg); failure != nil {
+			e.Rules.Divert(msg, failure)
+		}
 	}
+	good := slices.DeleteFunc(slices.Clone(batch), func(msg *service.Message) bool {
+		j := job.Of(msg)
+		return e.Rules.Stops(msg) != nil || (j != nil && j.Failed())
+	})
+	job.Respond(good, func(index int, why error) {
+		// Where nobody awaits one, the engine's own does nothing too.
+		if errors.Is(why, job.ErrSharedResponse) && benthos.TakesResponse(good[index]) {
+			e.Rules.Divert(good[index], &proto.Failure{Reason: proto.Text(why.Error()), At: "sync_response"})
+		}
+	})
 	return batch
 }
 
