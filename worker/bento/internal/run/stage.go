@@ -40,6 +40,9 @@ func (s *Stage) Write(batch service.MessageBatch, done sink.Done) {
 	if s.waiting == nil {
 		s.env.Loop.Defer(s.submit)
 	}
+	if s.chain.alters {
+		batch = batch.DeepCopy() // Other outputs and windows may share the documents.
+	}
 	s.env.Loop.UnderWay(1)
 	s.waiting, s.messages = append(s.waiting, newPass(s.chain, batch, done)), s.messages+len(batch)
 	if s.pool.running != nil || s.messages >= stageMessages {

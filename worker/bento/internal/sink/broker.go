@@ -22,7 +22,7 @@ func fanOut(outputs []Sink) Sink {
 	})
 }
 
-// inTurn writes each batch to one output after another, and stops at a refusal.
+// inTurn writes each batch to one output after another, and takes no further what one refuses.
 func inTurn(outputs []Sink) Sink {
 	if len(outputs) == 1 {
 		return outputs[0]
@@ -34,8 +34,15 @@ func inTurn(outputs []Sink) Sink {
 				rest.Write(batch, done)
 				return
 			}
-			// The outputs after it have had none of the batch.
-			done(All(len(batch), worstOf(refusals)))
+			g := NewGather(len(batch), done)
+			var written share
+			for i, refusal := range refusals {
+				if g.Refuse(i, refusal); refusal == nil {
+					written.add(i, batch[i])
+				}
+			}
+			g.write(rest, written)
+			g.End()
 		})
 	})
 }

@@ -42,6 +42,3 @@ func (t *Tree) Insist(c tree.Component, at Place, tried Done) (Sink, error) {
 	})
 	return r, err
 }
-
-// WhileOpen stands before next, and refuses all that comes once the tree has closed.
-func (t *Tree) WhileOpen(next Sink) Sink { return t.whileOpen(next) }

@@ -96,7 +96,7 @@ func (c *check) holds(batch service.MessageBatch, index int) bool {
 	if !c.usesBatch {
 		batch, index = batch[index:index+1], 0
 	}
-	result, err := batch.BloblangQuery(index, c.query)
+	result, err := batch.BloblangExecutor(c.query).Query(index)
 	var value any
 	if err == nil && result != nil {
 		value, _ = result.AsStructured()

@@ -34,16 +34,27 @@ type windows struct {
 	facts     blobl.Facts
 
 	// open is in the order of their ends.
-	open []*window
+	open   []*window
+	placed uint64
 	// lastTaken is when the latest message was taken, and lastCame when it came here.
 	lastTaken, lastCame time.Time
 	timer               *loop.Timer
 	timerAt             time.Time
 }
 
+// A window has the messages for which it is the next. So a message is kept once, however many windows it is part of.
 type window struct {
-	held
+	members       []member
 	end, lastCame time.Time
+}
+
+type member struct {
+	msg *service.Message
+	origin
+	// number orders them by arrival.
+	number uint64
+	// at is its timestamp.
+	at time.Time
 }
 
 // Window returns the system_window buffer c, which writes to next.
@@ -68,12 +79,12 @@ func (t *Tree) Window(c tree.Component, next Sink) (_ Sink, err error) {
 func (w *windows) Write(batch service.MessageBatch, done Done) {
 	write, now := NewGather(len(batch), done), time.Now()
 	for i, msg := range batch {
-		taken, isReplay, isLetter := history(msg, now)
+		taken, isReplay, isDeadLetter := history(msg, now)
 		at, err := w.timestampOf(batch, i, now)
 		if w.timestamp == nil && isReplay {
 			at = taken
 		}
-		if w.timestamp == nil || isLetter {
+		if w.timestamp == nil || isDeadLetter {
 			taken = time.Time{} // Someone has asked for a dead letter to go through.
 		}
 		switch {
@@ -93,7 +104,7 @@ func (w *windows) Write(batch service.MessageBatch, done Done) {
 }
 
 // history returns when Gearbox first took a message, and whether it has been here before, or been a dead letter that said so.
-func history(msg *service.Message, now time.Time) (taken time.Time, isReplay, isLetter bool) {
+func history(msg *service.Message, now time.Time) (taken time.Time, isReplay, isDeadLetter bool) {
 	j := job.Of(msg)
 	if j == nil {
 		return now, false, false
@@ -124,7 +135,7 @@ func (w *windows) timestampOf(batch service.MessageBatch, index int, now time.Ti
 			w.env.Rules.View.Parse(batch[0])
 		}
 	}
-	stamp, err := batch.BloblangQuery(index, w.timestamp)
+	stamp, err := batch.BloblangExecutor(w.timestamp).Query(index)
 	if err != nil || stamp == nil {
 		return now, cmp.Or(err, errors.New("it deleted the message"))
 	}
@@ -135,21 +146,30 @@ func (w *windows) timestampOf(batch service.MessageBatch, index int, now time.Ti
 	return bloblang.ValueAsTimestamp(value)
 }
 
-// place puts msg in each of its windows that was open when it was taken, and reports whether there was one.
-func (w *windows) place(msg *service.Message, from origin, at, taken, now time.Time) (placed bool) {
+// place puts msg in the first of its windows that was open when it was taken, and reports whether there was one.
+func (w *windows) place(msg *service.Message, from origin, at, taken, now time.Time) bool {
 	at = at.Round(0)
 	for end := at.Add(-w.offset - 1).Truncate(w.step).Add(w.step + w.offset); end.Add(-w.size).Before(at); end = end.Add(w.step) {
 		if taken.After(end.Add(w.lateness)) {
 			continue
 		}
-		i, found := slices.BinarySearchFunc(w.open, end, func(open *window, end time.Time) int { return open.end.Compare(end) })
-		if !found {
-			w.open = slices.Insert(w.open, i, &window{end: end})
-		}
-		w.open[i].add(msg, from.write, from.index)
-		w.open[i].lastCame, placed = now, true
+		from.write.Add()
+		w.placed++
+		w.join(end, now, member{msg: msg, origin: from, number: w.placed, at: at})
+		return true
 	}
-	return placed
+	return false
+}
+
+func (w *windows) join(end, came time.Time, m member) {
+	i, found := slices.BinarySearchFunc(w.open, end, func(open *window, end time.Time) int { return open.end.Compare(end) })
+	if !found {
+		w.open = slices.Insert(w.open, i, &window{end: end})
+	}
+	w.open[i].members = append(w.open[i].members, m)
+	if came.After(w.open[i].lastCame) {
+		w.open[i].lastCame = came
+	}
 }
 
 // Due implements loop.Holder.
@@ -191,7 +211,7 @@ func (w *windows) review(now time.Time) {
 // Flush implements loop.Holder.
 func (w *windows) Flush(full bool) {
 	if full {
-		w.env.Log.Warn().Int("messages", len(w.open[0].batch)).Str(hint.Field, "raise supervise.memory, or make the window shorter").
+		w.env.Log.Warn().Int("messages", len(w.open[0].members)).Str(hint.Field, "raise supervise.memory, or make the window shorter").
 			Msg("the gear can hold no more, so a window is emitted in parts")
 	}
 	w.release()
@@ -201,9 +221,17 @@ func (w *windows) release() {
 	oldest := w.open[0]
 	w.open[0], w.open = nil, w.open[1:]
 	end := oldest.end.UTC().Format(time.RFC3339Nano)
-	for i, msg := range oldest.batch {
-		oldest.batch[i] = msg.Copy()
-		oldest.batch[i].MetaSetMut("window_end_timestamp", end)
+	slices.SortFunc(oldest.members, func(a, b member) int { return cmp.Compare(a.number, b.number) })
+	var out held
+	for _, m := range oldest.members {
+		msg := m.msg.Copy()
+		msg.MetaSetMut("window_end_timestamp", end)
+		out.add(msg, m.write, m.index)
+		if next := oldest.end.Add(w.step); next.Add(-w.size).Before(m.at) {
+			w.join(next, oldest.lastCame, m)
+		} else {
+			m.write.End() // It stays open for out.
+		}
 	}
-	oldest.writeTo(w.to)
+	out.writeTo(w.to)
 }
