@@ -162,7 +162,7 @@ var sinks = []part{
 	{name: "/dev/stdout", traits: OwnWrite, yaml: `{file: {path: /dev/stdout}}`},
 	{name: "file", weight: 3, traits: OwnWrite, yaml: `{file: {path: ` + SinkFile + `}}`},
 	{name: "http_client", weight: 5, traits: OwnWrite | Refusable, yaml: `{http_client: {url: "${SERVER}/sink", retries: 0, timeout: 1h, batching: {<policy>}}}`},
-	{name: "sync_response", weight: 8, traits: Responds, needs: Posted, shuns: Holds | Copies | Shares, yaml: `{sync_response: {}}`},
+	{name: "sync_response", weight: 8, traits: Responds, needs: Posted, shuns: Holds | Copies | Shares | AcksEarly, yaml: `{sync_response: {}}`},
 	{name: "exec sink", weight: 2, traits: Program | OwnWrite, yaml: `type: exec, config: {name: sh, args: [-c, 'while IFS= read -r line; do printf "%s\n" "$line" >> ` + SinkFile + `; echo ok; done']}`},
 	{name: "worker sink", traits: Program | OwnWrite, yaml: `type: worker, config: {name: "${CHAOS}", args: [part, sink, ` + SinkFile + `]}`},
 }

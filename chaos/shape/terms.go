@@ -47,7 +47,7 @@ func (s Shape) Terms() promise.Terms {
 		terms.OnError = promise.Reject
 	}
 	// A second that passes on a busy machine looks like a hang.
-	mayFail, vanishing := s.Has(Freezes) || s.Fault == "outage" || s.sharesFailures(), s.vanishing()
+	mayFail, vanishing := s.Has(Freezes) || s.Fault == "outage" || s.sharesFailures() || s.rejectsWholeBatches(), s.vanishing()
 	refuses := s.Has(RefusesForGood) && !s.Has(FallsBack)
 	final := s.mended()
 	for id := range s.Total() {
@@ -107,6 +107,16 @@ func (s Shape) sharesFailures() bool {
 	return slices.ContainsFunc(path[:slices.IndexFunc(path, isPoisoned)+1], func(step Step) bool {
 		return find(steps, step.Part).has(Merges | ReadsBatch)
 	})
+}
+
+// rejectsWholeBatches reports whether a rejection goes back to a gear that emits many messages as one write.
+func (s Shape) rejectsWholeBatches() bool {
+	for gear := range max(0, s.Poisoned()) {
+		if s.OnError == "reject" && s.GearHas(gear, Holds) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s Shape) mayRepeat() bool {
