@@ -136,7 +136,7 @@ func (l *Life) causeOf(death link.Death, now time.Time) *cause {
 		if g.InputExhausted() {
 			why.sort = planned
 		}
-	case l.traffic.Stage() == flow.Finishing && (clean || !(l.traffic.Holds() || l.traffic.AwaitsSettles())), l.traffic.SourceEnded() && kind.ExitFollowsEnd:
+	case l.traffic.Stage() == flow.Finishing && (clean || (!l.traffic.Holds() && !l.traffic.AwaitsSettles())), l.traffic.SourceEnded() && kind.ExitFollowsEnd:
 		why = &cause{sort: planned}
 	case clean && l.hello == nil && kind.MustSayHello:
 		why = l.breach(errors.New("it ended without a hello"))

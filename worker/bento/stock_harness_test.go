@@ -24,6 +24,7 @@ const secondRunEnv = "GEARBOX_TEST_SECOND_RUN"
 
 // notOnABinary are the tests that the second run leaves out, each with its reason. docs/engines.md states these differences.
 var notOnABinary = map[string]string{
+	"TestGearKeepsTheTypesOfItsInputsMetadata":           "bytes and timestamps cross to a binary as strings",
 	"TestGearKeepsAFailedMessageFromEveryOutput/dynamic": "dynamic inputs and outputs run on the built-in engine only",
 }
 

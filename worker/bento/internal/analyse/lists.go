@@ -20,7 +20,6 @@ type List struct {
 
 // Step is what is known of one processor, with all that it runs.
 type Step struct {
-	Label string
 	// Mapping is its Bloblang, if that is all there is to it.
 	Mapping string
 	Mutates bool
@@ -72,7 +71,7 @@ func (p *Plan) describe(processors []tree.Component) List {
 	k := p.Known
 	list := List{Splits: k.maySplit(processors), Reorders: k.mayReorder(processors)}
 	for _, c := range processors {
-		step := Step{Label: tree.Text(c.Node, "label"), Stateless: true, Facts: factsOf(c.Node)}
+		step := Step{Stateless: true, Facts: factsOf(c.Node)}
 		if slices.Contains(mappers, c.Kind) && c.Fields != nil {
 			step.Mapping, step.Mutates = c.Fields.Value, c.Kind == "mutation"
 		}

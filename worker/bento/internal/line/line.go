@@ -36,7 +36,7 @@ type Line struct {
 	Threads int
 
 	*chains
-	// rest is where the input's messages go, once they have been through the lists before it.
+	// An input's messages go through the lists of before, and then to rest.
 	before []list
 	rest   sink.Sink
 	// policies holds the batch policies of the inputs, by their paths.
@@ -83,7 +83,8 @@ func (l *Line) buildBehindInput(layout source.Layout) (err error) {
 	buffer, inputHolds := plan.All.Buffer, slices.ContainsFunc(layout.Routes, holds) || slices.ContainsFunc(layout.Routes, isDynamic)
 	policy, policyPath := buffer.BatchPolicy()
 	handsOver := plan.BufferBytes > 0
-	if err != nil || !(inputHolds || plan.Windows || policy != nil || (handsOver && plan.Awaited)) {
+	comesBeforePipeline := inputHolds || plan.Windows || policy != nil || (handsOver && plan.Awaited)
+	if err != nil || !comesBeforePipeline {
 		l.Threads = plan.Threads // The routes run the pipeline.
 		return err
 	}

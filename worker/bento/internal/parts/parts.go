@@ -18,8 +18,6 @@ type Account struct {
 	// earlier is what the input's earlier tries have sent.
 	earlier record
 	splits  map[uint64]*split
-	// refused is set once a write of the input as a whole has been refused.
-	refused bool
 	leftOut bool
 }
 
@@ -106,13 +104,6 @@ func (p *Part) Note(event Event) {
 	}
 }
 
-// Refuse records that a write was refused that may have held any of the input's parts.
-func (a *Account) Refuse() {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.refused = true
-}
-
 // Round counts the earlier tries that sent something, if this one has left a part out. Otherwise it is 0.
 func (a *Account) Round() int {
 	a.mu.Lock()
@@ -137,7 +128,7 @@ func (a *Account) Progress(payload []byte, heldGoOn bool) []byte {
 	for key, s := range a.splits {
 		sent := sentParts{Count: len(s.parts), Ordered: s.ordered}
 		for i := range s.parts {
-			if p := &s.parts[i]; p.WasSent() || (!a.refused && !p.isWithinRefused() && p.isSent(spoiling)) {
+			if p := &s.parts[i]; p.WasSent() || (!p.isWithinRefused() && p.isSent(spoiling)) {
 				sent.add(i, p.sum)
 			}
 		}

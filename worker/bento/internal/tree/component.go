@@ -18,6 +18,7 @@ type Component struct {
 	Path   string
 }
 
+// At returns the component that node is, which stands at path.
 func At(node *yaml.Node, path string) Component {
 	c := Component{Node: node, Path: path, Kind: Text(node, "type")}
 	if node == nil || node.Kind != yaml.MappingNode {
@@ -121,6 +122,7 @@ func Waits(policy *yaml.Node) bool {
 	return count > 1 || (count != 1 && (Int(policy, "byte_size") > 0 || Text(policy, "check") != ""))
 }
 
+// HasKind reports whether any of the components is of one of the kinds.
 func HasKind(components []Component, kinds ...string) bool {
 	return slices.ContainsFunc(components, func(c Component) bool { return slices.Contains(kinds, c.Kind) })
 }

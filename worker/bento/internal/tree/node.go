@@ -21,6 +21,7 @@ func Get(node *yaml.Node, path ...string) *yaml.Node {
 	return node
 }
 
+// Child returns the value of a key or the element at an index, or nil.
 func Child(node *yaml.Node, key string) *yaml.Node {
 	if node == nil {
 		return nil
@@ -34,6 +35,7 @@ func Child(node *yaml.Node, key string) *yaml.Node {
 	return nil
 }
 
+// KeyIndex returns where a key stands in a mapping's content, or -1.
 func KeyIndex(node *yaml.Node, key string) int {
 	if node == nil || node.Kind != yaml.MappingNode {
 		return -1
@@ -54,11 +56,13 @@ func Text(node *yaml.Node, path ...string) string {
 	return ""
 }
 
+// Int returns the number at path, or 0.
 func Int(node *yaml.Node, path ...string) int {
 	n, _ := strconv.Atoi(Text(node, path...))
 	return n
 }
 
+// Bool returns the boolean at path, or false.
 func Bool(node *yaml.Node, path ...string) (set bool) {
 	if node = Get(node, path...); node != nil {
 		_ = node.Decode(&set) // The engine reports what is not a boolean.
@@ -66,6 +70,7 @@ func Bool(node *yaml.Node, path ...string) (set bool) {
 	return set
 }
 
+// Items returns the elements of the list at path, if there is one.
 func Items(node *yaml.Node, path ...string) []*yaml.Node {
 	if node = Get(node, path...); node != nil && node.Kind == yaml.SequenceNode {
 		return node.Content
@@ -91,6 +96,7 @@ func Remove(node *yaml.Node, key string) *yaml.Node {
 	return value
 }
 
+// Scalar returns a string.
 func Scalar(text string) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: text}
 }
@@ -98,6 +104,7 @@ func Scalar(text string) *yaml.Node {
 // Literal returns a number or a boolean.
 func Literal(text string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: text} }
 
+// List returns a sequence.
 func List(elements ...*yaml.Node) *yaml.Node {
 	return &yaml.Node{Kind: yaml.SequenceNode, Tag: "!!seq", Content: elements}
 }
@@ -140,6 +147,7 @@ func EachEntry(node *yaml.Node, visit func(key string, value *yaml.Node)) {
 	}
 }
 
+// EachScalar visits all the scalars beneath node, keys too.
 func EachScalar(node *yaml.Node, visit func(*yaml.Node)) {
 	if node.Kind == yaml.ScalarNode {
 		visit(node)
