@@ -1,6 +1,7 @@
 package shape
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 )
@@ -12,6 +13,10 @@ func Generate(seed uint64) Shape {
 		// These are kept through many tries, so that the choosy ones are as frequent as their weights say.
 		base := Shape{Input: d.pick(inputs), Fault: d.pick(faults), Poison: d.pick(poisons), OnError: d.pick(policies)}
 		gears := []int{1, 1, 2, 3, 3, 4}[d.IntN(6)]
+		// A response needs a caller and a single gear, and would otherwise hardly ever be drawn.
+		if find(inputs, base.Input).has(Posted) && d.IntN(3) == 0 {
+			base.Sink, gears = "sync_response", 1
+		}
 		for range 300 {
 			if s := d.complete(base, gears); s.Check() == nil {
 				return s
@@ -43,7 +48,7 @@ func (d dice) pickSteps(count int, programs bool) (picked []Step) {
 }
 
 func (d dice) complete(s Shape, gears int) Shape {
-	s.Messages, s.Sink, s.Gears = 8+d.IntN(40), d.pick(sinks), make([]Gear, gears)
+	s.Messages, s.Sink, s.Gears = 8+d.IntN(40), cmp.Or(s.Sink, d.pick(sinks)), make([]Gear, gears)
 	if !find(sinks, s.Sink).has(Program) {
 		s.Wrapper = d.pick(wrappers)
 	}
