@@ -149,7 +149,8 @@ func leavesNothing(t *testing.T) {
 		check(t, err)
 		for _, target := range after {
 			// The runtime opens its poller once, whenever it first needs it.
-			if !slices.Contains(before, target) && target != "anon_inode:[eventpoll]" && target != "anon_inode:[eventfd]" {
+			// One that was closed while they were listed has no target.
+			if target != "" && !slices.Contains(before, target) && target != "anon_inode:[eventpoll]" && target != "anon_inode:[eventfd]" {
 				t.Errorf("a descriptor is left: %s", target)
 			}
 		}

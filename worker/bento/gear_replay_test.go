@@ -124,8 +124,8 @@ func TestGearReplaysAPartThatOneOfTwoOutputsNeverGot(t *testing.T) {
 	const config = fromStdin + "pipeline: {processors: [" + parts + "]}\n"
 	const picky = "{switch: {cases: [{check: this == 2, output: {reject: no}}, {output: {drop: {}}}]}}"
 	p := newReplayer(t)
-	same(t, "the first run", p.run(config+"output: {broker: {pattern: fan_out_sequential_fail_fast, outputs: ["+picky+", "+toFile+"]}}", "[1,2,3]\n"))
-	same(t, "the replay", p.run(config+toStdout, ""), "1", "2", "3")
+	same(t, "the first run", p.run(config+"output: {broker: {pattern: fan_out_sequential_fail_fast, outputs: ["+picky+", "+toFile+"]}}", "[1,2,3]\n"), "1", "3")
+	same(t, "the replay", p.run(config+toStdout, ""), "2")
 }
 
 func TestGearGivesReplayedPartsIDsOfTheirOwn(t *testing.T) {
