@@ -79,9 +79,7 @@ func (in *input) start() {
 	in.hold(in.plan)
 	in.branches.add(in.branch)
 	for port, route := range in.branch.Ports { // Only a fixed member has any, and that starts before the first delivery.
-		if in.line.Routes.Ports[port] == nil {
-			in.line.Routes.Ports[port] = route
-		}
+		in.line.RoutePort(port, route)
 	}
 	if in.env.Session.Config.SourceEnded {
 		close(in.read)

@@ -129,16 +129,21 @@ func (l *Line) buildRoutes(layout source.Layout) (err error) {
 		if err != nil {
 			return err
 		}
-		leaf, port := from.Via[0], plan.PortName(from.Port, plan.Inputs, proto.PortIn)
-		switch {
-		case !from.IsPort:
-			l.Routes.Own[from.Name] = route
-		case l.Routes.Ports[port] == nil:
+		if leaf := from.Via[0]; from.IsPort {
 			route.Received, route.OmitsBlank = l.sinks.Counter("input_received", leaf), analyse.OmitsEmpty(leaf.Fields)
-			l.Routes.Ports[port] = route
+			l.RoutePort(plan.PortName(from.Port, plan.Inputs, proto.PortIn), route)
+		} else {
+			l.Routes.Own[from.Name] = route
 		}
 	}
 	return nil
+}
+
+// RoutePort gives a port its route, unless it has one: the first wins. It must not be called once deliveries have begun.
+func (l *Line) RoutePort(port string, route *run.Route) {
+	if l.Routes.Ports[port] == nil {
+		l.Routes.Ports[port] = route
+	}
 }
 
 // route returns the way from the first of some inputs, each inside the next.
