@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -18,6 +17,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/cursor"
 	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/note"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/paths"
 )
@@ -176,10 +176,7 @@ func (o *openFile) end(ctx context.Context, err error) {
 	case ctx.Err() != nil:
 		o.incomplete = true
 	default:
-		if before, _, quotes := strings.Cut(err.Error(), " '"); quotes && !errors.As(err, new(*os.PathError)) {
-			err = errors.New(before) // What a scanner quotes is a piece of the file.
-		}
-		o.passOver(fmt.Errorf("abandoned after %d records: %w", o.count, err))
+		o.passOver(fmt.Errorf("abandoned after %d records: %w", o.count, benthos.WithoutQuotedInput(err)))
 	}
 	if o.records != nil {
 		_ = o.records.Close(ctx)
