@@ -46,7 +46,7 @@ func Environment(s Settings) (*service.Environment, error) {
 	}
 	return env, errors.Join(
 		memorycache.Register(env), dedupe.Register(env), s.Steps.Register(env), s.Routes.RegisterOutput(env),
-		scanners.Register(env, s.MaxMessage, passOver), sockets.Register(env, reading, s.MaxMessage, passOver),
+		scanners.Register(env, s.MaxMessage), sockets.Register(env, reading, s.MaxMessage, passOver),
 		source.Register(env, s.Steps.Session, s.Steps.Log, s.Plan.Stdin == engine.StdinRaw),
 		registerInert(env, s.Plan.Gear),
 	)

@@ -10,7 +10,6 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/scanners"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -56,9 +55,6 @@ func ForWorker(plan *analyse.Plan, options Options) *Config {
 		}
 	}
 	for _, input := range plan.All.Inputs {
-		if input.Kind == "http_client" && !plan.Delegates {
-			scanners.WrapStream(tree.Get(input.Fields, "stream"))
-		}
 		if children, _ := input.Children(tree.Inputs); analyse.IsJoin(input) {
 			for _, child := range children {
 				appendProcessor(child.Node, ours(Guard, tree.Object()))

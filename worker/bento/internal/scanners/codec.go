@@ -90,7 +90,9 @@ func parseLastStep(step string, limit int) (format, error) {
 			return nil, fmt.Errorf("the size of a chunk: %w", err)
 		}
 		return chunks(size, limit)
-	case kind == "avro-ocf" || kind == "csv" || kind == "csv-safe":
+	case kind == "avro-ocf":
+		return avroBlocks(step, limit)
+	case kind == "csv" || kind == "csv-safe":
 		return metered(step, limit)
 	}
 	return nil, hint.Wrap(fmt.Errorf("the codec %q is unknown or incomplete", step), "use the scanner field")
@@ -122,13 +124,17 @@ func plainCSV(limit int) format {
 	}
 }
 
-// metered leaves a format to the engine, and gives up on a source at a record that is too large.
-func metered(step string, limit int) (format, error) {
+func enginesCodec(step string) (enginecodec.DeprecatedFallbackCodec, error) {
 	conf, err := service.NewConfigSpec().Fields(enginecodec.DeprecatedCodecFields("lines")...).ParseYAML("codec: "+strconv.Quote(step), nil)
 	if err != nil {
 		return nil, err
 	}
-	engines, err := enginecodec.DeprecatedCodecFromParsed(conf)
+	return enginecodec.DeprecatedCodecFromParsed(conf)
+}
+
+// metered leaves a format to the engine, and gives up on a source at a record that is too large.
+func metered(step string, limit int) (format, error) {
+	engines, err := enginesCodec(step)
 	return func(source io.Reader, _ string) (records, error) {
 		m := &meter{source: source, left: limit + 1}
 		stream, err := engines.Create(io.NopCloser(m), ignoreAck, service.NewScannerSourceDetails())
@@ -174,7 +180,7 @@ func withoutBOM(f format) format {
 }
 
 const (
-	// batchLimits is how many times the message limit the parts of one batch may come to.
+	// batchLimits is how many times the message limit the parts of one batch, or the records of one block, may come to.
 	batchLimits = 8
 	// partOverhead is about what a message takes beside its body.
 	partOverhead = 128

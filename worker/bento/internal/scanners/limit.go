@@ -1,6 +1,7 @@
 package scanners
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +13,9 @@ import (
 // tooLargeError is about a record that was not taken into memory.
 type tooLargeError struct {
 	record int64
-	limit  int
+	// what, if set, names it in place of the number.
+	what  string
+	limit int
 	// skipped is set where the records after it can be read.
 	skipped bool
 }
@@ -22,11 +25,11 @@ func skipped(limit int) error { return &tooLargeError{limit: limit, skipped: tru
 func (e *tooLargeError) Error() string { return e.Unwrap().Error() }
 
 func (e *tooLargeError) Unwrap() error {
-	text := "record %d is longer than the limit of %d bytes"
+	text := "%s is longer than the limit of %d bytes"
 	if e.skipped {
-		text = "record %d was skipped: it is longer than the limit of %d bytes"
+		text = "%s was skipped: it is longer than the limit of %d bytes"
 	}
-	return hint.Wrap(fmt.Errorf(text, e.record, e.limit), "raise --max-message")
+	return hint.Wrap(fmt.Errorf(text, cmp.Or(e.what, fmt.Sprint("record ", e.record)), e.limit), "raise --max-message")
 }
 
 // IsSkipped reports whether a scanner's error is about one record that it has passed over, so that reading may go on.

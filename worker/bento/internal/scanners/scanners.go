@@ -12,8 +12,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 )
 
-// Register puts our scanners in the place of the engine's. passOver is told of each record that an http_client stream leaves out.
-func Register(env *service.Environment, maxMessage int, passOver func(error)) error {
+// Register puts our scanners in the place of the engine's.
+func Register(env *service.Environment, maxMessage int) error {
 	register := func(name string, spec *service.ConfigSpec, construct func(*service.ParsedConfig, int) (service.BatchScannerCreator, error)) error {
 		return env.RegisterBatchScannerCreator(name, spec, func(conf *service.ParsedConfig, _ *service.Resources) (service.BatchScannerCreator, error) {
 			return construct(conf, maxMessage)
@@ -32,7 +32,6 @@ func Register(env *service.Environment, maxMessage int, passOver func(error)) er
 		plain("tar", func(limit int) format { return tarFiles(limit, true) }),
 		plain("json_documents", jsonDocuments),
 		plain("json_array", jsonArray),
-		registerStream(env, maxMessage, passOver),
 	)
 }
 

@@ -9,10 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"math/rand/v2"
-	"net/http"
-	"net/http/httptest"
 	"runtime"
 	"slices"
 	"strings"
@@ -24,9 +21,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	enginecodec "github.com/redpanda-data/benthos/v4/public/service/codec"
 
-	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/scanners"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 const limit = 1000
@@ -40,7 +35,7 @@ func must[T any](value T, err error) T {
 
 func environment() *service.Environment {
 	env := service.NewEnvironment()
-	return must(env, scanners.Register(env, limit, func(error) {}))
+	return must(env, scanners.Register(env, limit))
 }
 
 func parse(fields string, env *service.Environment) *service.ParsedConfig {
@@ -217,34 +212,6 @@ func TestRecordThatAnErrorCutsShortIsNotReturned(t *testing.T) {
 		if len(got) != 1 || !errors.Is(err, cut) {
 			t.Errorf("%s: got %q, %v", fields, got, err)
 		}
-	}
-}
-
-func TestHTTPStreamGoesOnAfterALargeRecord(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, "a\n", strings.Repeat("x", 2*limit), "\nb\n")
-	}))
-	defer server.Close()
-	for _, fields := range []string{"", "codec: lines", "scanner: {lines: {}}"} {
-		env, passedOver := service.NewEnvironment(), make(chan error, 8)
-		must(0, scanners.Register(env, limit, func(err error) { passedOver <- err }))
-		b, stop, err := benthos.Open(env, tree.Object(), slog.DiscardHandler, nil)
-		must(0, err)
-		node := must(tree.Parse(fmt.Sprintf(`{http_client: {url: %q, stream: {enabled: true, reconnect: false, %s}}}`, server.URL, fields)))
-		scanners.WrapStream(tree.Get(node, "http_client", "stream"))
-		input, got := must(b.Input("input", node)), ""
-		for len(got) < 3 {
-			batch, ack, err := input.ReadBatch(t.Context())
-			if err != nil {
-				break
-			}
-			got += string(must(batch[0].AsBytes()))
-			must(0, ack(t.Context(), nil))
-		}
-		if got != "ab" || len(passedOver) != 1 {
-			t.Errorf("%s: got %q, and %d reports", fields, got, len(passedOver))
-		}
-		must(0, stop())
 	}
 }
 

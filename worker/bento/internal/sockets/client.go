@@ -83,7 +83,7 @@ func (c *client) dial(ctx context.Context) (read func(), err error) {
 	}
 	return func() {
 		defer in.close()
-		c.scan(c.codec, in, conn)
+		_ = c.scan(c.codec, in, conn)
 	}, nil
 }
 

@@ -79,7 +79,7 @@ func (c *command) start(context.Context) (read func(), err error) {
 		}()
 		in := c.watch(stdout)
 		in.allowance = pipeBuffer
-		c.scan(scanners.AsCodec(scanners.Lines(c.maxMessage)), in, cutIfSignalled{in, &signalled})
+		_ = c.scan(scanners.AsCodec(scanners.Lines(c.maxMessage)), in, cutIfSignalled{in, &signalled})
 		in.close()
 		if err := <-exited; err != nil && !signalled.Load() {
 			c.log.Warnf("the command ended with %v", err)

@@ -34,6 +34,8 @@ type feed struct {
 	passOver func(error)
 	// terminator ends each record. It is empty if nothing is known to.
 	terminator string
+	// wants, if set, picks the scanned batches that are handed over.
+	wants func(service.MessageBatch) bool
 	// once is set for a source that is not opened again.
 	once bool
 
@@ -120,12 +122,12 @@ func (f *feed) hand(batch service.MessageBatch) error {
 	}
 }
 
-// scan hands over the records of text, which is in itself or is read from it, and reports what ends them.
-func (f *feed) scan(codec enginecodec.DeprecatedFallbackCodec, in *intake, text io.Reader) {
+// scan hands over the records of text, which is in itself or is read from it, and reports and returns what ends them.
+func (f *feed) scan(codec enginecodec.DeprecatedFallbackCodec, in *intake, text io.Reader) error {
 	stream, err := codec.Create(io.NopCloser(lineWatcher{text, in}), ignoreAck, service.NewScannerSourceDetails())
 	if err != nil {
 		f.reportEnd(in, err)
-		return
+		return err
 	}
 	defer func() { _ = stream.Close(f.closed) }()
 	for err == nil {
@@ -138,11 +140,12 @@ func (f *feed) scan(codec enginecodec.DeprecatedFallbackCodec, in *intake, text 
 		if scanners.IsSkipped(err) {
 			f.passOver(err)
 			err = nil
-		} else if err == nil {
+		} else if err == nil && (f.wants == nil || f.wants(batch)) {
 			err = f.hand(batch)
 		}
 	}
 	f.reportEnd(in, err)
+	return err
 }
 
 func (f *feed) reportEnd(in *intake, err error) {

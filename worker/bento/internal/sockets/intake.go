@@ -21,6 +21,8 @@ const (
 	patience = time.Second
 	// sendBuffer is a little more than Linux lets a TCP sender queue by default.
 	sendBuffer = 5 << 20
+	// largestReceiveBuffer is what Linux lets a TCP receiver queue by default.
+	largestReceiveBuffer = 6 << 20
 	// pipeBuffer is the most that a pipe holds by default.
 	pipeBuffer = 1 << 20
 	// overtime is the wait for the end of a record that has begun.

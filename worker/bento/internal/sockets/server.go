@@ -125,7 +125,7 @@ func (s *server) listenForDatagrams(ctx context.Context) (read func(), err error
 		datagrams := bufio.NewReaderSize(in, largestDatagram) // A smaller read would drop the rest of one.
 		// All senders share the stream, so one's bad record must not end it.
 		for in.ended == nil || in.taken.Len() > 0 {
-			s.scan(s.codec, in, datagrams)
+			_ = s.scan(s.codec, in, datagrams)
 			datagrams.Reset(in)
 			if s.closed.Err() != nil {
 				return
@@ -173,10 +173,10 @@ func (s *server) read(conn net.Conn, secure *tls.Config) {
 	in := s.watch(conn.(descriptor))
 	defer in.close()
 	if secure == nil {
-		s.scan(s.codec, in, in)
+		_ = s.scan(s.codec, in, in)
 		return
 	}
 	text := tls.Server(&intakeConn{conn, in}, secure)
 	defer func() { _ = text.Close() }()
-	s.scan(s.codec, in, text)
+	_ = s.scan(s.codec, in, text)
 }

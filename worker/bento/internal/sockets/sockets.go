@@ -1,4 +1,4 @@
-// Package sockets has the inputs that read a socket or a pipe, and so cannot ask for a message
+// Package sockets has the inputs that read a socket, a pipe or an HTTP response, and so cannot ask for a message
 // again. Unlike the engine's, they hand over all that has reached this host before they end.
 package sockets
 
@@ -24,14 +24,25 @@ type settings struct {
 type kind struct {
 	name  string
 	spec  func() *service.ConfigSpec
-	build func(*feed, *service.ParsedConfig) (opener, error)
+	build builder
+}
+
+type builder func(*feed, *service.ParsedConfig) (service.BatchInput, error)
+
+// opening builds an input that is just a feed.
+func opening(newOpener func(*feed, *service.ParsedConfig) (opener, error)) builder {
+	return func(f *feed, conf *service.ParsedConfig) (_ service.BatchInput, err error) {
+		f.open, err = newOpener(f, conf)
+		return f, err
+	}
 }
 
 var kinds = []kind{
-	{"socket_server", serverSpec, newServer},
-	{"socket", clientSpec, newClient},
-	{"websocket", websocketSpec, newWebsocket},
-	{"subprocess", commandSpec, newCommand},
+	{"socket_server", serverSpec, opening(newServer)},
+	{"socket", clientSpec, opening(newClient)},
+	{"websocket", websocketSpec, opening(newWebsocket)},
+	{"subprocess", commandSpec, opening(newCommand)},
+	{"http_client", httpSpec, newHTTPClient},
 }
 
 // Register puts our inputs in the place of the engine's. When stop ends, each takes in what
@@ -45,9 +56,7 @@ func Register(env *service.Environment, stop context.Context, maxMessage int, pa
 			f.passOver = func(err error) {
 				passOver(fmt.Errorf("%s input: %w", strings.TrimSpace(resources.Label()+" "+k.name), err))
 			}
-			var err error
-			f.open, err = k.build(f, conf)
-			return f, err
+			return k.build(f, conf)
 		}))
 	}
 	return err

@@ -55,7 +55,7 @@ func start(t *testing.T, format string, args ...any) *rig {
 	env := service.NewEnvironment()
 	passedOver := new(atomic.Int64)
 	passOver := func(error) { passedOver.Add(1) }
-	must(0, errors.Join(scanners.Register(env, limit, passOver), sockets.Register(env, stopped, limit, passOver)))
+	must(0, errors.Join(scanners.Register(env, limit), sockets.Register(env, stopped, limit, passOver)))
 	b, end, err := benthos.Open(env, must(tree.Parse(`{cache_resources: [{label: c, memory: {}}]}`)), slog.DiscardHandler, nil)
 	must(0, err)
 	must(0, b.Resources().AccessCache(t.Context(), "c", func(service.Cache) {})) // Two first uses at once would make two caches.

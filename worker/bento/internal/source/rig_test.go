@@ -77,7 +77,7 @@ func newRig(t testing.TB, text string, configure proto.Configure) *rig {
 	log, engine := zerolog.New(r), service.NewEnvironment()
 	r.must(Register(engine, s, log, false))
 	passOver := func(err error) { s.Report(err, proto.Fault{}) }
-	r.must(scanners.Register(engine, configure.MaxMessage, passOver))
+	r.must(scanners.Register(engine, configure.MaxMessage))
 	r.must(sockets.Register(engine, s.Reading, configure.MaxMessage, passOver))
 	stream := tree.Object()
 	if declared := tree.Get(root, "input_resources"); declared != nil && r.layout.Opened == nil {
