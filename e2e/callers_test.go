@@ -82,3 +82,35 @@ func TestResponseBehindAMemoryBufferIsRefused(t *testing.T) {
 	r.write("c.yaml", "input: {http_server: {}}\nbuffer: {memory: {}}\noutput: {sync_response: {}}")
 	r.command("check", "c.yaml").run(1).wantStderr("memory buffer answers the caller", "remove the buffer")
 }
+
+func TestRequestThatAnyGearRefusesIsNoDuplicateWhenItIsSentAgain(t *testing.T) {
+	const (
+		dedupe = `{dedupe: {cache: seen, key: "${! content() }"}}`
+		cache  = "\ncache_resources: [{label: seen, memory: {}}]"
+		picky  = `{mapping: 'root = if file(path: "mood", no_cache: true).string() == "no" { throw("no") }'}`
+		write  = "\noutput: {file: {path: out.txt}}"
+		batch  = "\noutput: {broker: {batching: {count: 9, period: 1ms}, outputs: [flux_out_once: {}]}}"
+	)
+	three := func(rest string) string {
+		return wired(bentoGear("server", "input: {SERVER}")+bentoGear("once", "pipeline: {processors: ["+dedupe+"]}"+cache+rest)+
+			bentoGear("picky", "pipeline: {processors: ["+picky+"]}"+write), "server.out > once.in", "once.out > picky.in")
+	}
+	inRigs(t, map[string]string{
+		"its own":      "input: {SERVER}\npipeline: {processors: [" + dedupe + ", " + picky + "]}" + cache + write,
+		"a later":      three(""),
+		"past a batch": three(batch),
+	}, func(r *rig, scenario string) {
+		r.write("mood", "no")
+		run, url := r.serveCallers(scenario)
+		for range 20 {
+			if code, _ := post(r.t, url, "order"); code == 200 {
+				r.t.Fatal("the request was taken for a duplicate of one that was refused")
+			}
+		}
+		r.write("mood", "yes")
+		wantReply(r.t, url, "order", 200, "")
+		wantReply(r.t, url, "order", 200, "")
+		wantText(r.t, "the file", r.read("out.txt"), "order\n")
+		run.signal(os.Kill).wait(-1)
+	})
+}

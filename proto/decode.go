@@ -56,10 +56,10 @@ func parseFields(kind string, fields raw, memory *slabs) (Frame, error) {
 	var frame Frame
 	switch kind {
 	case "deliver":
-		emit, err := parseItems(fields, PortIn, memory)
-		return &Deliver{ID: emit.ID, Items: emit.Items}, err
+		emit, refusable, err := parseItems(fields, PortIn, memory)
+		return &Deliver{ID: emit.ID, Items: emit.Items, Refusable: refusable}, err
 	case "emit":
-		emit, err := parseItems(fields, PortOut, memory)
+		emit, _, err := parseItems(fields, PortOut, memory)
 		return &emit, err
 	case "result":
 		return parseResult(fields, memory)
@@ -85,6 +85,10 @@ func parseFields(kind string, fields raw, memory *slabs) (Frame, error) {
 		frame = new(Held)
 	case "flush":
 		frame = new(Flush)
+	case "remember":
+		frame = new(Remember)
+	case "forget":
+		frame = new(Forget)
 	case "save":
 		frame = new(Save)
 	case "saved":
@@ -115,19 +119,20 @@ type longForm struct {
 	Progress []byte            `cbor:"progress"`
 }
 
-func parseItems(fields raw, defaultPort string, memory *slabs) (Emit, error) {
+func parseItems(fields raw, defaultPort string, memory *slabs) (emit Emit, refusable bool, err error) {
 	var wire struct {
-		ID       uint64            `cbor:"id"`
-		FluxIDs  raw               `cbor:"flux_ids"`
-		Keep     map[string][]byte `cbor:"keep"`
-		Messages raw               `cbor:"messages"`
+		ID        uint64            `cbor:"id"`
+		FluxIDs   raw               `cbor:"flux_ids"`
+		Keep      map[string][]byte `cbor:"keep"`
+		Messages  raw               `cbor:"messages"`
+		Refusable bool              `cbor:"refusable"`
 	}
 	if err := decMode.Unmarshal(fields, &wire); err != nil {
-		return Emit{}, err
+		return Emit{}, false, err
 	}
 	n, rest, err := wire.Messages.openArray("messages")
 	if err != nil {
-		return Emit{}, err
+		return Emit{}, false, err
 	}
 	items := take(&memory.items, n)
 	var run itemRun
@@ -141,20 +146,20 @@ func parseItems(fields raw, defaultPort string, memory *slabs) (Emit, error) {
 			rest, err = rest.cutLongItem(item, &run)
 		}
 		if err != nil {
-			return Emit{}, err
+			return Emit{}, false, err
 		}
 		item.Port, item.Meta, item.Note = cmp.Or(run.port, defaultPort), run.meta, run.note
 	}
 	if wire.FluxIDs != nil {
 		ids, _, err := wire.FluxIDs.cutBody()
 		if err != nil || len(ids) != n*len(UUID{}) {
-			return Emit{}, errors.New("flux_ids must be a byte string with 16 bytes for each message")
+			return Emit{}, false, errors.New("flux_ids must be a byte string with 16 bytes for each message")
 		}
 		for i := range items {
 			ids = ids[copy(items[i].ID[:], ids):]
 		}
 	}
-	return Emit{ID: wire.ID, Items: items, Keep: wire.Keep}, nil
+	return Emit{ID: wire.ID, Items: items, Keep: wire.Keep}, wire.Refusable, nil
 }
 
 // cutLongItem reads any map form of an item.

@@ -43,9 +43,9 @@ func AppendFrame(dst []byte, f Frame) ([]byte, error) {
 	dst = appendText(append(dst, 0, 0, 0, 0, majorArray|2), f.Kind())
 	switch f := f.(type) {
 	case *Deliver:
-		dst = appendItems(dst, f.ID, f.Items, nil)
+		dst = appendItems(dst, f.ID, f.Items, nil, f.Refusable)
 	case *Emit:
-		dst = appendItems(dst, f.ID, f.Items, f.Keep)
+		dst = appendItems(dst, f.ID, f.Items, f.Keep, false)
 	case *Result:
 		dst = appendResult(dst, f)
 	default:
@@ -59,18 +59,21 @@ func AppendFrame(dst []byte, f Frame) ([]byte, error) {
 	return dst, nil
 }
 
-func appendItems(dst []byte, id uint64, items []Item, keep map[string][]byte) []byte {
+func appendItems(dst []byte, id uint64, items []Item, keep map[string][]byte, refusable bool) []byte {
 	hasIDs := false
 	for i := 0; i < len(items) && !hasIDs; i++ {
 		hasIDs = !items[i].ID.IsZero()
 	}
-	dst = appendHead(dst, majorMap, 2+count(hasIDs)+count(len(keep) > 0))
+	dst = appendHead(dst, majorMap, 2+count(hasIDs)+count(len(keep) > 0)+count(refusable))
 	dst = appendHead(appendText(dst, "id"), majorUint, id)
 	if hasIDs {
 		dst = appendHead(appendText(dst, "flux_ids"), majorBytes, uint64(len(items)*len(UUID{})))
 		for i := range items {
 			dst = append(dst, items[i].ID[:]...)
 		}
+	}
+	if refusable {
+		dst = append(appendText(dst, "refusable"), cborTrue)
 	}
 	if len(keep) > 0 {
 		dst = appendValue(appendText(dst, "keep"), keep)

@@ -122,6 +122,8 @@ func (i *Item) Size() int { return i.Message.Size() + len(i.Note) }
 type Deliver struct {
 	ID    uint64
 	Items []Item
+	// Refusable says that some of them may yet go back to their sender, who would send them again as new messages.
+	Refusable bool
 }
 
 // Result answers the deliveries ID, ID+1 and so on, each with all of its outputs.
@@ -252,6 +254,29 @@ func (*Held) Kind() string { return "held" }
 
 // Kind implements Frame.
 func (*Flush) Kind() string { return "flush" }
+
+// Remember notes what a worker has stored of deliveries that it has yet to answer, and would have to forget if they were refused.
+type Remember struct {
+	Memos []Memo `cbor:"memos"`
+}
+
+// A Memo is the worker's own note of one thing that it has stored of the delivery with this ID.
+type Memo struct {
+	_    struct{} `cbor:",toarray"`
+	ID   uint64
+	Note []byte
+}
+
+// Forget hands back the notes of messages that have been refused, by this gear or a later one.
+type Forget struct {
+	Notes [][]byte `cbor:"notes"`
+}
+
+// Kind implements Frame.
+func (*Remember) Kind() string { return "remember" }
+
+// Kind implements Frame.
+func (*Forget) Kind() string { return "forget" }
 
 // Save replaces the one value that the state directory holds for a gear with a
 // dynamic input or output. The worker sends no other until Saved has come.

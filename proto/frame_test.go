@@ -45,9 +45,17 @@ var (
 		return Answer{Outputs: outputs.Draw(t, "outputs"), Failure: failures.Draw(t, "failure")}
 	}), 0, 30)
 
+	notes        = rapid.SliceOfN(rapid.Byte(), 1, 8)
+	rememberings = rapid.Custom(func(t *rapid.T) Frame {
+		if rapid.Bool().Draw(t, "forgets") {
+			return &Forget{Notes: rapid.SliceOfN(notes, 1, 3).Draw(t, "notes")}
+		}
+		return &Remember{Memos: []Memo{{ID: rapid.Uint64().Draw(t, "id"), Note: notes.Draw(t, "note")}}}
+	})
+
 	frames = rapid.OneOf(
 		rapid.Custom(func(t *rapid.T) Frame {
-			return &Deliver{ID: rapid.Uint64().Draw(t, "id"), Items: items.Draw(t, "items")}
+			return &Deliver{ID: rapid.Uint64().Draw(t, "id"), Items: items.Draw(t, "items"), Refusable: rapid.Bool().Draw(t, "refusable")}
 		}),
 		rapid.Custom(func(t *rapid.T) Frame {
 			keep := rapid.MapOfN(rapid.String(), bodies, 0, 2).Draw(t, "keep")
@@ -57,7 +65,7 @@ var (
 			return &Result{ID: rapid.Uint64().Draw(t, "id"), Answers: answers.Draw(t, "answers")}
 		}),
 		rapid.OneOf(framesOf[Hello](), framesOf[Ready](), framesOf[Alive](), framesOf[Held](), framesOf[Flush](),
-			framesOf[Connection](), framesOf[Fault](), framesOf[Metrics]()),
+			framesOf[Connection](), rememberings, framesOf[Fault](), framesOf[Metrics]()),
 	)
 )
 

@@ -63,13 +63,20 @@ func (h *holdings) forgetFrame() {
 
 func (h *holdings) isFresh() bool { return h.count == 0 && !h.answered }
 
-func (h *holdings) take(id uint64) (*delivery, error) {
+func (h *holdings) find(id uint64) (*delivery, error) {
 	index := id - h.firstID
 	if index >= uint64(h.byID.Len()) || h.byID.At(int(index)) == nil {
 		return nil, fmt.Errorf("it answered id %d, which it does not hold", id)
 	}
-	d := h.byID.At(int(index))
-	h.byID.Set(int(index), nil)
+	return h.byID.At(int(index)), nil
+}
+
+func (h *holdings) take(id uint64) (*delivery, error) {
+	d, err := h.find(id)
+	if err != nil {
+		return nil, err
+	}
+	h.byID.Set(int(id-h.firstID), nil)
 	for h.byID.Len() > 0 && h.byID.Front() == nil {
 		h.byID.PopFront()
 		h.firstID++
@@ -335,6 +342,7 @@ func (w *Worker) hand(d *delivery, item *proto.Item) {
 	if d.Receipt.Stored != nil {
 		item.Progress = d.Progress()
 	}
+	w.held.frame.Refusable = w.held.frame.Refusable || w.gear.net.isRefusable(d.Receipt)
 	w.held.byID.PushBack(d)
 	w.held.count++
 	w.held.bytes += d.size

@@ -71,6 +71,8 @@ type Gear struct {
 	letters lettersOut
 	health  health
 	counts  Counts
+	// toForget holds the memos that came back while it had no worker.
+	toForget [][]byte
 
 	// sourceOpen is set until the gear is known to have nothing more to emit of its own accord.
 	sourceOpen bool
@@ -90,7 +92,7 @@ func (n *Net) AddGear(name string, policy Policy, reporter Reporter, wake func()
 	g := &Gear{net: n, name: name, policy: policy, reporter: reporter, feeder: feeder{wake: wake}, sourceOpen: true}
 	g.queue = Queue{name: "gear " + name, gear: g, wake: wake, capacity: leastCapacity, buffer: buffer{net: n, limit: policy.BufferBytes}}
 	g.owner = g
-	n.gears = append(n.gears, g)
+	n.gears, n.rejects = append(n.gears, g), n.rejects || policy.OnError == Reject
 	return g
 }
 
@@ -112,6 +114,7 @@ func (g *Gear) Watch(watcher Watcher) { g.watcher = watcher }
 // Reconfigure is for when all of the gear's workers have been replaced. The new ones may be sources.
 func (g *Gear) Reconfigure(policy Policy) {
 	g.policy, g.sourceOpen, g.queue.buffer.limit = policy, true, policy.BufferBytes
+	g.net.rejects = g.net.rejects || policy.OnError == Reject
 	g.queue.wakeFeeders()
 	g.Forgive()
 }

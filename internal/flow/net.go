@@ -50,7 +50,9 @@ type Net struct {
 	lettered  int
 	failures  Failures
 	draining  bool
-	tickedAt  time.Time
+	// rejects is set once any gear has had OnError Reject.
+	rejects  bool
+	tickedAt time.Time
 }
 
 // NewNet returns a Net with no gears.

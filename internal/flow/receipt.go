@@ -44,6 +44,7 @@ type Receipt struct {
 	// origin is the gear or the inlet that opened it, if any.
 	origin  *feeder
 	refusal error
+	memos   *memo
 }
 
 // Stored describes a message that its source sends again until it is settled.
@@ -80,6 +81,9 @@ func (n *Net) release(r *Receipt) {
 		return
 	}
 	n.unsettled--
+	if r.memos != nil {
+		r.handBackMemos()
+	}
 	r.Source.Settled(r)
 	if n.unsettled == 0 {
 		n.config.Wake()

@@ -59,12 +59,14 @@ type Worker struct {
 	// progressAt starts the hang timer.
 	progressAt time.Time
 	wait       wait
+	// toForget holds the memos that it has yet to be handed back.
+	toForget [][]byte
 }
 
 // AddWorker counts a process that is about to be started. The gear does not finish until it has left.
 func (g *Gear) AddWorker(sizing Sizing) *Worker {
-	w := &Worker{gear: g, held: holdings{sizing: sizing}}
-	g.workers = append(g.workers, w)
+	w := &Worker{gear: g, held: holdings{sizing: sizing}, toForget: g.toForget}
+	g.workers, g.toForget = append(g.workers, w), nil
 	g.review()
 	return w
 }
@@ -133,6 +135,9 @@ func (w *Worker) NextFrames(frames []proto.Frame, now time.Time) []proto.Frame {
 	w.held.forgetFrame()
 	if w.stage == Waiting || w.stage == Left {
 		return frames
+	}
+	for forget := w.nextForget(); forget != nil; forget = w.nextForget() {
+		frames = append(frames, forget)
 	}
 	// A source that waits for settles can end only once its own emits have been delivered.
 	if w.stage == Serving || (w.stage == Retiring && w.awaitsOwnEmits()) {
@@ -218,6 +223,7 @@ func (w *Worker) Leave(death *Death) Blame {
 	w.stage = Left
 	g.workers = slices.DeleteFunc(g.workers, func(other *Worker) bool { return other == w })
 	g.net.flushers = slices.DeleteFunc(g.net.flushers, func(other *Worker) bool { return other == w })
+	g.forget(w.toForget...)
 	for _, d := range unanswered {
 		d.troubled()
 	}

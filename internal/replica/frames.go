@@ -31,6 +31,8 @@ func (l *Life) Receive(frame proto.Frame, now time.Time) (busy time.Duration, er
 	case *proto.Emit:
 		l.emittedAt = now
 		err = l.traffic.Emit(f, now)
+	case *proto.Remember:
+		err = l.traffic.Remember(f)
 	case *proto.Hello:
 		l.onHello(f)
 	case *proto.Ready:

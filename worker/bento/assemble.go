@@ -21,6 +21,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/bridge"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/builtin"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/check"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/dedupe"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/dynamic"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/holdup"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
@@ -34,6 +35,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/serve"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/sink"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/steps"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/view"
@@ -45,7 +47,7 @@ func (g *gear) assemble(plan *analyse.Plan) error {
 	sight, seesAll := plan.Sight()
 	isFixed := len(plan.Dynamics) == 0 // A posted member may have any processor.
 	rules := &job.Rules{
-		Gear: plan.Name, Passes: g.settings.OnError == scenario.Pass, Rejects: g.settings.OnError == scenario.Reject,
+		Gear: plan.Name, Passes: g.settings.OnError == scenario.Pass,
 		View: &view.View{
 			Sight: sight, SeesAllMeta: seesAll, SeesAllFields: seesAll || plan.ReadsWholeDocuments(),
 			KnowsBytes: isFixed && plan.KnowsBytes(), KeepsDocuments: isFixed && plan.KeepsDocuments(),
@@ -63,6 +65,9 @@ func (g *gear) assemble(plan *analyse.Plan) error {
 	if err != nil {
 		return err
 	}
+
+	rules.Forget = func(notes [][]byte) { dedupe.Forget(builder.Resources(), notes) }
+	g.session.OnForget = rules.Forget
 
 	parts := g.lineParts(builder, rules)
 	g.dynamics = dynamic.New(dynamic.Env{
@@ -152,10 +157,7 @@ func (g *gear) lineParts(builder *benthos.Builder, rules *job.Rules) *line.Env {
 	emit := func(ctx context.Context, items []proto.Item, settled func(bool)) error {
 		return s.EmitWithin(ctx, session.CreditOnly, items, nil, settled)
 	}
-	keep := func(change cursor.Kept) {
-		_ = s.Emit(context.Background(), nil, change, nil) // With no items it does not wait.
-		s.Flush()
-	}
+	keep := func(change cursor.Kept) { feed.Keep(s, change) }
 	parts := &line.Env{Run: g.runs, Bloblang: bloblang.GlobalEnvironment(), Sinks: sink.Env{
 		Loop: g.loop, Emitter: sink.NewEmitter(g.loop, rules, emit), Rules: rules, Builder: builder, Bloblang: bloblang.GlobalEnvironment(),
 		Watch: &g.watch.Output, Starts: paths.NewStarts(s.Config.Kept, keep), Log: g.log.Out, MaxMessage: s.Config.MaxMessage,

@@ -22,6 +22,8 @@ type Session struct {
 	Working context.Context
 	// OnFlush, if it is set before Listen, is called in turn with the deliveries.
 	OnFlush func(*proto.Flush)
+	// OnForget is the same for the notes of Answers.Remember.
+	OnForget func(notes [][]byte)
 
 	conn                     *proto.Conn
 	stopReading, stopWorking context.CancelFunc
@@ -79,6 +81,10 @@ func (s *Session) Listen(deliver func(*proto.Deliver)) error {
 		case *proto.Flush:
 			if s.OnFlush != nil {
 				s.OnFlush(f)
+			}
+		case *proto.Forget:
+			if s.OnForget != nil {
+				s.OnForget(f.Notes)
 			}
 		case *proto.Saved:
 			s.saved <- f

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -102,17 +103,22 @@ func (f *filter) remember(ctx context.Context, key string, of *job.Job) (err err
 			err = service.ErrKeyAlreadyExists // Another part of the same input has it.
 		}
 	})
-	if err == nil && accessErr == nil && of != nil {
-		of.IfTurnedAway(func() { f.forget(key) })
+	if err == nil && accessErr == nil && of != nil && of.Refusable {
+		of.Remember([]byte(f.cache + " " + key)) // A label has no space.
 	}
 	return errors.Join(accessErr, err)
 }
 
-func (f *filter) forget(key string) {
-	var err error
+// Forget removes the keys that messages had brought, which have since been refused.
+func Forget(resources *service.Resources, notes [][]byte) {
 	ctx := context.Background()
-	accessErr := f.resources.AccessCache(ctx, f.cache, func(cache service.Cache) { err = cache.Delete(ctx, key) })
-	if err := errors.Join(accessErr, err); err != nil {
-		f.resources.Logger().Errorf("Could not remove the key of a refused message, so it will pass for a duplicate if it is sent again: %v", err)
+	for _, note := range notes {
+		var err error
+		label, key, _ := strings.Cut(string(note), " ")
+		accessErr := resources.AccessCache(ctx, label, func(cache service.Cache) { err = cache.Delete(ctx, key) })
+		// Another worker that shares the cache may have been first.
+		if err := errors.Join(accessErr, err); err != nil && !errors.Is(err, service.ErrKeyNotFound) && !errors.Is(err, fs.ErrNotExist) {
+			resources.Logger().Errorf("Could not remove the key of a refused message, so it will pass for a duplicate if it is sent again: %v", err)
+		}
 	}
 }

@@ -24,8 +24,8 @@ type Rules struct {
 	View *view.View
 	// Passes is set where failed messages leave as others do.
 	Passes bool
-	// Rejects is set where they go back to their source.
-	Rejects bool
+	// Forget takes back what processors have stored of inputs that were refused.
+	Forget func(notes [][]byte)
 	// UserPath turns the engine's path of a component into its path in the user's config.
 	UserPath func(path string) string
 }
@@ -41,6 +41,8 @@ type Job struct {
 	Alone bool
 	// Served is set for a caller's message, which the supervisor does not have.
 	Served bool
+	// Refusable is set if the input may go back to its sender.
+	Refusable bool
 
 	failure atomic.Pointer[proto.Failure]
 	// account is set once the input has been split.
@@ -48,7 +50,7 @@ type Job struct {
 	retried atomic.Bool
 	// claims holds what this try has claimed.
 	claims atomic.Pointer[sync.Map]
-	undos  atomic.Pointer[undo]
+	memos  atomic.Pointer[memo]
 
 	// Only turns of the loop touch these.
 	outputs []proto.Output
@@ -163,7 +165,6 @@ func (j *Job) Answer(refusal error, outputsGoOn bool) proto.Answer {
 	if failure == nil {
 		return proto.Answer{Outputs: j.outputs}
 	}
-	j.TurnAway()
 	if account := j.account.Load(); account != nil {
 		failure = new(*failure)
 		if progress := account.Progress(j.Input.Body, outputsGoOn && !failure.Retry); progress != nil {

@@ -15,7 +15,9 @@ type deliveries struct {
 	*Entry
 	id    uint64
 	items []proto.Item
-	slots []slot
+	// refusable is their frame's.
+	refusable bool
+	slots     []slot
 }
 
 // A slot is what has come of one delivery so far.
@@ -25,6 +27,8 @@ type slot struct {
 	pass    *pass
 	outputs []proto.Output
 	joined  bool
+	// memos are those of the job that made the outputs.
+	memos [][]byte
 	// left is for the tally of the shortcut.
 	left int32
 }
@@ -65,6 +69,9 @@ func (t *deliveries) end(l *lane, index int) {
 		for _, msg := range batch {
 			l.outputs = append(l.outputs, l.output(t.env.Rules.View, msg, s.route.portName(), item))
 		}
+	}
+	if t.refusable {
+		s.memos = job.Of(s.pass.batch[0]).TakeMemos()
 	}
 	s.pass, s.outputs, s.left = nil, l.outputs[first:], uncounted
 }
@@ -127,12 +134,13 @@ func (t *deliveries) startPass(index int) {
 	jobs, batch := make([]job.Job, len(items)), make(service.MessageBatch, len(items))
 	for i := range items {
 		t.slots[index+i] = slot{route: route, joined: i > 0}
-		jobs[i].Alone = len(items) > 1 && route.Reorders
+		jobs[i].Alone, jobs[i].Refusable = len(items) > 1 && route.Reorders, t.refusable
 		batch[i] = t.start(&jobs[i], &items[i], t.env.Rules.View.Message(&items[i]))
 	}
 	answers := t.answers
 	t.slots[index].pass = newPass(route.Chain, batch, func(refusals []error) {
 		for i := range jobs {
+			answers.remember(id+uint64(i), jobs[i].TakeMemos())
 			answers.add(id+uint64(i), &items[i], jobs[i].Answer(refusalAt(refusals, i), true))
 		}
 	})
@@ -172,6 +180,7 @@ func (t *deliveries) finishRun(r *Route, from, to int) {
 		case s.left != uncounted:
 			r.tally[s.left]++
 		}
+		t.answers.remember(t.id+uint64(i), s.memos)
 		if r.file == nil || len(s.outputs) == 0 {
 			sent += len(s.outputs)
 			t.answers.add(t.id+uint64(i), item, proto.Answer{Outputs: s.outputs})

@@ -79,13 +79,13 @@ func (n *Entry) Deliver(frame *proto.Deliver) {
 	case n.pool.running != nil:
 		for id := frame.ID; len(items) > 0; {
 			size := batchSize(items)
-			n.pool.submit(&deliveries{Entry: n, id: id, items: items[:size]})
+			n.pool.submit(&deliveries{Entry: n, id: id, items: items[:size], refusable: frame.Refusable})
 			id, items = id+uint64(size), items[size:]
 		}
 	case n.waits || len(items) >= parallelCount || len(items[0].Body) >= parallelBytes:
-		n.pool.submit(&deliveries{Entry: n, id: frame.ID, items: items})
+		n.pool.submit(&deliveries{Entry: n, id: frame.ID, items: items, refusable: frame.Refusable})
 	default:
-		n.pool.runHere(&deliveries{Entry: n, id: frame.ID, items: items}, &n.here)
+		n.pool.runHere(&deliveries{Entry: n, id: frame.ID, items: items, refusable: frame.Refusable}, &n.here)
 	}
 }
 

@@ -44,7 +44,7 @@ func (n *Entry) Serve(route string, batch service.MessageBatch, ack func(error))
 			c.endSpans = append(c.endSpans, n.env.Tracer.Begin(msg, &input.Message))
 		}
 		view.Stamp(msg, &input.Message)
-		c.jobs[i].Served = true
+		c.jobs[i].Served, c.jobs[i].Refusable = true, true
 		messages[i], size = n.start(&c.jobs[i], input, msg.Copy()), size+len(input.Body)
 	}
 	n.answers.serving.Add(1)
@@ -101,7 +101,7 @@ func (c *call) conclude(refusals []error) {
 			refusal = sink.ErrRefused
 		}
 		for i := 0; refusal != nil && i < len(c.jobs); i++ {
-			c.jobs[i].TurnAway()
+			c.env.Rules.Forget(c.jobs[i].TakeMemos())
 		}
 		c.callRoom.Release(c.weight)
 		c.answers.serving.Add(-1)
