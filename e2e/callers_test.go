@@ -86,17 +86,18 @@ func TestResponseBehindAMemoryBufferIsRefused(t *testing.T) {
 func TestRequestThatAnyGearRefusesIsNoDuplicateWhenItIsSentAgain(t *testing.T) {
 	const (
 		dedupe = `{dedupe: {cache: seen, key: "${! content() }"}}`
-		cache  = "\ncache_resources: [{label: seen, memory: {}}]"
+		cache  = ", cache_resources: [{label: seen, memory: {}}]"
 		picky  = `{mapping: 'root = if file(path: "mood", no_cache: true).string() == "no" { throw("no") }'}`
-		write  = "\noutput: {file: {path: out.txt}}"
-		batch  = "\noutput: {broker: {batching: {count: 9, period: 1ms}, outputs: [flux_out_once: {}]}}"
+		write  = ", output: {file: {path: out.txt}}"
+		batch  = ", output: {broker: {batching: {count: 9, period: 1ms}, outputs: [flux_out_once: {}]}}"
+		reject = "supervise: {on_error: reject}"
 	)
 	three := func(rest string) string {
-		return wired(bentoGear("server", "input: {SERVER}")+bentoGear("once", "pipeline: {processors: ["+dedupe+"]}"+cache+rest)+
-			bentoGear("picky", "pipeline: {processors: ["+picky+"]}"+write), "server.out > once.in", "once.out > picky.in")
+		return wired(bentoGear("server", "input: {SERVER}")+bentoGear("once", "pipeline: {processors: ["+dedupe+"]}"+cache+rest, reject)+
+			bentoGear("picky", "pipeline: {processors: ["+picky+"]}"+write, reject), "server.out > once.in", "once.out > picky.in")
 	}
 	inRigs(t, map[string]string{
-		"its own":      "input: {SERVER}\npipeline: {processors: [" + dedupe + ", " + picky + "]}" + cache + write,
+		"its own":      "gears:\n" + bentoGear("main", "input: {SERVER}, pipeline: {processors: ["+dedupe+", "+picky+"]}"+cache+write, reject),
 		"a later":      three(""),
 		"past a batch": three(batch),
 	}, func(r *rig, scenario string) {

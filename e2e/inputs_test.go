@@ -2,8 +2,13 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
+
+	"github.com/gearbox-project/gearbox/supervisor"
 )
 
 func TestPoisonIsFoundInAnInputThatHasNotEnded(t *testing.T) {
@@ -77,4 +82,72 @@ pipeline:
   processors:
     - mapping: root = [@n, @b, @y, @t, @l, @s].map_each(v -> v.type()).append(@y.encode("hex")).join(" ")
 `).run(0).wantStdout("number bool bytes timestamp array string ff\n")
+}
+
+func TestProcessorsInsideAnInputAreBlamedAndTheirLettersReplayed(t *testing.T) {
+	const (
+		file = "file: {paths: [a.txt]}"
+		mask = `{mapping: 'root = {"id": this.id, "masked": true}'}`
+	)
+	steps := map[string]string{
+		"crash":   `{switch: [{check: this.id == "5", processors: [crash: poison]}]}, ` + mask,
+		"hang":    `{switch: [{check: this.id == "5", processors: [sleep: {duration: 1h}]}]}, ` + mask,
+		"failure": `{mapping: 'root = if this.id == "5" { throw("no") }'}, ` + mask,
+	}
+	inputs := map[string]string{
+		"read_until": "input: {read_until: {check: 'false', input: {" + file + ", processors: [STEPS]}}}",
+		"policy":     "input: {read_until: {check: 'false', input: {batched: {child: {" + file + "}, policy: {count: 3, processors: [STEPS]}}}}}",
+		"join":       "input: {sequence: {sharded_join: {type: full-outer, id_path: id}, inputs: [{" + file + ", processors: [STEPS]}]}}",
+		"resource":   "input: {broker: {inputs: [resource: r, resource: r]}}\ninput_resources: [{label: r, " + file + ", processors: [STEPS]}]",
+	}
+	cases := map[string][2]string{"read_until hang": {inputs["read_until"], steps["hang"]}}
+	for name, input := range inputs {
+		cases[name+" crash"], cases[name+" failure"] = [2]string{input, steps["crash"]}, [2]string{input, steps["failure"]}
+	}
+	inRigs(t, cases, func(r *rig, c [2]string) {
+		scenario := func(steps string) string {
+			config := strings.ReplaceAll(c[0], "STEPS", steps) + "\noutput: {stdout: {}}"
+			return "gears:\n- name: main\n  type: bento\n  supervise: {timeout: 1s, attempts: 2}\n  config:\n    bento:\n      " + strings.ReplaceAll(config, "\n", "\n      ")
+		}
+		var records, want []string
+		for id := range 9 {
+			records = append(records, fmt.Sprintf(`{"id":"%d","secret":1}`, id))
+			want = append(want, fmt.Sprintf(`{"id":"%d","masked":true}`, id))
+		}
+		r.write("a.txt", strings.Join(records, "\n")+"\n")
+		written := r.scenario(scenario(c[1])).run(3).stdout.String()
+		wantLetters(r.t, r.letters(), "main", records[5])
+		r.command("dlq", "replay").run(0)
+		written += r.scenario(scenario(mask), "--replay-only").run(0).stdout.String()
+		got := slices.Compact(slices.Sorted(strings.FieldsSeq(written)))
+		wantText(r.t, "what both runs wrote", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	})
+}
+
+func TestFileInsideAnInputOutlastsItsRecordsInAMemoryBuffer(t *testing.T) {
+	const file = "{file: {paths: [a.txt], delete_on_finish: true}}"
+	inRigs(t, map[string]string{
+		"read_until": "{read_until: {check: 'false', input: " + file + "}}",
+		"join":       "{sequence: {sharded_join: {type: full-outer, id_path: id}, inputs: [" + file + "]}}",
+	}, func(r *rig, input string) {
+		r.write("a.txt", `{"id":"1"}`+"\n")
+		r.write("sub", "")
+		// The server makes it a gear that a buffer acknowledges.
+		run, url := r.serveCallers("input: {broker: {inputs: [{SERVER}, " + input + "]}}\nbuffer: {memory: {}}\noutput: {file: {path: sub/out.txt}}")
+		r.await("main", "to have the record", func(g supervisor.GearStatus) bool { return g.In == 1 })
+		wantReply(r.t, url, "call", 200, "")
+		wantText(r.t, "the file", r.read("a.txt"), `{"id":"1"}`+"\n")
+		must(r.t, os.Remove(r.path("sub")))
+		eventually(r.t, "both to be written", func() bool { return len(strings.Fields(r.read("sub/out.txt"))) == 2 })
+		run.signal(syscall.SIGTERM).wait(0)
+		wantText(r.t, "the file", r.read("a.txt"), "")
+	})
+}
+
+func TestJoinFailsAMessageWhoseIDIsNoString(t *testing.T) {
+	r := newRig(t)
+	r.write("a.txt", `{"a":{"id":"1"}}`+"\n"+`{"a":{"id":2}}`+"\n{}\n")
+	r.scenario("input: {sequence: {sharded_join: {type: full-outer, id_path: a.id}, inputs: [file: {paths: [a.txt]}]}}").
+		run(3).wantStdout(`{"a":{"id":"1"}}` + "\n")
+	wantLetters(t, r.letters("--reason", "a.id is not a string"), "main", `{"a":{"id":2}}`)
 }

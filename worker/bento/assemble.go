@@ -24,6 +24,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/dedupe"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/dynamic"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/holdup"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/inside"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/line"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/loop"
@@ -36,6 +37,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/sink"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/source/repeat"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/steps"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/view"
@@ -58,9 +60,15 @@ func (g *gear) assemble(plan *analyse.Plan) error {
 	}
 	g.holds.Store(plan.Holds)
 	g.watchWaits(plan)
+	catches := !isFixed || plan.LooksAtFailures() // Asked before the config is rewritten.
 	options := rewrite.Options{PassesFailures: rules.Passes}
 	g.config = rewrite.ForWorker(plan, options)
 	rules.UserPath = g.config.WrittenPath
+	g.poison = sync.OnceValue(func() *repeat.Poison { return repeat.WatchForPoison(g.session) })
+	g.inside = &inside.Watch{
+		Session: g.session, Rules: rules, Attempts: g.settings.Attempts, Catches: catches,
+		AwaitVerdicts: func(ctx context.Context) { g.poison().AwaitVerdicts(ctx) },
+	}
 	builder, err := g.startEngine(rules)
 	if err != nil {
 		return err
@@ -120,7 +128,7 @@ func (g *gear) startEngine(rules *job.Rules) (builder *benthos.Builder, err erro
 		}
 		return purity.IsPure(mapping, blobl)
 	}
-	env, err := builtin.Environment(builtin.Settings{Plan: plan, Bloblang: blobl, MaxMessage: s.Config.MaxMessage, Routes: g.routes, Steps: steps.Env{
+	env, err := builtin.Environment(builtin.Settings{Plan: plan, Bloblang: blobl, MaxMessage: s.Config.MaxMessage, Routes: g.routes, Inside: g.inside, Steps: steps.Env{
 		Session: s, Rules: rules, Log: g.log.Out, Attempts: g.settings.Attempts, StartTimeout: g.settings.StartTimeout, IsPure: isPure,
 	}})
 	err = errors.Join(err, g.metrics.Start(g.settings.Metrics),
@@ -139,7 +147,7 @@ func (g *gear) startEngine(rules *job.Rules) (builder *benthos.Builder, err erro
 		return nil, err
 	}
 	g.layout = source.Survey(plan.Root, plan.InputPlugin(), plan.Stdin == engine.StdinLines)
-	stream := g.config.Stream(g.layout.Opened, g.tracer != nil)
+	stream := g.layout.Watched(g.config.Stream(g.layout.Opened, g.tracer != nil))
 	if builder, g.stopStream, err = benthos.Open(env, stream, g.log, g.routes.Add); err != nil {
 		return nil, err
 	}
@@ -187,7 +195,7 @@ func (g *gear) sourceEnv(builder *benthos.Builder) source.Env {
 	}
 	var received sync.Map // path → sink.Counter
 	return source.Env{
-		Session: g.session, Builder: builder, Log: g.log.Out,
+		Session: g.session, Builder: builder, Log: g.log.Out, Inside: g.inside, Poison: g.poison,
 		Direct: func(route string) string {
 			if port := direct(route); port != nil {
 				return port.Name()

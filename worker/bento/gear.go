@@ -18,6 +18,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/check"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/dynamic"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/holdup"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/inside"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/line"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/loop"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/observe"
@@ -25,6 +26,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/run"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/serve"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/source/repeat"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
@@ -52,6 +54,8 @@ type gear struct {
 	entry   *run.Entry
 	layout  source.Layout
 	sources *source.Set
+	inside  *inside.Watch
+	poison  func() *repeat.Poison
 	// firstInputs counts the engine's inputs that connect at the start.
 	firstInputs int
 	dynamics    *dynamic.Sets
@@ -165,7 +169,7 @@ func (g *gear) unconnected() []string {
 // reportWaits runs for the rest of the worker's life.
 func (g *gear) reportWaits() {
 	for now := range time.Tick(g.watch.Period()) {
-		facts := holdup.Facts{Processed: g.runs.Processed(), Stuck: g.runs.Stuck(now), Member: g.dynamics.WaitingOn()}
+		facts := holdup.Facts{Processed: g.runs.Processed(), Stuck: g.runs.Stuck(now), Inside: g.inside.Stuck(now), Member: g.dynamics.WaitingOn()}
 		facts.Busy, facts.Serving = g.answers.Busy()
 		if g.bridge != nil && facts.Busy {
 			g.bridge.AskConnections() // An engine binary that hangs stops the alive frames here.
@@ -173,7 +177,7 @@ func (g *gear) reportWaits() {
 		alive, hung := g.watch.Look(now, facts)
 		switch {
 		case hung:
-			g.session.Post(&proto.Fault{Text: "a caller's message made no progress within timeout", Hung: true})
+			g.session.Post(&proto.Fault{Text: "a message of its own input made no progress within timeout", Hung: true})
 			return
 		case alive != nil:
 			g.session.Post(alive)

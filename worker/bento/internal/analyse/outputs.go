@@ -113,5 +113,10 @@ func (p *Plan) OutputTakesFailures() bool {
 		slices.ContainsFunc(p.All.Processors, func(c tree.Component) bool { return strings.HasPrefix(c.Path, "output") })
 }
 
+// LooksAtFailures reports whether anything in the gear may treat a failed message otherwise than by failing it.
+func (p *Plan) LooksAtFailures() bool {
+	return len(p.ExemptOutputs) > 0 || tree.HasKind(p.All.Processors, "catch") || AnyBloblang(p.Root, blobl.Facts.ReadsErrors)
+}
+
 // ServesOutput reports whether callers fetch the gear's output over HTTP.
 func (p *Plan) ServesOutput() bool { return tree.HasKind(p.All.Outputs, "http_server") }

@@ -26,6 +26,13 @@ func BuildResources(resources *service.Resources, root *yaml.Node, sections ...s
 	return nil
 }
 
+// StartInput constructs an input resource now, unless that has been done. Two inputs that name it could each build their own.
+func (b *Builder) StartInput(label string) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return buildResource(b.resources, "input_resources", label)
+}
+
 func buildResource(resources *service.Resources, section, label string) error {
 	ctx := context.Background()
 	switch section {

@@ -12,6 +12,7 @@ import (
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/dedupe"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/inside"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/memorycache"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/scanners"
@@ -29,6 +30,7 @@ type Settings struct {
 	MaxMessage int
 	Routes     *serve.Routes
 	Steps      steps.Env
+	Inside     *inside.Watch
 }
 
 // Environment returns the components.
@@ -45,7 +47,7 @@ func Environment(s Settings) (*service.Environment, error) {
 		}
 	}
 	return env, errors.Join(
-		memorycache.Register(env), dedupe.Register(env), s.Steps.Register(env), s.Routes.RegisterOutput(env),
+		memorycache.Register(env), dedupe.Register(env), s.Steps.Register(env), s.Inside.Register(env), s.Routes.RegisterOutput(env),
 		scanners.Register(env, s.MaxMessage), sockets.Register(env, reading, s.MaxMessage, passOver),
 		source.Register(env, s.Steps.Session, s.Steps.Log, s.Plan.Stdin == engine.StdinRaw),
 		registerInert(env, s.Plan.Gear),

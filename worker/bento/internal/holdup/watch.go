@@ -18,6 +18,8 @@ type Facts struct {
 	Stuck time.Duration
 	// Serving: some of those messages are callers', which the supervisor does not time.
 	Serving bool
+	// Inside is Stuck for the processors that run inside an input, which it does not time either.
+	Inside time.Duration
 	// Member says what a dynamic output that has work waits for, if anything.
 	Member string
 }
@@ -43,7 +45,7 @@ func (w *Watch) Period() time.Duration {
 	return min(500*time.Millisecond, max(time.Millisecond, w.Timeout/4))
 }
 
-// Look returns the frame that the worker is to send now, or nil. With hung, a caller's message is stuck for no known cause.
+// Look returns the frame that the worker is to send now, or nil. With hung, a message that the supervisor does not time is stuck for no known cause.
 func (w *Watch) Look(now time.Time, facts Facts) (alive *proto.Alive, hung bool) {
 	out := w.Output.state()
 	first, moved := w.lastLook.IsZero(), out.taken != w.taken
@@ -59,7 +61,11 @@ func (w *Watch) Look(now time.Time, facts Facts) (alive *proto.Alive, hung bool)
 	if alive == nil && waited {
 		alive = new(proto.Alive)
 	}
-	return alive, facts.Serving && min(facts.Stuck, now.Sub(w.limitedAt)) > w.Timeout
+	stuck := facts.Inside
+	if facts.Serving {
+		stuck = max(stuck, facts.Stuck)
+	}
+	return alive, min(stuck, now.Sub(w.limitedAt)) > w.Timeout
 }
 
 func (w *Watch) wait(now time.Time, facts Facts, out outputState, moved bool) *proto.Alive {

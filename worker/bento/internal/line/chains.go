@@ -99,12 +99,14 @@ func (c *chains) steps(t *sink.Tree, l list) ([]run.Step, error) {
 		return nil, err
 	}
 	steps := make([]run.Step, len(processors))
-	for i, known := range c.plan.List(l.node).Steps {
+	written := c.plan.List(l.node).Steps
+	for i := range processors {
 		t.OnClose(processors[i].Close)
 		steps[i] = run.Step{Processor: processors[i]}
-		if c.plan.Delegates {
-			continue // What stands there now only leads to the binary.
+		if c.plan.Delegates || i >= len(written) {
+			continue // What stands there only leads to the binary, or is a join's guard.
 		}
+		known := written[i]
 		steps[i].Step, steps[i].Pure = known, known.Stateless && purity.IsPureFacts(known.Facts, c.env.Bloblang)
 		at := tree.At(l.node.Content[i], l.path+"."+strconv.Itoa(i))
 		if steps[i].Pure && analyse.IsMapper(at) {

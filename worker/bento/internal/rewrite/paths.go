@@ -14,7 +14,7 @@ import (
 )
 
 // addedSteps matches what the worker adds to the path of a component.
-var addedSteps = regexp.MustCompile(`^input\.` + benthos.Host + `\.|\.` + Across + `\.processors\.0`)
+var addedSteps = regexp.MustCompile(`^input\.` + benthos.Host + `\.|\.` + Across + `\.processors\.0|\.processors\.0\.` + Inside)
 
 // UserPath turns a component's path in the stream into its path in the user's config.
 func UserPath(path string) string {

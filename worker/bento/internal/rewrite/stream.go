@@ -15,8 +15,10 @@ import (
 
 // The plugins that a rewritten config names, and that a worker must register.
 const (
-	// Guard is the processor that takes failed messages out of an input, before a join would drop their mark.
+	// Guard is the processor that takes failed messages out of an input, before a join would drop their mark. Its value is the id_path.
 	Guard = "gearbox_guard"
+	// Inside is the processor that stands round those which run inside an input. It has them in its field "processors".
+	Inside = "gearbox_inside"
 	// Respond is a sync_response processor that refuses failed messages.
 	Respond = "gearbox_respond"
 	// Observer is the metrics exporter and the tracer.
@@ -57,7 +59,7 @@ func ForWorker(plan *analyse.Plan, options Options) *Config {
 	for _, input := range plan.All.Inputs {
 		if children, _ := input.Children(tree.Inputs); analyse.IsJoin(input) {
 			for _, child := range children {
-				appendProcessor(child.Node, ours(Guard, tree.Object()))
+				appendProcessor(child.Node, Scaffold(Guard, tree.Scalar(tree.Text(input.Fields, "sharded_join", "id_path"))))
 			}
 		}
 	}
@@ -86,8 +88,8 @@ func (cfg *Config) Stream(opened []string, traced bool) *yaml.Node {
 	return root
 }
 
-// ours returns a processor that the user's config has not, and that is to have no metrics.
-func ours(kind string, fields *yaml.Node) *yaml.Node {
+// Scaffold returns a processor that the user's config has not, and that is to have no metrics.
+func Scaffold(kind string, fields *yaml.Node) *yaml.Node {
 	return tree.Object(kind, fields, "label", benthos.Scaffolding)
 }
 
@@ -98,7 +100,11 @@ func replace(c tree.Component, kind string) {
 }
 
 func appendProcessor(node, processor *yaml.Node) {
-	tree.Set(node, "processors", tree.List(append(tree.Items(node, "processors"), processor)...))
+	if len(tree.Items(node, "processors")) == 0 {
+		tree.Set(node, "processors", tree.List())
+	}
+	list := tree.Get(node, "processors") // The plan knows a list by its node.
+	list.Content = append(list.Content, processor)
 }
 
 // cacheNoFailures keeps a cached processor from storing a failed message, which it would give back as a good one.

@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 
@@ -34,7 +35,9 @@ type EngineLeaf struct {
 	// marks is nil unless the input reads the same again in each worker. poison is nil unless it may.
 	marks  *repeat.Marks
 	poison *repeat.Poison
-	ending ending
+	// holdsCopy, if set, goes with each emit. It keeps a memory buffer from acknowledging what the input would then delete.
+	holdsCopy map[string][]byte
+	ending    ending
 
 	// reading ends when it is to read without regard to the gear's queue, so as to be done soon.
 	// patience ends when what it has not handed over is refused.
@@ -47,6 +50,13 @@ type EngineLeaf struct {
 // newEngineLeaf builds an input that begins to read at once, so the leaf must be Run or discarded.
 // keepKey names it among the kept values.
 func newEngineLeaf(env Env, at tree.Component, keepKey string, to *feed.Feed, known resources) (*EngineLeaf, error) {
+	for _, inner := range known.within(at) {
+		if label := tree.Text(inner.Node, "label"); known.byLabel[label].Node == inner.Node {
+			if err := env.Builder.StartInput(label); err != nil {
+				return nil, err
+			}
+		}
+	}
 	input, err := env.Builder.Input(at.Path, at.Node)
 	if err != nil {
 		return nil, err
@@ -56,11 +66,14 @@ func newEngineLeaf(env Env, at tree.Component, keepKey string, to *feed.Feed, kn
 	if l.acksOnSettle {
 		to.Bound = session.Ample
 	}
+	if slices.ContainsFunc(known.within(at), deletesFiles) {
+		l.holdsCopy = map[string][]byte{keepKey + " deletes": {}}
+	}
 	if known.rereads(at) {
 		l.marks = repeat.NewMarks(keepKey, env.kept())
 	}
 	if known.mayRepeat(at) && to.Port == proto.PortSelf {
-		l.poison = env.poison()
+		l.poison = env.Poison()
 	}
 	counted := to.Counted
 	to.Counted = func(_, sentDirect int) {
@@ -113,7 +126,11 @@ func (l *EngineLeaf) take(batch service.MessageBatch, ack func(error)) {
 	}
 	items := make([]proto.Item, len(batch))
 	for i, msg := range batch {
-		items[i] = l.encoder.Item(msg)
+		item, hasFailed := l.env.Inside.Failed(msg)
+		if !hasFailed {
+			item = l.encoder.Item(msg)
+		}
+		items[i] = item
 	}
 	if l.marks == nil {
 		l.emit(items, nil, ack)
@@ -156,6 +173,9 @@ func (l *EngineLeaf) emit(items []proto.Item, keep map[string][]byte, ack func(e
 		if isPoison {
 			feed.Fail(&items[i], "a message just like it has killed earlier workers, and its input has started over", l.path)
 		}
+	}
+	if len(keep) == 0 {
+		keep = l.holdsCopy
 	}
 	feed.Join(items)
 	_, _ = l.feed.Credit(l.reading) // What has been read is handed over in any case.

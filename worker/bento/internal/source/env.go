@@ -2,13 +2,13 @@ package source
 
 import (
 	"context"
-	"sync"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/rs/zerolog"
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/inside"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/files"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/repeat"
@@ -21,6 +21,9 @@ type Env struct {
 	Session *session.Session
 	Builder *benthos.Builder
 	Log     zerolog.Logger
+	Inside  *inside.Watch
+	// Poison returns the worker's one, which the leaves of dynamic inputs share with the others. It is first called before the worker is ready.
+	Poison func() *repeat.Poison
 	// Member is nil for the gear's own input.
 	Member *feed.Member
 
@@ -80,14 +83,6 @@ func (e Env) newFeed(at tree.Component, route, port string) *feed.Feed {
 			e.Counted(at, received, sentDirect)
 		}
 	}}
-}
-
-type poisonKey struct{}
-
-// poison returns the worker's one, which the leaves of dynamic inputs share with the others.
-func (e Env) poison() *repeat.Poison {
-	once, _ := e.Builder.Resources().GetOrSetGeneric(poisonKey{}, sync.OnceValue(func() *repeat.Poison { return repeat.WatchForPoison(e.Session) }))
-	return once.(func() *repeat.Poison)()
 }
 
 func (e Env) logAt(path string) zerolog.Logger { return e.Log.With().Str("path", path).Logger() }

@@ -14,13 +14,15 @@ import (
 
 // Layout is a gear's input, opened up.
 type Layout struct {
-	// Routes has one for each leaf in the config, however many copies of it are read.
+	// Routes has one for each leaf in the config, however many copies of it are read, and for each list of processors inside one.
 	Routes []Route
 	// Opened holds the labels of the input resources that are read as part of the layout. The stream is not to have them.
 	Opened []string
 
 	top       *part
 	resources resources
+	// inner has the index of each such list's route.
+	inner map[*yaml.Node]int
 }
 
 // A Route is the way by which one leaf's messages come into the gear.
@@ -49,7 +51,7 @@ type part struct {
 
 // Survey lays out the input of a tidy, respelled config. stdinIsLines says that the supervisor splits stdin.
 func Survey(root *yaml.Node, portPlugin string, stdinIsLines bool) Layout {
-	s := surveyor{Layout: Layout{resources: resourcesOf(root)}, portPlugin: portPlugin, stdinIsLines: stdinIsLines}
+	s := newSurveyor(resourcesOf(root), portPlugin, stdinIsLines)
 	if input := tree.Get(root, "input"); input != nil {
 		s.top = s.open(tree.At(input, "input"), nil)
 	}
@@ -60,6 +62,13 @@ type surveyor struct {
 	Layout
 	portPlugin   string
 	stdinIsLines bool
+	// surveyed holds the inputs inside leaves that have been.
+	surveyed map[*yaml.Node]bool
+}
+
+func newSurveyor(known resources, portPlugin string, stdinIsLines bool) *surveyor {
+	layout := Layout{resources: known, inner: map[*yaml.Node]int{}}
+	return &surveyor{Layout: layout, portPlugin: portPlugin, stdinIsLines: stdinIsLines, surveyed: map[*yaml.Node]bool{}}
 }
 
 func (s *surveyor) open(c tree.Component, ancestors []tree.Component) *part {
@@ -72,6 +81,7 @@ func (s *surveyor) open(c tree.Component, ancestors []tree.Component) *part {
 	if once == nil {
 		p.route, p.inTurn = s.routeOf(via), false
 		s.Routes = append(s.Routes, *p.route)
+		s.surveyInside(c, via)
 	}
 	p.children = slices.Repeat(once, copiesOf(c))
 	return p

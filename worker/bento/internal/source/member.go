@@ -13,7 +13,7 @@ import (
 func SurveyMember(root *yaml.Node, member tree.Component, portPlugin string, stdinIsLines bool, rename func(string) string) Layout {
 	// Other members may come to name a resource, so all are left to the engine.
 	shared := resources{byLabel: resourcesOf(root).byLabel}
-	s := surveyor{Layout: Layout{resources: shared}, portPlugin: portPlugin, stdinIsLines: stdinIsLines}
+	s := newSurveyor(shared, portPlugin, stdinIsLines)
 	s.top = s.open(member, []tree.Component{{}})
 	for i := range s.Routes {
 		s.Routes[i].Name = rename(s.Routes[i].Name)

@@ -23,6 +23,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/scanners"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/sockets"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/source/repeat"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
@@ -87,7 +88,7 @@ func newRig(t testing.TB, text string, configure proto.Configure) *rig {
 		r.change(func() { r.handlers[path] = handler })
 	})
 	r.must(err)
-	r.env = Env{Session: s, Builder: builder, Log: log}
+	r.env = Env{Session: s, Builder: builder, Log: log, Poison: sync.OnceValue(func() *repeat.Poison { return repeat.WatchForPoison(s) })}
 	return r
 }
 

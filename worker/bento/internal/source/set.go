@@ -63,7 +63,7 @@ func New(layout Layout, env Env) (*Set, error) {
 		s.deletions.Hold()
 	}
 	if slices.ContainsFunc(layout.top.ownLeaves(), func(r *Route) bool { return !readsFiles(r.Via[0]) && r.Via[0].Kind != "generate" }) {
-		env.poison() // A leaf that is built later would have missed the first delivery.
+		env.Poison() // A leaf that is built later would have missed the first delivery.
 	}
 	return s, s.build(s.top)
 }
@@ -147,7 +147,7 @@ func (s *Set) newLeaf(n *node) (Leaf, error) {
 	if string(env.kept()[n.key]) == identityOf(at) {
 		return endedLeaf{}, nil
 	}
-	bare := tree.Clone(at.Node)
+	bare := s.layout.Watched(at.Node)
 	tree.Remove(bare, "processors")
 	leaf, err := newEngineLeaf(env, tree.At(bare, at.Path), n.key, to, s.layout.resources)
 	if err != nil {

@@ -16,7 +16,6 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/sink"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
 
@@ -40,7 +39,6 @@ func (e Env) Register(env *service.Environment) error {
 	}
 	acrossSpec := spec().Fields(text("sort"), text("failed"), text("of_one"), service.NewBoolField("stays_apart"), service.NewProcessorListField("processors"))
 	return errors.Join(
-		plain(rewrite.Guard, e.guard),
 		plain(rewrite.Respond, e.respond),
 		plain(rewrite.Inert, func(service.MessageBatch) service.MessageBatch { return nil }),
 		env.RegisterBatchProcessor(rewrite.Across, acrossSpec, e.newAcross),
@@ -66,26 +64,6 @@ func asBatches(batch service.MessageBatch) []service.MessageBatch {
 		return nil
 	}
 	return []service.MessageBatch{batch}
-}
-
-// guard hands over the messages that have failed inside an input, and returns the rest once those are settled.
-func (e Env) guard(batch service.MessageBatch) (passed service.MessageBatch) {
-	var failed []proto.Item
-	for _, msg := range batch {
-		if failure := e.Rules.Stops(msg); failure != nil {
-			failed = append(failed, sink.Orphan(msg, failure))
-		} else {
-			passed = append(passed, msg)
-		}
-	}
-	if failed != nil {
-		settled := make(chan struct{})
-		e.Session.Count(len(failed), 0)
-		// If the supervisor refuses them, it says so itself.
-		_ = e.Session.EmitWithin(context.Background(), session.CreditOnly, failed, nil, func(bool) { close(settled) })
-		<-settled
-	}
-	return passed
 }
 
 // respond is the sync_response processor, for messages that have not failed.

@@ -1,0 +1,68 @@
+package source
+
+import (
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
+)
+
+// surveyInside adds a route for each list of processors that the engine runs inside an input, for the messages
+// that fail there to be replayed by. outer is the way on from that input's own processors.
+func (s *surveyor) surveyInside(c tree.Component, outer []tree.Component) {
+	children, _ := c.Children(tree.Inputs)
+	if resource, known := s.resources.byLabel[tree.Text(c.Fields)]; c.Kind == "resource" && known {
+		children = []tree.Component{resource}
+	}
+	if c.Kind == "dynamic" {
+		return // Each member has a layout of its own.
+	}
+	if policy, path := c.BatchPolicy(); policy != nil && children != nil { // A connector's own policy is its plugin's to run.
+		outer = s.addInner(policy, path, outer)
+	}
+	for _, child := range children {
+		if !s.surveyed[child.Node] { // Any input that names a resource might have read its message.
+			s.surveyed[child.Node] = true
+			s.surveyInside(child, s.addInner(child.Node, child.Path, outer))
+		}
+	}
+}
+
+// addInner returns the way that begins with the processors of owner.
+func (s *surveyor) addInner(owner *yaml.Node, path string, outer []tree.Component) []tree.Component {
+	if len(usersSteps(tree.Get(owner, "processors"))) == 0 {
+		return outer
+	}
+	// It has no kind, and so no batch policy: a replay goes on by itself.
+	via := append([]tree.Component{{Node: owner, Path: path}}, outer...)
+	s.inner[tree.Get(owner, "processors")] = len(s.Routes)
+	s.Routes = append(s.Routes, Route{Path: path, Via: via, Name: path})
+	return via
+}
+
+// usersSteps leaves out a join's guard, which is last.
+func usersSteps(list *yaml.Node) []*yaml.Node {
+	steps := tree.Items(list)
+	if last := len(steps) - 1; last >= 0 && tree.At(steps[last], "").Kind == rewrite.Guard {
+		return steps[:last]
+	}
+	return steps
+}
+
+// Watched returns a copy of a config's node in which each list that runs inside an input stands in a rewrite.Inside.
+func (l Layout) Watched(node *yaml.Node) *yaml.Node {
+	watched := *node
+	watched.Content = slices.Clone(node.Content)
+	if index, isInner := l.inner[node]; isInner {
+		steps := usersSteps(node)
+		inside := tree.Object("route", l.Routes[index].Name, "processors", tree.List(steps...))
+		watched.Content = append([]*yaml.Node{rewrite.Scaffold(rewrite.Inside, inside)}, node.Content[len(steps):]...)
+		return &watched
+	}
+	for i, child := range node.Content {
+		watched.Content[i] = l.Watched(child)
+	}
+	return &watched
+}
