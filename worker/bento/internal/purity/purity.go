@@ -22,6 +22,12 @@ import (
 //go:embed pure.txt
 var pure string
 
+// pureInBento has the lines of those same built-ins where Bento describes them in other words.
+// The test adds to it when given -update and a binary in GEARBOX_TEST_ENGINE.
+//
+//go:embed bento.txt
+var pureInBento string
+
 // lineFor returns what pure has for a function or method, if it has anything.
 func lineFor(sort, name string, description []byte) string {
 	return fmt.Sprintf("%s %s %08x\n", sort, name, crc32.ChecksumIEEE(description))
@@ -97,19 +103,10 @@ func walkMethods(env *bloblang.Environment, visit visitor) {
 // SharedWith returns the part of env that an engine binary has as a pure built-in too, for IsPure
 // to judge what that binary runs. listing is what its list command prints in the format json-full.
 func SharedWith(listing []byte, env *bloblang.Environment) *bloblang.Environment {
-	var listed struct {
-		Functions []json.RawMessage `json:"bloblang-functions"`
-		Methods   []json.RawMessage `json:"bloblang-methods"`
-	}
-	_ = json.Unmarshal(listing, &listed) // A binary that does not say has nothing that is known.
 	shared := map[[2]string]bool{}
-	for sort, descriptions := range map[string][]json.RawMessage{function: listed.Functions, method: listed.Methods} {
-		for _, description := range descriptions {
-			var named struct{ Name string }
-			_ = json.Unmarshal(description, &named)
-			shared[[2]string{sort, named.Name}] = isListed(sort, named.Name, description)
-		}
-	}
+	walkListing(listing, func(sort, name string, description []byte) {
+		shared[[2]string{sort, name}] = isListed(sort, name, description) || strings.Contains(pureInBento, lineFor(sort, name, description))
+	})
 	others := map[string][]string{}
 	walk(env, func(sort, name string, _ describer) {
 		if !shared[[2]string{sort, name}] {
@@ -117,4 +114,19 @@ func SharedWith(listing []byte, env *bloblang.Environment) *bloblang.Environment
 		}
 	})
 	return env.WithoutFunctions(others[function]...).WithoutMethods(others[method]...)
+}
+
+func walkListing(listing []byte, visit func(sort, name string, description []byte)) {
+	var listed struct {
+		Functions []json.RawMessage `json:"bloblang-functions"`
+		Methods   []json.RawMessage `json:"bloblang-methods"`
+	}
+	_ = json.Unmarshal(listing, &listed) // A binary that does not say has nothing that is known.
+	for sort, descriptions := range map[string][]json.RawMessage{function: listed.Functions, method: listed.Methods} {
+		for _, description := range descriptions {
+			var named struct{ Name string }
+			_ = json.Unmarshal(description, &named)
+			visit(sort, named.Name, description)
+		}
+	}
 }

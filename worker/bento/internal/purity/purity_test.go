@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -17,7 +18,7 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure/extended"
 )
 
-var update = flag.Bool("update", false, "rewrite pure.txt")
+var update = flag.Bool("update", false, "rewrite pure.txt, and add to bento.txt")
 
 // impure are the built-ins that count or remember, that read other messages or a span, or that run code which is not in the text.
 var impure = []string{"count", "counter", "random_int", "from", "from_all", "tracing_id", "tracing_span", "bloblang"}
@@ -34,6 +35,35 @@ func TestTheListMatchesTheEngine(t *testing.T) {
 		must(t, os.WriteFile("pure.txt", []byte(want), 0o600))
 	} else if pure != want {
 		t.Fatal("the engine's built-ins have changed: run this test with -update, and move each new one that is not pure to the list above")
+	}
+}
+
+func TestTheListsKnowTheBinarysBuiltins(t *testing.T) {
+	binary := os.Getenv("GEARBOX_TEST_ENGINE")
+	if binary == "" {
+		t.Skip("GEARBOX_TEST_ENGINE names no binary")
+	}
+	listing, err := exec.CommandContext(t.Context(), binary, "list", "--format", "json-full").Output()
+	must(t, err)
+	var unknown []string
+	walkListing(listing, func(sort, name string, description []byte) {
+		if line := lineFor(sort, name, description); strings.Contains(pure, sort+" "+name+" ") && !strings.Contains(pure+pureInBento, line) {
+			unknown = append(unknown, line)
+		}
+	})
+	if *update {
+		lines := slices.Sorted(slices.Values(slices.AppendSeq(unknown, strings.Lines(pureInBento))))
+		must(t, os.WriteFile("bento.txt", []byte(strings.Join(lines, "")), 0o600))
+	} else if unknown != nil {
+		t.Fatalf("mappings with these take the slow way; if they are the binary's built-ins and pure, run this test with -update:\n%s", strings.Join(unknown, ""))
+	}
+}
+
+func TestBentosListOnlyRewordsOurs(t *testing.T) {
+	for line := range strings.Lines(pureInBento) {
+		if sortAndName := line[:strings.LastIndex(line, " ")+1]; !strings.Contains(pure, sortAndName) {
+			t.Errorf("%sis not known to be pure", sortAndName)
+		}
 	}
 }
 
