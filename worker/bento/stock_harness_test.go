@@ -53,7 +53,7 @@ func stockBinary(t *testing.T) string {
 	return path
 }
 
-// richerEngine returns a binary with a method and a field that the worker has not, as Bento has. It is this program.
+// richerEngine returns a binary with methods and a field that the worker has not, as Bento has. It is this program.
 func richerEngine(t *testing.T) string {
 	t.Helper()
 	path, err := os.Executable()
@@ -68,6 +68,9 @@ func playRicherEngine() {
 	err := errors.Join(
 		bloblang.RegisterMethod("doubled", func(...any) (bloblang.Method, error) {
 			return bloblang.Int64Method(func(n int64) (any, error) { return 2 * n, nil }), nil
+		}),
+		bloblang.RegisterMethod("go_type", func(...any) (bloblang.Method, error) {
+			return func(value any) (any, error) { return fmt.Sprintf("%T", value), nil }, nil
 		}),
 		service.RegisterBatchBuffer("memory", service.NewConfigSpec().Field(service.NewBoolField("spillover").Default(false)),
 			func(*service.ParsedConfig, *service.Resources) (service.BatchBuffer, error) {

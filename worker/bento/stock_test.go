@@ -3,9 +3,13 @@ package bento_test
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -40,6 +44,14 @@ func TestStockCheckRefusesWhatIsNoEngine(t *testing.T) {
 			t.Errorf("got %v", problems)
 		}
 	})
+}
+
+func TestStockCheckPassesWhatIsDeprecated(t *testing.T) {
+	t.Parallel()
+	r := stockRig(t, withBento("\ninput: {socket: {network: tcp, address: '127.0.0.1:1', codec: lines}}\noutput: {drop: {}}"))
+	if problems := r.problems().Errors(); len(problems) > 0 {
+		t.Errorf("got %v", problems)
+	}
 }
 
 func TestStockRunsBloblangThatOnlyItsEngineHas(t *testing.T) {
@@ -109,6 +121,95 @@ pipeline: {processors: [{mapping: 'root = [this, @n + 1, @raw.encode("hex")]'}]}
 output: {stdout: {}}`)
 		same(t, "stdout", r.run(""), numbered(`[%d,8,"ff"]`, 3000)...)
 	})
+}
+
+func TestStockReadsAheadForABatchDownstream(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `
+gears:
+  - name: read
+    type: bento
+    supervise: {engine: '`+stockBinary(t)+`'}
+    config: {bento: {input: {generate: {count: 4000, interval: "", mapping: root = 1}}}}
+  - name: write
+    type: bento
+    config:
+      bento:
+        output:
+          broker:
+            outputs: [{stdout: {}}]
+            batching: {count: 2000, period: 1h, processors: [{archive: {format: json_array}}, {mapping: root = this.length()}]}
+wires: [{from: read.out, to: write.in}]`)
+	same(t, "stdout", r.run(""), "2000", "2000")
+}
+
+func TestStockRefusesOnlyTheBatchAtFaultToItsInput(t *testing.T) {
+	t.Parallel()
+	r := stockRig(t, `
+supervise: {on_error: reject}
+input: {generate: {count: 50, interval: "", mapping: root = counter() - 1}}
+pipeline: {processors: [{mapping: 'root = if this == 7 && counter() == 1 { throw("not yet") }'}]}`).host()
+	r.until("the refused message to come again", func() bool { return slices.Contains(r.bodies("out"), "7") && len(r.bodies("out")) >= 50 })
+	if err := r.gear.Drain(r.ctx); !errors.Is(err, supervisor.ErrMessagesFailed) {
+		t.Errorf("the drain ended with %v", err)
+	}
+	same(t, "out", sorted(r.bodies("out")), sorted(numbered("%d", 50))...)
+}
+
+func TestStockRefusesOnlyTheWriteAtFaultInARequest(t *testing.T) {
+	t.Parallel()
+	var refused sync.Map
+	var taken sharedBuffer
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		body, _ := io.ReadAll(request.Body)
+		if _, again := refused.LoadOrStore(string(body), nil); !again && strings.HasSuffix(string(body), "7") {
+			w.WriteHeader(http.StatusConflict)
+			return
+		}
+		fmt.Fprintf(&taken, "%s\n", body)
+	}))
+	defer server.Close()
+	bodies := numbered("%d", 1000)
+	stockRig(t, "input: {stdin: {}}\noutput: {http_client: {url: '"+server.URL+"', retries: 0}}").run(strings.Join(bodies, "\n"))
+	same(t, "taken", sorted(linesOf(taken.String())), sorted(bodies)...)
+}
+
+func TestStockGivesItsEngineNumbersThatAClientLibraryKnows(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `
+input: {generate: {count: 1, mapping: 'meta whole = 9007199254740993; meta part = 1.5; root = ""'}}
+pipeline: {processors: [{mapping: 'root = "%s %v %s".format(@whole.go_type(), @whole, @part.go_type())'}]}
+output: {stdout: {}}`).on(richerEngine(t))
+	same(t, "stdout", r.run(""), "int64 9007199254740993 float64")
+}
+
+func TestStockMappingsKeepTheMetadataOfEachMessage(t *testing.T) {
+	t.Parallel()
+	r := stockRig(t, `
+pipeline:
+  processors:
+    - mapping: |
+        meta copy = @raw
+        meta made = content().decode("hex")
+        meta gone = deleted()
+        root = if content() == "00" { deleted() }`).host()
+	messages := messagesOf("00", "ff", "zz", "41")
+	messages[1].Meta, messages[3].Meta = map[string]string{"raw": "é", "gone": "x", "other": "y"}, map[string]string{"raw": "\n"}
+	same(t, "failed", failedOf(r.submit("in", messages...)()), 2)
+	var got []string
+	for _, m := range r.messages("out") {
+		got = append(got, fmt.Sprintf("%s %q", m.Body, m.Meta))
+	}
+	same(t, "out", got, `ff map["copy":"é" "made":"hex:ff" "other":"y" "raw":"é"]`, `41 map["copy":"\n" "made":"A" "raw":"\n"]`)
+}
+
+func TestStockNamesTheCaseThatFailed(t *testing.T) {
+	t.Parallel()
+	r := stockRig(t, `pipeline: {processors: [{switch: [{check: 'false', processors: [{noop: {}}]}, {processors: [{noop: {}}, `+mask+`]}]}]}`).host()
+	failure, ok := errors.AsType[*supervisor.Failure](r.send(bad)[0])
+	if !ok || failure.At != "pipeline.processors.0.switch.1.processors.1" {
+		t.Errorf("the failure is %#v", failure)
+	}
 }
 
 func TestStockFailsOnlyTheMessageAtFaultInABatch(t *testing.T) {

@@ -23,6 +23,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/builtin"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/observe"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/purity"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/steps"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/stock"
@@ -48,8 +49,8 @@ type Bridge struct {
 	engine *stock.Engine
 	// stages has an entry for each part that is processors.
 	stages []*stage
-	// sharedBloblang is the Bloblang that the binary and the worker have in common, once a mapping has needed it.
-	sharedBloblang *bloblang.Environment
+	// sharedBloblang is the Bloblang that the binary and the worker have in common.
+	sharedBloblang func() *bloblang.Environment
 	// needsMetrics holds for a gear with a rate limit too, as only a counter tells of a wait on one.
 	needsMetrics bool
 
@@ -87,6 +88,11 @@ func Start(env Env, components *service.Environment) (b *Bridge, err error) {
 	}
 	b.Delegation = delegate(env.Config, env.Bloblang)
 	b.stages = make([]*stage, len(b.Parts))
+	listing := sync.OnceValue(func() []byte { return stock.List(env.Path, env.StartTimeout) })
+	b.sharedBloblang = sync.OnceValue(func() *bloblang.Environment { return purity.SharedWith(listing(), env.Bloblang) })
+	if slices.ContainsFunc(b.Parts, func(part rewrite.Part) bool { return part.Mappings != nil && part.Mappings[0] != "" }) {
+		go listing() // It takes as long as the binary's start.
+	}
 	level := min(max(env.Log.Out.GetLevel(), zerolog.DebugLevel), zerolog.ErrorLevel)
 	b.engine, err = stock.Start(stock.Options{
 		Path: env.Path, Resources: b.Resources, LogLevel: strings.ToUpper(level.String()), Metrics: b.needsMetrics, Log: b.log, Died: dieLike,

@@ -22,11 +22,7 @@ func (b *Bridge) newInput(conf *service.ParsedConfig, _ *service.Resources) (ser
 	if err != nil || b.env.Session.Reading.Err() != nil {
 		return remoteInput{}, err
 	}
-	inFlight := min(stock.MostInFlight, 2*max(b.env.Config.Concurrency, 32))
-	if b.env.Config.Holds {
-		inFlight = stock.MostInFlight
-	}
-	input, err := b.engine.NewInput(b.Parts[index], inFlight)
+	input, err := b.engine.NewInput(b.Parts[index])
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +78,7 @@ func (in remoteInput) Close(context.Context) error {
 
 // remoteOutput is an output that the binary runs.
 type remoteOutput struct {
-	stock.Output
+	*stock.Output
 	forget func()
 }
 

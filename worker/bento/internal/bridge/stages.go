@@ -46,19 +46,18 @@ func (b *Bridge) newStage(part rewrite.Part) (s *stage, err error) {
 	if s.pure {
 		threads = max(threads, runtime.GOMAXPROCS(0))
 	}
-	s.Stage, err = b.engine.NewStage(part, form, threads)
+	s.Stage, err = b.engine.NewStage(part, form, mayDelete(s.sight), threads)
 	return s, err
+}
+
+// mayDelete reports whether pure mappings can drop a message.
+func mayDelete(sight blobl.Facts) bool {
+	return slices.Contains(slices.Collect(sight.Calls()), blobl.Call{Name: "deleted"})
 }
 
 // IsPure judges a mapping that the binary runs, whose plugins may not be the worker's.
 func (b *Bridge) IsPure(mapping string) bool {
-	if !purity.IsPure(mapping, b.env.Bloblang) {
-		return false
-	}
-	if b.sharedBloblang == nil {
-		b.sharedBloblang = purity.SharedWith(stock.List(b.env.Path, b.env.StartTimeout), b.env.Bloblang)
-	}
-	return purity.IsPure(mapping, b.sharedBloblang)
+	return purity.IsPure(mapping, b.env.Bloblang) && purity.IsPure(mapping, b.sharedBloblang())
 }
 
 func toBridge(batch service.MessageBatch) []stock.Message {

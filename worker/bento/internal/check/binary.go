@@ -20,7 +20,7 @@ const workersShare = "the worker runs this part itself, on the built-in engine; 
 func (c *checker) lintWithBinary(plan *analyse.Plan, path string) {
 	linted := rewrite.ForLinter(plan.Gear, c.root)
 	text, err := rewrite.Spaced(linted)
-	var lints []stock.Lint
+	var lints []benthos.BinaryLint
 	if err == nil {
 		lints, err = stock.RunLinter(path, text, c.spec.Supervise.StartTimeout)
 	}
@@ -30,6 +30,9 @@ func (c *checker) lintWithBinary(plan *analyse.Plan, path string) {
 	}
 	builtIn, _ := c.environment(plan) // It is only asked for names to suggest.
 	for _, lint := range lints {
+		if lint.Deprecation {
+			continue // The config runs, and the built-in engine does not tell of those either.
+		}
 		scalar, inside := rewrite.ScalarAt(linted, text, lint.Line)
 		what, hint := c.advise(builtIn, service.Lint{What: lint.Text, Line: lint.Line}, text)
 		line := scalar.Line

@@ -1,6 +1,7 @@
 package rewrite
 
 import (
+	"cmp"
 	"crypto/rand"
 	"regexp"
 	"slices"
@@ -36,8 +37,10 @@ type Part struct {
 	Mappings []string
 	// Merges: the list can turn several messages into one.
 	Merges bool
-	// InFlight is how many writes an output takes at once.
+	// InFlight is how many writes an output is given at once. For an input, it is how many messages it lets go unacknowledged, or 0 for many.
 	InFlight int
+	// ReadsSingly is set for an input that is known to make a batch of each message.
+	ReadsSingly bool
 }
 
 // Delegation is all that the binary runs.
@@ -69,13 +72,13 @@ func (cfg *Config) Delegate(parses func(mapping string) bool) *Delegation {
 	for _, c := range all.Inputs {
 		d.takeAround(c)
 		if !cfg.KeepsInput(c) && c.Kind != Inert {
-			d.takeLeaf(c, 0)
+			d.takeInput(c)
 		}
 	}
 	for _, c := range all.Outputs {
 		d.takeAround(c)
 		if !cfg.KeepsOutput(c) && c.Kind != Inert && !writesItself(c, parses) {
-			d.takeLeaf(c, inFlight(c))
+			d.takeOutput(c)
 		}
 	}
 	d.takeChecks(cfg.Root, parses)
@@ -226,14 +229,38 @@ func (d *Delegation) add(part Part) (index *yaml.Node) {
 	return tree.Literal(strconv.Itoa(len(d.Parts) - 1))
 }
 
-// takeLeaf leaves an output's batch policy with the worker, so that a batch crosses whole and in order.
-func (d *Delegation) takeLeaf(c tree.Component, inFlight int) {
-	fields := tree.Object()
+// Some inputs, and the fields by which any may limit what it has unacknowledged.
+var (
+	singleReaders = []string{"amqp_0_9", "aws_sqs", "gcp_pubsub", "mqtt", "nats", "nats_jetstream", "nsq", "pulsar", "redis_list", "redis_pubsub", "redis_streams"}
+	ackLimits     = []string{"checkpoint_limit", "credit", "max_ack_pending", "max_in_flight", "max_outstanding_messages", "prefetch_count"}
+	usualAckLimit = map[string]int{"amqp_0_9": 10, "amqp_1": 64, "nsq": 100}
+)
+
+func (d *Delegation) takeInput(c tree.Component) {
+	part := Part{InFlight: usualAckLimit[c.Kind], ReadsSingly: slices.Contains(singleReaders, c.Kind)}
+	for _, field := range ackLimits {
+		part.InFlight = cmp.Or(max(0, tree.Int(c.Fields, field)), part.InFlight)
+	}
+	d.takeLeaf(c, part)
+}
+
+func (d *Delegation) takeOutput(c tree.Component) {
+	part := Part{InFlight: inFlight(c)}
+	if part.InFlight > 1 {
+		part.InFlight *= 4 // The binary keeps to its own limit, and has the next writes at hand while replies cross.
+	}
+	fields := d.takeLeaf(c, part)
+	tree.Set(fields, "max_in_flight", tree.Literal(strconv.Itoa(part.InFlight)))
+	if slices.Contains(pipelined, c.Kind) && tree.Get(fields, "batching") == nil && len(tree.Items(fields, "interpolated")) == 0 {
+		tree.Set(fields, "batching", whatIsWaiting())
+	}
+}
+
+// takeLeaf returns the fields of what now stands for c. It leaves a batch policy with the worker, so that a batch crosses whole and in order.
+func (d *Delegation) takeLeaf(c tree.Component, part Part) (fields *yaml.Node) {
+	fields = tree.Object()
 	if policy, _ := c.BatchPolicy(); policy != nil && policy == tree.Get(c.Fields, "batching") {
 		tree.Set(fields, "batching", tree.Remove(c.Fields, "batching"))
-	}
-	if inFlight > 0 {
-		tree.Set(fields, "max_in_flight", tree.Literal(strconv.Itoa(inFlight)))
 	}
 	// The worker tries these by itself, to know a message that can never be written.
 	interpolated := tree.List()
@@ -243,9 +270,20 @@ func (d *Delegation) takeLeaf(c tree.Component, inFlight int) {
 		}
 	})
 	tree.Set(fields, "interpolated", interpolated)
-	tree.Set(fields, "part", d.add(Part{Path: c.Path, Node: tree.Object(c.Kind, c.EditFields()), InFlight: inFlight}))
+	part.Path, part.Node = c.Path, tree.Object(c.Kind, c.EditFields())
+	tree.Set(fields, "part", d.add(part))
 	replace(c, Remote)
 	tree.Set(c.Node, Remote, fields)
+	return fields
+}
+
+// pipelined are the outputs that write a batch just as they would its messages one by one, only sooner.
+// While no field is interpolated, nothing about one message can have the others refused.
+var pipelined = []string{"redis_list", "redis_pubsub", "redis_streams"}
+
+// whatIsWaiting returns a batch policy that holds no message back for others.
+func whatIsWaiting() *yaml.Node {
+	return tree.Object("count", tree.Literal("256"), "byte_size", tree.Literal("1048576"), "period", "1us")
 }
 
 // inFlight is one, which keeps the order, for an output whose default is not known.

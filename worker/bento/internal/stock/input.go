@@ -4,54 +4,72 @@ import (
 	"context"
 	"crypto/subtle"
 	"crypto/tls"
-	"encoding/json"
+	"fmt"
 	"io"
 	"log"
-	"maps"
 	"net"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 )
 
-// MostInFlight is the most batches that an input can have unacknowledged.
-const MostInFlight = 4096
+// A request costs as much as many messages, so the engine gathers an input's batches into groups. It has no way to send just
+// what is waiting. Its period runs from the group before, so with a shorter one a busy machine makes groups of next to nothing.
+const (
+	groupMessages = 256
+	groupBytes    = 1 << 20
+	groupPeriod   = "10ms"
+	// openGroups is the most that an input can have unacknowledged.
+	openGroups = 4096
+)
 
-// turnHeader numbers an input's requests from 1, since they overtake each other.
-const turnHeader = "Gearbox-Turn"
+// The paths beneath an input's ID.
+const (
+	handOverPath = "hand_over"
+	verdictPath  = "verdict"
+)
 
-// gapPatience is how long the batches behind a missing one wait. One that was never sent comes again with a new number.
-const gapPatience = 10 * time.Second
-
-// Input is an input. The engine posts each batch to us, and the reply is its acknowledgement.
+// Input is an input. The engine hands its groups over one at a time, so they keep their order, and it reads no
+// faster than the gear does. For each it gets a ticket, with which it asks for the verdict in a request that waits.
 type Input struct {
 	*stream
-	arrivals chan arrival
-	early    map[int]arrival
-	next     int
+	arrivals chan *group
+	// tickets maps a ticket to its *group, until the engine asks.
+	tickets    sync.Map
+	lastTicket atomic.Int64
+	// current has had its messages before next read.
+	current *group
+	next    int
 
 	end, stop func()
 	ended     context.Context
 }
 
-type arrival struct {
-	turn    int
-	batch   []Message
-	verdict chan error
+// A group is some batches. Where those may have several messages, each begins with one at index 0.
+type group struct {
+	messages []Message
+	// decided is closed once no message is open.
+	decided chan struct{}
+
+	mu    sync.Mutex
+	open  int
+	taken []bool
 }
 
-// NewInput starts an input, which reads up to inFlight batches ahead of their acknowledgements.
-func (e *Engine) NewInput(part rewrite.Part, inFlight int) (*Input, error) {
+// NewInput starts an input.
+func (e *Engine) NewInput(part rewrite.Part) (*Input, error) {
 	url, err := e.inlet()
 	if err != nil {
 		return nil, err
 	}
-	in := &Input{stream: e.newStream(part, inputPath), arrivals: make(chan arrival), early: map[int]arrival{}, next: 1}
+	in := &Input{stream: e.newStream(part, inputPath), arrivals: make(chan *group)}
 	in.ended, in.end = context.WithCancel(context.Background())
 	in.stop = sync.OnceFunc(func() {
 		in.stream.Stop()
@@ -59,64 +77,85 @@ func (e *Engine) NewInput(part rewrite.Part, inFlight int) (*Input, error) {
 		e.inputs.Delete(in.id)
 	})
 	e.inputs.Store(in.id, in)
-	users := object{
-		part.Node.Content[0].Value: part.Node.Content[1],
-		"processors":               []any{mapping(pack), archive, mapping(`meta = {"turn": counter()}`)},
+	request := func(path string) object {
+		return object{
+			"url": url + in.id + "/" + path, "verb": http.MethodPost, "timeout": forever, "retries": 0,
+			"headers": object{"Authorization": e.password}, "tls": object{"enabled": true, "root_cas": string(e.certificate)},
+		}
+	}
+	askVerdict := request(verdictPath)
+	askVerdict["max_in_flight"] = openGroups
+	send := object{"processors": []any{digest(true, true), archive, object{"http": request(handOverPath)}}, "http_client": askVerdict}
+	// A verdict that refuses some of a group names the others, which must not be sent again.
+	sortOut := object{"switch": object{"cases": []any{
+		object{"check": fmt.Sprintf(`@%s.contains(%q.format(batch_index()))`, benthos.FallbackErrorKey, takenMark), "output": object{"drop": object{}}},
+		object{"output": object{"reject": "the gear has not taken it"}},
+	}}}
+	users := object{part.Node.Content[0].Value: part.Node.Content[1]}
+	if !part.ReadsSingly {
+		users["processors"] = []any{mapping(number)}
+	}
+	count := groupMessages
+	if part.InFlight > 0 {
+		count = max(1, min(count, part.InFlight/2)) // It would wait for the period with a group that can never be full.
 	}
 	return in, in.create(object{
 		"input": users,
-		"output": object{"http_client": object{
-			"url": url + in.id, "verb": http.MethodPost, "timeout": forever, "retries": 0, "max_in_flight": inFlight,
-			"headers": object{"Authorization": e.password, turnHeader: "${! @turn }"},
-			"tls":     object{"enabled": true, "root_cas": string(e.certificate)},
+		"output": object{"broker": object{
+			"pattern": "fan_out_fail_fast", "outputs": []any{object{"fallback": []any{send, sortOut}}},
+			"batching": object{"count": count, "byte_size": groupBytes, "period": groupPeriod},
 		}},
 	})
 }
 
+// takenMark is the format in which a verdict names a message by its place in the group.
+const takenMark = "<%v>"
+
 // Read returns the next batch and what acknowledges it, or io.EOF. One goroutine calls it.
 func (in *Input) Read(ctx context.Context) (batch []Message, ack func(error), err error) {
+	for in.current == nil || in.next == len(in.current.messages) {
+		in.next = 0
+		if in.current, err = in.await(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
+	g, from, to := in.current, in.next, in.next+1
+	for !in.part.ReadsSingly && to < len(g.messages) && g.messages[to].Index > 0 {
+		to++
+	}
+	in.next = to
+	return g.messages[from:to], func(nack error) { g.decide(from, to, nack == nil) }, nil
+}
+
+func (in *Input) await(ctx context.Context) (*group, error) {
 	// Nothing tells of an input's end, so a silent one is asked about, ever more seldom.
-	silence := 10 * time.Millisecond
-	for {
-		first, ok := in.early[in.next]
-		if ok {
-			delete(in.early, in.next)
-			in.next++
-			return first.batch, first.ack, nil
-		}
-		if len(in.early) > 0 {
-			silence = gapPatience
-		}
+	for silence := 10 * time.Millisecond; ; silence = min(3*silence, time.Second) {
 		select {
-		case a := <-in.arrivals:
-			if a.turn < in.next {
-				return a.batch, a.ack, nil
-			}
-			in.early[a.turn] = a
+		case g := <-in.arrivals:
+			return g, nil
 		case <-time.After(silence):
-			if silence = min(3*silence, time.Second); len(in.early) > 0 {
-				in.next = slices.Min(slices.Collect(maps.Keys(in.early)))
-			} else if in.hasEnded() {
+			if _, list := in.engine.call(http.MethodGet, "/streams", nil); benthos.HasStreamEnded(list, in.id) {
 				in.end()
 			}
 		case <-in.ended.Done():
-			return nil, nil, io.EOF
+			return nil, io.EOF
 		case <-ctx.Done():
-			return nil, nil, ctx.Err()
+			return nil, ctx.Err()
 		}
 	}
 }
 
-// hasEnded reports whether the input has run out. The stream of an engine that is shutting down is not listed at all.
-func (in *Input) hasEnded() bool {
-	_, reply := in.engine.call(http.MethodGet, "/streams", nil)
-	var streams map[string]struct{ Active bool }
-	err := json.Unmarshal(reply, &streams)
-	status, listed := streams[in.id]
-	return err == nil && listed && !status.Active
+func (g *group) decide(from, to int, taken bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for i := from; i < to; i++ {
+		g.taken[i] = taken
+	}
+	g.open -= to - from
+	if g.open == 0 {
+		close(g.decided)
+	}
 }
-
-func (a arrival) ack(nack error) { a.verdict <- nack }
 
 // Stop has the input read no more, and returns once what it has read is acknowledged.
 func (in *Input) Stop() { in.stop() }
@@ -134,42 +173,66 @@ func (e *Engine) listen() (url string, err error) {
 	}
 	server := &http.Server{
 		Handler: http.HandlerFunc(e.receive), TLSConfig: &tls.Config{Certificates: []tls.Certificate{e.identity}},
-		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: MostInFlight}, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
+		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: openGroups}, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
 	}
 	go func() { e.abandon(server.ServeTLS(listener, "", "")) }()
 	return "https://" + listener.Addr().String() + "/", nil
 }
 
 func (e *Engine) receive(w http.ResponseWriter, request *http.Request) {
-	found, known := e.inputs.Load(strings.TrimPrefix(request.URL.Path, "/"))
+	id, path, _ := strings.Cut(strings.TrimPrefix(request.URL.Path, "/"), "/")
+	in, known := e.inputs.Load(id)
 	if subtle.ConstantTimeCompare([]byte(request.Header.Get("Authorization")), []byte(e.password)) == 0 || !known {
 		w.WriteHeader(http.StatusUnauthorized)
 		return
 	}
-	in, a := found.(*Input), arrival{verdict: make(chan error, 1)}
-	body, err := io.ReadAll(request.Body)
+	body, err := readAll(request.Body, request.ContentLength)
 	if err != nil {
 		e.abandon(err)
 	}
-	a.turn, _ = strconv.Atoi(request.Header.Get(turnHeader))
-	if a.batch, err = parseBatch(body); err != nil {
-		e.abandon(err)
-	}
-	select {
-	case in.arrivals <- a:
-	case <-in.ended.Done():
-	}
-	if !in.accepts(a) {
-		w.WriteHeader(http.StatusInternalServerError)
+	if path == handOverPath {
+		in.(*Input).takeOver(w, body)
+	} else {
+		in.(*Input).giveVerdict(w, string(body))
 	}
 }
 
-func (in *Input) accepts(a arrival) bool {
+// takeOver replies with a ticket once the group is being read, or never will be.
+func (in *Input) takeOver(w http.ResponseWriter, archive []byte) {
+	messages, err := parseDigested(archive)
+	if err != nil || len(messages) == 0 {
+		in.engine.abandon(errGarbled)
+	}
+	g := &group{messages: messages, decided: make(chan struct{}), open: len(messages), taken: make([]bool, len(messages))}
 	select {
-	case nack := <-a.verdict:
-		return nack == nil
+	case in.arrivals <- g:
 	case <-in.ended.Done():
-		// The last acknowledgement and the end may come together.
-		return len(a.verdict) > 0 && <-a.verdict == nil
+	}
+	ticket := strconv.FormatInt(in.lastTicket.Add(1), 10)
+	in.tickets.Store(ticket, g)
+	_, _ = io.WriteString(w, ticket)
+}
+
+func (in *Input) giveVerdict(w http.ResponseWriter, ticket string) {
+	found, known := in.tickets.LoadAndDelete(ticket)
+	if !known {
+		w.WriteHeader(http.StatusInternalServerError)
+		return
+	}
+	g := found.(*group)
+	select {
+	case <-g.decided:
+	case <-in.ended.Done():
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !slices.Contains(g.taken, false) {
+		return
+	}
+	w.WriteHeader(http.StatusInternalServerError)
+	for i, taken := range g.taken {
+		if taken {
+			fmt.Fprintf(w, takenMark, i)
+		}
 	}
 }

@@ -35,6 +35,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
@@ -99,7 +100,7 @@ func Start(options Options) (*Engine, error) {
 	e.url = "https://" + address
 	rewrite.Translate(options.Resources, listPath.String(), "pipeline.processors")
 	rewrite.MarkLogs(tree.Get(options.Resources, "processor_resources"), spoken)
-	resources, resourcesErr := tree.Render(options.Resources)
+	resources, resourcesErr := tree.Render(placeholders(options.Resources))
 	text, err := e.rootConfig(options, address)
 	if err = errors.Join(err, resourcesErr); err != nil {
 		return nil, err
@@ -125,8 +126,24 @@ func Start(options Options) (*Engine, error) {
 	}
 }
 
-// buildResources gives each resource again, which has it built now. Left to its first use, as
-// Benthos would, a bad one fails every message, and two streams can each build their own.
+// placeholders returns resources with the same labels that do nothing, so that the real ones may name each other in any order.
+// Given those at its start, Bento would exit on a bad one, and Benthos would leave each to its first use.
+func placeholders(sections *yaml.Node) *yaml.Node {
+	all := tree.Object()
+	for section := range slices.Chunk(sections.Content, 2) {
+		kind, list := "noop", tree.List()
+		if section[0].Value == "rate_limit_resources" {
+			kind = "local"
+		}
+		for _, resource := range section[1].Content {
+			list.Content = append(list.Content, tree.Object("label", tree.Text(resource, "label"), kind, tree.Object()))
+		}
+		tree.Set(all, section[0].Value, list)
+	}
+	return all
+}
+
+// buildResources has each resource built, in the place of its placeholder.
 func (e *Engine) buildResources(sections *yaml.Node) error {
 	for section := range slices.Chunk(sections.Content, 2) {
 		for i, resource := range section[1].Content {
@@ -136,8 +153,10 @@ func (e *Engine) buildResources(sections *yaml.Node) error {
 			}
 			path := "/resources/" + strings.TrimSuffix(section[0].Value, "_resources") + "/" + tree.Text(resource, "label")
 			if err := e.configure(path, text); err != nil {
-				at := fmt.Sprintf("path root.%s.%d", section[0].Value, i)
-				return fmt.Errorf("%s: %s", at, strings.ReplaceAll(err.Error(), "path root."+section[0].Value, at))
+				at := fmt.Sprintf("%s.%d", section[0].Value, i)
+				return fmt.Errorf("%s: %s", benthos.AtPath(at), benthos.MovePaths(err.Error(), func(path string) string {
+					return at + strings.TrimPrefix(path, section[0].Value)
+				}))
 			}
 		}
 	}
@@ -147,7 +166,7 @@ func (e *Engine) buildResources(sections *yaml.Node) error {
 // configure posts a config that has been linted as the user wrote it.
 func (e *Engine) configure(path, text string) error {
 	if status, reply := e.call(http.MethodPost, path+"?chilled=true", []byte(text)); status != http.StatusOK {
-		return errors.New(strings.TrimSpace(strings.TrimPrefix(string(reply), "Error: ")))
+		return errors.New(benthos.RefusalOfConfig(reply))
 	}
 	return nil
 }
@@ -293,8 +312,18 @@ func (e *Engine) try(method, path string, body []byte) (status int, reply []byte
 		return 0, nil, err
 	}
 	defer response.Body.Close()
-	reply, err = io.ReadAll(response.Body)
+	reply, err = readAll(response.Body, response.ContentLength)
 	return response.StatusCode, reply, err
+}
+
+// readAll takes the size of a body, or -1.
+func readAll(body io.Reader, size int64) ([]byte, error) {
+	if size < 0 {
+		return io.ReadAll(body)
+	}
+	all := make([]byte, size)
+	_, err := io.ReadFull(body, all)
+	return all, err
 }
 
 func (e *Engine) call(method, path string, body []byte) (status int, reply []byte) {

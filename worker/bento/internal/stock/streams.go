@@ -1,6 +1,7 @@
 package stock
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
@@ -22,23 +24,32 @@ type stream struct {
 	part   rewrite.Part
 	// own matches the start of the engine's paths to what the user wrote.
 	own *regexp.Regexp
+	// cased maps the paths that Bento gives to a part's processors to their whole ones, or to "" where several share one.
+	cased map[string]string
 }
 
 var (
 	streamID = regexp.MustCompile(`gearbox_\d+`)
 	// listPath matches the engine's path to a part's processors, up to the index.
-	listPath   = regexp.MustCompile(`^pipeline\.processors\.(?:2|1\.for_each\.0\.switch\.0\.processors\.3)\.processors\.`)
+	listPath   = regexp.MustCompile(`^pipeline\.processors\.(?:[23]|1\.for_each\.0\.switch` + benthos.FirstCase + `\.processors\.3)\.processors\.`)
 	inputPath  = regexp.MustCompile(`^input$`)
-	outputPath = regexp.MustCompile(`^output`)
+	outputPath = regexp.MustCompile(`^output(?:\.fallback\.0)?$`)
 )
 
 func (e *Engine) newStream(part rewrite.Part, own *regexp.Regexp) *stream {
-	s := &stream{engine: e, id: fmt.Sprint("gearbox_", e.lastID.Add(1)), part: part, own: own}
+	s := &stream{engine: e, id: fmt.Sprint("gearbox_", e.lastID.Add(1)), part: part, own: own, cased: map[string]string{}}
+	if own == listPath {
+		for _, c := range tree.Flatten(tree.Find(part.Node, part.Path, "*"), tree.Processors) {
+			short := part.Path + benthos.WithoutCases(strings.TrimPrefix(c.Path, part.Path))
+			if _, shared := s.cased[short]; shared {
+				c.Path = ""
+			}
+			s.cased[short] = c.Path
+		}
+	}
 	e.streams.Store(s.id, s)
 	return s
 }
-
-var enginePath = regexp.MustCompile(`path root\.[\w.-]*\w`)
 
 func (s *stream) create(root object) error {
 	text, err := render(root)
@@ -48,9 +59,9 @@ func (s *stream) create(root object) error {
 	if err = s.engine.configure("/streams/"+s.id, text); err == nil {
 		return nil
 	}
-	return errors.New(enginePath.ReplaceAllStringFunc(err.Error(), func(at string) string {
-		path, _ := s.engine.place(s.id, strings.TrimPrefix(at, "path "))
-		return "path root." + path
+	return errors.New(benthos.MovePaths(err.Error(), func(path string) string {
+		path, _ = s.engine.place(s.id, path)
+		return path
 	}))
 }
 
@@ -85,7 +96,8 @@ func (e *Engine) place(id, path string) (_ string, exact bool) {
 	}
 	s := found.(*stream)
 	if s.own == listPath && listPath.MatchString(path) {
-		return listPath.ReplaceAllLiteralString(path, s.part.Path+"."), true
+		path = listPath.ReplaceAllLiteralString(path, s.part.Path+".")
+		return cmp.Or(s.cased[path], path), true
 	}
 	return s.part.Path, s.own.MatchString(path)
 }
@@ -116,29 +128,40 @@ const (
 type Stage struct {
 	*stream
 	Form Form
+	// filters is set if fewer messages may come back than went.
+	filters bool
 }
 
-// NewStage starts a list of processors, which works on threads requests at once.
-func (e *Engine) NewStage(part rewrite.Part, form Form, threads int) (*Stage, error) {
-	s := &Stage{stream: e.newStream(part, listPath), Form: form}
+// NewStage starts a list of processors, which works on threads requests at once. filters says whether it may drop a message.
+func (e *Engine) NewStage(part rewrite.Part, form Form, filters bool, threads int) (*Stage, error) {
+	s := &Stage{stream: e.newStream(part, listPath), Form: form, filters: filters}
 	rewrite.Translate(part.Node, listPath.String(), part.Path)
 	rewrite.MarkLogs(part.Node, spoken)
-	users, before, after := object{"processors": part.Node}, unpack+"\n"+number, packBare
-	switch form {
-	case Bodies:
-		before = number
-	case MetaBack:
-		after = strings.Replace(pack, "batch_index()", "@"+indexKey, 1)
-	}
-	processors := []any{unarchive, mapping(before), users, mapping(after), archive}
-	if form == Whole {
+	return s, s.create(object{
+		"input": server, "pipeline": object{"threads": threads, "processors": s.around(object{"processors": part.Node})},
+		"output": object{"sync_response": object{}},
+	})
+}
+
+// around returns the processors that make a reply of a request. listPath knows where the user's stand among them.
+func (s *Stage) around(users object) []any {
+	if s.Form == Whole {
 		// Each batch goes through by itself. The empty part after it passes by, and so marks the end of its results.
 		batch := object{"check": "content().length() > 0", "processors": []any{unarchive, mapping(markFailed), mapping(unpack), users, mapping(pack)}}
-		processors = []any{unarchive, object{"for_each": []any{object{"switch": []any{batch}}}}, archive}
+		return []any{unarchive, object{"for_each": []any{object{"switch": []any{batch}}}}, archive}
 	}
-	return s, s.create(object{
-		"input": server, "pipeline": object{"threads": threads, "processors": processors}, "output": object{"sync_response": object{}},
-	})
+	var before []string
+	if s.Form != Bodies {
+		before = append(before, giveHead)
+	}
+	if s.filters {
+		before = append(before, number)
+	}
+	processors := []any{mapping(takeHeads), unarchive}
+	if before != nil {
+		processors = append(processors, mapping(strings.Join(before, "\n")))
+	}
+	return append(processors, users, digest(s.filters, s.Form == MetaBack), archive)
 }
 
 // RunFlat returns what is left of messages, each with the index that it came of.
@@ -147,21 +170,14 @@ func (s *Stage) RunFlat(messages []Message) ([]Message, error) {
 	for i := range messages {
 		size += 4 + len(messages[i].Body)
 	}
-	reply, err := s.post(appendArchive(make([]byte, 0, size), n, func(buf []byte, i int) []byte {
-		if s.Form == Bodies {
-			return append(buf, messages[i].Body...)
-		}
-		return messages[i].appendTo(buf)
-	}))
+	request := slices.Grow(appendHeads(nil, messages), size)
+	reply, err := s.post(appendArchive(request, n, func(buf []byte, i int) []byte { return append(buf, messages[i].Body...) }))
 	if err != nil {
 		return nil, err
 	}
-	results, err := parseBatch(reply)
-	if err != nil || slices.ContainsFunc(results, func(m Message) bool { return m.Index >= n }) {
+	results, err := parseDigested(reply)
+	if err != nil || (!s.filters && len(results) != n) || slices.ContainsFunc(results, func(m Message) bool { return m.Index >= n }) {
 		s.engine.abandon(errGarbled)
-	}
-	for _, m := range results {
-		delete(m.Meta, indexKey)
 	}
 	return results, nil
 }
@@ -211,24 +227,4 @@ func (s *stream) Place(failure *Failure) string {
 	}
 	path, _ := s.engine.place(s.id, failure.Path)
 	return path
-}
-
-// Output is an output.
-type Output struct{ *stream }
-
-// NewOutput starts an output.
-func (e *Engine) NewOutput(part rewrite.Part) (Output, error) {
-	o := Output{e.newStream(part, outputPath)}
-	part.Node = tree.Clone(part.Node)
-	rewrite.Translate(part.Node, listPath.String(), part.Path)
-	return o, o.create(object{
-		"input": server, "output": part.Node,
-		"pipeline": object{"threads": 1, "processors": []any{unarchive, mapping(markFailed), mapping(unpack)}},
-	})
-}
-
-// Write returns once the output has written batch, or with its refusal.
-func (o Output) Write(batch []Message) error {
-	_, err := o.post(appendBatch(nil, batch))
-	return err
 }

@@ -2,20 +2,21 @@ package stock
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/gearbox-project/gearbox/worker/bento/internal/fastjson"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 )
 
-// Messages cross as the engine's "binary" archive: a count, then each part with
-// its length, all 4 bytes big-endian. A part is a line of header and the body.
+// Messages cross as the engine's "binary" archive: a count, then each part with its length, all
+// 4 bytes big-endian. Where each batch goes through by itself, a part is a line of header and the body.
 // This file has both ends of that, one in Go and one in Bloblang.
 
 // Message is a message on the bridge.
@@ -39,14 +40,14 @@ type Failure struct {
 	Inherited bool
 }
 
-// To the engine, the header is JSON: metadata, that which JSON would spoil, and the error. A mark goes before it.
+// To the engine, the header is JSON: metadata, that which needs care, and the error. A mark goes before it.
 var (
 	header = `content().slice(1, content().index_of("\n")).parse_json(use_number: true)`
 	// A mapping that throws changes nothing else, so this is a step of its own.
 	markFailed = `root = if content().index(0) != 32 { throw("` + rewrite.Carried + `" + content().slice(0, 1).string() + ` + header + `.index(2)) }`
 	unpack     = `let header = ` + header + `
 meta = if $header.index(1) == null { $header.index(0) } else {
-  $header.index(0).assign($header.index(1).map_each(raw -> raw.value.decode("base64").string()))
+  $header.index(0).assign($header.index(1).map_each(raw -> if raw.value.type() == "number" { raw.value + 0 } else { raw.value.decode("base64").string() }))
 }
 root = content().slice(content().index_of("\n") + 1)`
 )
@@ -61,10 +62,6 @@ let raw = @.filter(m -> m.value.type() == "bytes" || ($spoilt && m.value.type() 
 root = "%v\t%s\t%s%s\n%s".format(batch_index(), $json,
   if $raw.length() > 0 { $raw.map_each(m -> m.value.encode("base64")).format_json(no_indent: true) } else { "" },
   ` + failureFields + `, content())`
-	// Messages that go through side by side come back with the index that they went at.
-	indexKey = "gearbox_index"
-	number   = `meta ` + indexKey + ` = batch_index()`
-	packBare = `root = "%v\t\t%s\n%s".format(@` + indexKey + `, ` + failureFields + `, content())`
 )
 
 // appendArchive appends an archive of n parts, each of which part appends.
@@ -89,33 +86,75 @@ func (m *Message) appendTo(buf []byte) []byte {
 			mark = rewrite.InheritedMark
 		}
 	}
-	plain := make(map[string]any, len(m.Meta))
-	var raw map[string][]byte
-	for key, value := range m.Meta {
-		if text, spoilt := spoiltByJSON(value); !spoilt {
-			plain[key] = value
-		} else if raw == nil {
-			raw = map[string][]byte{key: text}
-		} else {
-			raw[key] = text
-		}
+	plain, raw := splitMeta(m.Meta, needsCare)
+	header := []any{plain, nil, failure}
+	if raw != nil {
+		header[1] = raw
 	}
-	text, _ := json.Marshal([]any{plain, raw, failure}) // spoiltByJSON has tried each value.
-	return append(append(append(append(buf, mark...), text...), '\n'), m.Body...)
+	return append(append(appendJSON(append(buf, mark...), header), '\n'), m.Body...)
 }
 
-func spoiltByJSON(value any) (text []byte, spoilt bool) {
+// appendJSON takes what splitMeta has made, which can all be encoded.
+func appendJSON(buf []byte, value any) []byte {
+	if encoded, ok := fastjson.Append(buf, value); ok {
+		return encoded
+	}
+	text, _ := json.Marshal(value) // It is very deep.
+	return append(buf, text...)
+}
+
+// splitMeta returns the values that can cross as they are, and what apart has made of the others, or nil.
+func splitMeta(meta map[string]any, apart func(value any) (any, bool)) (plain, others map[string]any) {
+	plain = make(map[string]any, len(meta))
+	for key, value := range meta {
+		if made, isApart := apart(value); !isApart {
+			plain[key] = value
+		} else if others == nil {
+			others = map[string]any{key: made}
+		} else {
+			others[key] = made
+		}
+	}
+	return plain, others
+}
+
+// spoiltByJSON returns as bytes a value that JSON cannot hold.
+func spoiltByJSON(value any) (asBytes any, spoilt bool) {
 	switch value := value.(type) {
 	case []byte:
-		return value, true
+		return append([]byte{}, value...), true // Nil would become null.
 	case string:
 		if utf8.ValidString(value) {
 			return nil, false
 		}
 		return []byte(value), true
 	}
-	_, err := json.Marshal(value)
-	return fmt.Append(nil, value), err != nil
+	if _, err := json.Marshal(value); err != nil {
+		return fmt.Append(nil, value), true
+	}
+	return nil, false
+}
+
+// needsCare is spoiltByJSON, and sets numbers apart too. The engine reads those as digits,
+// which a connector's client library may not know what to do with, until it has done a sum with them.
+func needsCare(value any) (made any, apart bool) {
+	switch number := value.(type) {
+	case int, int32, int64, uint32:
+		return value, true
+	case uint64:
+		return value, number <= math.MaxInt64
+	case float64:
+		if !math.IsNaN(number) && !math.IsInf(number, 0) {
+			return value, true
+		}
+	case json.Number:
+		if _, err := number.Int64(); err == nil {
+			return value, true
+		}
+		_, err := number.Float64()
+		return value, err == nil && strings.ContainsAny(string(number), ".eE") // A larger integer would lose digits.
+	}
+	return spoiltByJSON(value)
 }
 
 var errGarbled = errors.New("the engine sent what the bridge cannot read")
@@ -139,15 +178,6 @@ func splitArchive(archive []byte) (parts [][]byte, err error) {
 	return parts, nil
 }
 
-func parseBatch(archive []byte) ([]Message, error) {
-	parts, err := splitArchive(archive)
-	batch := make([]Message, len(parts))
-	for i := 0; i < len(parts) && err == nil; i++ {
-		batch[i], err = parseMessage(parts[i])
-	}
-	return batch, err
-}
-
 func parseMessage(part []byte) (m Message, err error) {
 	line, body, whole := bytes.Cut(part, []byte("\n"))
 	var fields [5][]byte
@@ -167,25 +197,25 @@ func parseMessage(part []byte) (m Message, err error) {
 	return m, nil
 }
 
-func parseMeta(plain, spoilt []byte) (map[string]any, error) {
-	meta, raw := map[string]any{}, map[string]string{}
-	decoder := json.NewDecoder(bytes.NewReader(plain))
-	decoder.UseNumber()
-	err := decoder.Decode(&meta)
-	if len(spoilt) > 0 {
+func parseMeta(plain, spoilt []byte) (meta map[string]any, err error) {
+	var raw map[string][]byte
+	if err = decodeJSON(plain, &meta); len(spoilt) > 0 {
 		err = errors.Join(err, json.Unmarshal(spoilt, &raw))
 	}
 	if err != nil || meta == nil {
 		return nil, errGarbled
 	}
-	for key, encoded := range raw {
-		value, err := base64.StdEncoding.DecodeString(encoded)
-		if err != nil {
-			return nil, err
-		}
+	for key, value := range raw {
 		meta[key] = string(value)
 	}
 	return meta, nil
+}
+
+// decodeJSON keeps the digits of numbers.
+func decodeJSON(text []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	return decoder.Decode(into)
 }
 
 func parseFailure(quotedText, quotedPath string) (*Failure, error) {
