@@ -35,45 +35,45 @@ type slot struct {
 
 const uncounted = -1
 
-func (t *deliveries) open(l *lane) int {
-	l.slots = slices.Grow(l.slots[:0], len(t.items))[:len(t.items)]
-	t.slots = l.slots
+func (t *deliveries) open(w *workspace) int {
+	w.slots = slices.Grow(w.slots[:0], len(t.items))[:len(t.items)]
+	t.slots = w.slots
 	return len(t.items)
 }
 
-func (t *deliveries) begin(l *lane, index int) {
+func (t *deliveries) begin(w *workspace, index int) {
 	s, item := &t.slots[index], &t.items[index]
 	if s.route == nil {
 		t.findRoute(index)
-		if !t.takesShortcut(l, s, item, index) {
+		if !t.takesShortcut(w, s, item, index) {
 			t.startPass(index)
 		}
 	}
-	if s.pass != nil && s.pass.begin(t.env.Rules.View, l) {
-		t.end(l, index)
+	if s.pass != nil && s.pass.begin(t.env.Rules.View, w) {
+		t.end(w, index)
 	}
 }
 
-func (t *deliveries) end(l *lane, index int) {
+func (t *deliveries) end(w *workspace, index int) {
 	s, item := &t.slots[index], &t.items[index]
-	if s.pass == nil || !t.env.end(l, t, index) {
+	if s.pass == nil || !t.env.end(w, t, index) {
 		return
 	}
 	if !s.route.isPlain() || !s.pass.isOrdinary(item) {
-		l.weight += s.pass.prepare(t.env.Rules, &l.scratch)
+		w.weight += s.pass.prepare(t.env.Rules, &w.scratch)
 		return
 	}
 	// Outputs take far less room than messages while they wait for their turn, and far less time in it.
-	first := len(l.outputs)
+	first := len(w.outputs)
 	for _, batch := range s.pass.results {
 		for _, msg := range batch {
-			l.outputs = append(l.outputs, l.output(t.env.Rules.View, msg, s.route.portName(), item))
+			w.outputs = append(w.outputs, w.output(t.env.Rules.View, msg, s.route.portName(), item))
 		}
 	}
 	if t.refusable {
 		s.memos = job.Of(s.pass.batch[0]).TakeMemos()
 	}
-	s.pass, s.outputs, s.left = nil, l.outputs[first:], uncounted
+	s.pass, s.outputs, s.left = nil, w.outputs[first:], uncounted
 }
 
 // isOrdinary reports whether all of the results of a delivery's pass simply go on.
@@ -93,7 +93,7 @@ func (t *deliveries) findRoute(index int) {
 	}
 }
 
-func (t *deliveries) takesShortcut(l *lane, s *slot, item *proto.Item, index int) bool {
+func (t *deliveries) takesShortcut(w *workspace, s *slot, item *proto.Item, index int) bool {
 	r := s.route
 	switch {
 	case r.OmitsBlank && len(item.Body) == 0:
@@ -104,10 +104,10 @@ func (t *deliveries) takesShortcut(l *lane, s *slot, item *proto.Item, index int
 	case (item.Joins || batchSize(t.items[index:min(index+2, len(t.items))]) > 1) && r.facts.UsesBatch():
 		return false
 	}
-	out, left, ok := r.shortcut(t.env.Rules.View, item, r.portName(), l)
+	out, left, ok := r.shortcut(t.env.Rules.View, item, r.portName(), w)
 	if ok && left == 0 {
-		l.outputs = append(l.outputs, out)
-		s.outputs = l.outputs[len(l.outputs)-1:]
+		w.outputs = append(w.outputs, out)
+		s.outputs = w.outputs[len(w.outputs)-1:]
 	}
 	s.left = int32(left)
 	return ok
@@ -153,7 +153,7 @@ func refusalAt(refusals []error, index int) error {
 	return refusals[index]
 }
 
-func (t *deliveries) finish(_ *lane, from, to int) {
+func (t *deliveries) finish(_ *workspace, from, to int) {
 	t.answers.begun += uint64(to - from)
 	for from < to {
 		route, until := t.slots[from].route, from+1

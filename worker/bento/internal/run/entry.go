@@ -38,7 +38,7 @@ type Entry struct {
 	answers *Answers
 	emitter *sink.Emitter
 	// here is for the goroutine that reads frames, which may work if waits is not set: no answer then depends on a later frame.
-	here  lane
+	here  workspace
 	waits bool
 	// serving is for the goroutines that bring callers' messages.
 	serving  sync.Pool

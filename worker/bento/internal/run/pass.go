@@ -19,15 +19,15 @@ type pass struct {
 	// results is what the steps so far have made, unless err is a processor's refusal of the whole batch.
 	results []service.MessageBatch
 	err     error
-	stage   stage
+	phase   phase
 	// amend, if set, has the last word on the results.
 	amend func([]service.MessageBatch) []service.MessageBatch
 }
 
-type stage uint8
+type phase uint8
 
 const (
-	fresh stage = iota
+	fresh phase = iota
 	// begun: it has been through the chain's pure head.
 	begun
 	processed
@@ -48,13 +48,13 @@ func newPass(chain *Chain, batch service.MessageBatch, done sink.Done) *pass {
 }
 
 // begin runs the steps that need not wait for their turn, and reports whether the rest need not either.
-func (p *pass) begin(v *view.View, l *lane) bool {
-	if c := p.chain; p.stage == fresh && c.Bulk == nil {
-		p.results, p.err = c.execute(v, c.Steps[:c.head], p.results, &l.scratch)
-		p.stage = begun
+func (p *pass) begin(v *view.View, w *workspace) bool {
+	if c := p.chain; p.phase == fresh && c.Bulk == nil {
+		p.results, p.err = c.execute(v, c.Steps[:c.head], p.results, &w.scratch)
+		p.phase = begun
 		for i := 0; !c.pure && c.head > 0 && i < len(p.results); i++ {
 			for _, msg := range p.results[i] {
-				l.weight += view.Weight(msg)
+				w.weight += view.Weight(msg)
 			}
 		}
 	}
@@ -63,10 +63,10 @@ func (p *pass) begin(v *view.View, l *lane) bool {
 
 // end runs the rest.
 func (p *pass) end(v *view.View, scratch *[]byte) {
-	if c := p.chain; p.stage == begun && p.err == nil {
+	if c := p.chain; p.phase == begun && p.err == nil {
 		p.results, p.err = c.execute(v, c.Steps[c.head:], p.results, scratch)
 	}
-	p.stage = ready
+	p.phase = ready
 	if p.amend != nil && p.err == nil {
 		p.results = p.amend(p.results)
 	}
@@ -131,15 +131,15 @@ func (p *pass) forward() {
 type series interface{ passAt(index int) *pass }
 
 // end takes the index-th pass through the rest of its chain, and reports whether that was still to do.
-func (e *Env) end(l *lane, s series, index int) bool {
+func (e *Env) end(w *workspace, s series, index int) bool {
 	p := s.passAt(index)
-	if p.stage == ready {
+	if p.phase == ready {
 		return false
 	}
-	if p.stage == fresh && p.chain.Bulk != nil {
+	if p.phase == fresh && p.chain.Bulk != nil {
 		runInBulk(s, index)
 	}
-	p.end(e.Rules.View, &l.scratch)
+	p.end(e.Rules.View, &w.scratch)
 	return true
 }
 
@@ -150,14 +150,14 @@ func runInBulk(s series, index int) {
 	var batches []service.MessageBatch
 	for size := chain.Bulk.Size(); len(group) < size; index++ {
 		p := s.passAt(index)
-		if p == nil || p.chain != chain || p.stage != fresh {
+		if p == nil || p.chain != chain || p.phase != fresh {
 			break
 		}
 		group, batches = append(group, p), append(batches, p.results[0])
 	}
 	results, err := chain.Bulk.Run(batches)
 	for i, p := range group {
-		p.results, p.err, p.stage = nil, err, processed
+		p.results, p.err, p.phase = nil, err, processed
 		if err == nil {
 			p.results = results[i]
 		}

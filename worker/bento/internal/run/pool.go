@@ -13,23 +13,23 @@ import (
 const (
 	// finishDelay is the longest that a result waits for the rest of its task.
 	finishDelay = 2 * time.Millisecond
-	// aheadBytes bounds the results that a lane makes ahead of its turn.
+	// aheadBytes bounds the results that a goroutine makes ahead of its turn.
 	aheadBytes = 1 << 20
 )
 
-// A task is some work for one lane. Its parts are numbered from 0.
+// A task is some work for one goroutine. Its parts are numbered from 0.
 type task interface {
 	// open returns how many parts there are.
-	open(l *lane) int
+	open(w *workspace) int
 	// begin does what may be done for a part at any time. end does the rest, once all parts before it have had theirs.
-	begin(l *lane, index int)
-	end(l *lane, index int)
+	begin(w *workspace, index int)
+	end(w *workspace, index int)
 	// finish hands on some parts' results, in a turn of the loop.
-	finish(l *lane, from, to int)
+	finish(w *workspace, from, to int)
 }
 
-// A lane is the memory of one goroutine that does tasks.
-type lane struct {
+// A workspace is the memory of one goroutine that does tasks.
+type workspace struct {
 	slots []slot
 	// bodies and outputs are behind the shortcut's results, and weight is the size of all that are not finished.
 	bodies, scratch []byte
@@ -37,11 +37,11 @@ type lane struct {
 	weight          int
 }
 
-func (l *lane) reset() {
-	clear(l.outputs)
-	l.bodies, l.outputs, l.weight = l.bodies[:0], l.outputs[:0], 0
-	if cap(l.bodies)+cap(l.scratch) > 4<<20 {
-		l.bodies, l.scratch = nil, nil // One huge message must not pin its size for ever.
+func (w *workspace) reset() {
+	clear(w.outputs)
+	w.bodies, w.outputs, w.weight = w.bodies[:0], w.outputs[:0], 0
+	if cap(w.bodies)+cap(w.scratch) > 4<<20 {
+		w.bodies, w.scratch = nil, nil // One huge message must not pin its size for ever.
 	}
 }
 
@@ -49,12 +49,12 @@ func (l *lane) reset() {
 type pool struct {
 	env   *Env
 	tasks *loop.Queue[queued]
-	// running has room for as many parts as may be in the processors at once. It is nil where the lanes bound that.
+	// running has room for as many parts as may be in the processors at once. It is nil where the goroutines bound that.
 	running chan struct{}
 
-	mu           sync.Mutex
-	lanes, limit int
-	open         int
+	mu                sync.Mutex
+	goroutines, limit int
+	open              int
 	// lastOver is closed when the last task so far is over. It is nil if that ran on its caller's goroutine.
 	lastOver chan struct{}
 	// movedAt is when the oldest open task began or last finished a part, in Unix nanoseconds, or 0 if none is open.
@@ -83,9 +83,9 @@ func (p *pool) submit(t task) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.tasks.Push(p.enqueue(t))
-	if p.lanes < min(p.open, p.limit) {
-		p.lanes++
-		go p.runLane()
+	if p.goroutines < min(p.open, p.limit) {
+		p.goroutines++
+		go p.work()
 	}
 }
 
@@ -100,8 +100,8 @@ func (p *pool) enqueue(t task) queued {
 	return q
 }
 
-// runHere is submit for a small task, which saves the hand-over to a lane if the pool is idle.
-func (p *pool) runHere(t task, l *lane) {
+// runHere is submit for a small task, which saves the hand-over to another goroutine if the pool is idle.
+func (p *pool) runHere(t task, w *workspace) {
 	p.mu.Lock()
 	if p.open > 0 {
 		p.mu.Unlock()
@@ -110,16 +110,16 @@ func (p *pool) runHere(t task, l *lane) {
 	}
 	q := p.enqueue(t)
 	p.mu.Unlock()
-	p.run(q, l)
+	p.run(q, w)
 }
 
-func (p *pool) runLane() {
-	var l lane
+func (p *pool) work() {
+	var w workspace
 	for next := make([]queued, 1); ; clear(next) {
 		if next = p.tasks.Take(next[:0], 1); len(next) == 0 {
 			return
 		}
-		p.run(next[0], &l)
+		p.run(next[0], &w)
 	}
 }
 
@@ -132,18 +132,18 @@ func (q queued) hasTurn() bool {
 	}
 }
 
-func (p *pool) run(q queued, l *lane) {
-	count, begun := q.open(l), 0
+func (p *pool) run(q queued, w *workspace) {
+	count, begun := q.open(w), 0
 	if p.running != nil {
 		p.running <- struct{}{}
 		for ; begun < count; begun++ {
-			q.begin(l, begun)
-			q.end(l, begun)
+			q.begin(w, begun)
+			q.end(w, begun)
 		}
 		<-p.running
 	}
-	for ; begun < count && l.weight < aheadBytes && !q.hasTurn(); begun++ {
-		q.begin(l, begun)
+	for ; begun < count && w.weight < aheadBytes && !q.hasTurn(); begun++ {
+		q.begin(w, begun)
 	}
 	if q.turn != nil {
 		<-q.turn
@@ -151,21 +151,21 @@ func (p *pool) run(q queued, l *lane) {
 	since := time.Now()
 	for from, i := 0, 0; i < count; i++ {
 		if i >= begun {
-			q.begin(l, i)
+			q.begin(w, i)
 		}
-		q.end(l, i)
-		if i+1 < count && (l.weight < 2*proto.BatchBytes || i+1 < begun) && time.Since(since) < finishDelay {
+		q.end(w, i)
+		if i+1 < count && (w.weight < 2*proto.BatchBytes || i+1 < begun) && time.Since(since) < finishDelay {
 			continue
 		}
-		p.env.Loop.Do(func() { q.finish(l, from, i+1) })
+		p.env.Loop.Do(func() { q.finish(w, from, i+1) })
 		if i+1 >= begun {
-			l.reset()
+			w.reset()
 		}
 		from, since = i+1, time.Now()
 		p.movedAt.Store(since.UnixNano())
 		p.env.processed.Add(1)
 	}
-	clear(l.slots)
+	clear(w.slots)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	close(q.over)

@@ -33,17 +33,17 @@ type chore struct {
 	done                 []bool
 }
 
-func (c *chore) open(*lane) int {
+func (c *chore) open(*workspace) int {
 	c.done = make([]bool, c.count)
 	return c.count
 }
 
-func (c *chore) begin(l *lane, _ int) {
+func (c *chore) begin(w *workspace, _ int) {
 	c.begun.Add(1)
-	l.weight += c.weight
+	w.weight += c.weight
 }
 
-func (c *chore) end(_ *lane, index int) {
+func (c *chore) end(_ *workspace, index int) {
 	if c.done[index] {
 		return
 	}
@@ -54,7 +54,7 @@ func (c *chore) end(_ *lane, index int) {
 	c.disordered.CompareAndSwap(false, c.ended.Add(1) != int64(c.first+index+1) && c.threads == 1)
 }
 
-func (c *chore) finish(_ *lane, from, to int) {
+func (c *chore) finish(_ *workspace, from, to int) {
 	c.disordered.CompareAndSwap(false, c.finished.Add(int64(to-from)) != int64(c.first+to) || !c.done[to-1])
 }
 
@@ -80,7 +80,7 @@ func TestAPoolFinishesInOrderWithinItsThreads(t *testing.T) {
 				}
 				total += c.count
 				if rapid.Bool().Draw(t, "here") {
-					p.runHere(c, new(lane))
+					p.runHere(c, new(workspace))
 				} else {
 					p.submit(c)
 				}
@@ -93,7 +93,7 @@ func TestAPoolFinishesInOrderWithinItsThreads(t *testing.T) {
 	})
 }
 
-func TestALaneMakesLittleAheadOfItsTurn(t *testing.T) {
+func TestAGoroutineMakesLittleAheadOfItsTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p, all := fakePool(t, 1), &ledger{threads: 1}
 		next := &chore{ledger: all, first: 1, count: 100, weight: aheadBytes / 4}

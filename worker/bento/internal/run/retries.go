@@ -61,7 +61,7 @@ func (r *Retries) watch(p *pass) {
 	}
 	p.results = []service.MessageBatch{unseen}
 	if unseen == nil {
-		p.results, p.stage = nil, processed
+		p.results, p.phase = nil, processed
 	}
 	p.amend = func(results []service.MessageBatch) []service.MessageBatch {
 		if recalled != nil {

@@ -56,20 +56,20 @@ func (n *Entry) Serve(route string, batch service.MessageBatch, ack func(error))
 		n.pool.submit(task)
 		return
 	}
-	l, _ := n.serving.Get().(*lane)
-	if l == nil {
-		l = new(lane)
+	w, _ := n.serving.Get().(*workspace)
+	if w == nil {
+		w = new(workspace)
 	}
-	n.pool.runHere(task, l)
-	n.serving.Put(l)
+	n.pool.runHere(task, w)
+	n.serving.Put(w)
 }
 
 // served is a task that no turn has counted as under way.
 type served struct{ passes }
 
-func (t served) finish(l *lane, from, to int) {
+func (t served) finish(w *workspace, from, to int) {
 	t.env.Loop.UnderWay(to - from)
-	t.passes.finish(l, from, to)
+	t.passes.finish(w, from, to)
 }
 
 func (c *call) conclude(refusals []error) {

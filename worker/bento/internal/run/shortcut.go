@@ -12,7 +12,7 @@ import (
 // shortcut takes one delivery through a chain of pure mappings, without the engine's processor machinery, and
 // builds only the fields that they name. It declines whatever is out of the ordinary, failures included, so
 // that only the engine ever decides those. If a mapping deletes the message, left counts that one and those after it.
-func (c *Chain) shortcut(v *view.View, item *proto.Item, port string, l *lane) (out proto.Output, left int, ok bool) {
+func (c *Chain) shortcut(v *view.View, item *proto.Item, port string, w *workspace) (out proto.Output, left int, ok bool) {
 	if _, failed := item.Meta[proto.MetaError]; failed {
 		return out, 0, false
 	}
@@ -24,7 +24,7 @@ func (c *Chain) shortcut(v *view.View, item *proto.Item, port string, l *lane) (
 		step := &c.Steps[i]
 		parsed := step.ReadsDocument && view.ParseOnly(msg, c.facts.SeesField)
 		if step.ReadsBytes {
-			view.Encode(msg, &l.scratch)
+			view.Encode(msg, &w.scratch)
 		}
 		var err error
 		if step.Mutates {
@@ -39,20 +39,20 @@ func (c *Chain) shortcut(v *view.View, item *proto.Item, port string, l *lane) (
 			view.Forget(msg) // As in executeStep.
 		}
 	}
-	return l.output(v, msg, port, item), 0, true
+	return w.output(v, msg, port, item), 0, true
 }
 
-// output returns msg as an output of item, with its body in the lane's memory if it has yet to be encoded.
-func (l *lane) output(v *view.View, msg *service.Message, port string, item *proto.Item) proto.Output {
+// output returns msg as an output of item, with its body in the workspace if it has yet to be encoded.
+func (w *workspace) output(v *view.View, msg *service.Message, port string, item *proto.Item) proto.Output {
 	if result, structured := benthos.OnlyStructured(msg); structured {
-		if bodies, ok := fastjson.Append(l.bodies, result); ok {
-			body := bodies[len(l.bodies):]
-			l.bodies, l.weight = bodies, l.weight+len(body)
+		if bodies, ok := fastjson.Append(w.bodies, result); ok {
+			body := bodies[len(w.bodies):]
+			w.bodies, w.weight = bodies, w.weight+len(body)
 			return v.OutputWith(body, msg, port, item)
 		}
 	}
 	out := v.Output(msg, port, item)
-	l.weight += len(out.Body)
+	w.weight += len(out.Body)
 	return out
 }
 

@@ -6,7 +6,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/sink"
 )
 
-// stageMessages is about how many messages make a task, so that a turn's work is shared among the lanes.
+// stageMessages is about how many messages make a task, so that a turn's work is shared among the goroutines.
 const stageMessages = 256
 
 // A Stage is a chain in the midst of sinks.
@@ -66,17 +66,17 @@ type passes struct {
 	all []*pass
 }
 
-func (t passes) open(*lane) int { return len(t.all) }
+func (t passes) open(*workspace) int { return len(t.all) }
 
-func (t passes) begin(l *lane, index int) {
-	if t.all[index].begin(t.env.Rules.View, l) {
-		t.end(l, index)
+func (t passes) begin(w *workspace, index int) {
+	if t.all[index].begin(t.env.Rules.View, w) {
+		t.end(w, index)
 	}
 }
 
-func (t passes) end(l *lane, index int) {
-	if p := t.all[index]; t.env.end(l, t, index) {
-		l.weight += p.prepare(t.env.Rules, &l.scratch)
+func (t passes) end(w *workspace, index int) {
+	if p := t.all[index]; t.env.end(w, t, index) {
+		w.weight += p.prepare(t.env.Rules, &w.scratch)
 	}
 }
 
@@ -87,7 +87,7 @@ func (t passes) passAt(index int) *pass {
 	return nil
 }
 
-func (t passes) finish(_ *lane, from, to int) {
+func (t passes) finish(_ *workspace, from, to int) {
 	t.env.Loop.UnderWay(from - to)
 	for _, p := range t.all[from:to] {
 		p.forward()
