@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime/debug"
+	"syscall"
 
 	_ "github.com/redpanda-data/benthos/v4/public/components/io"            // files, sockets and HTTP
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"          // Bloblang and all that needs no I/O
@@ -16,8 +16,17 @@ import (
 	"github.com/gearbox-project/gearbox/internal/childcheck"
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/check"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/tune"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
+
+// A worker and a check go on collecting lazily. Any other process is the program's own.
+func init() {
+	if os.Getenv(engine.WorkerEnv) == "" {
+		tune.EngineLoaded()
+	}
+}
 
 // Init returns the engine for supervisor.Options. Call it first thing in main,
 // or in TestMain: a supervisor starts its own program again to check bento
@@ -51,18 +60,23 @@ func Init() *engine.Engine {
 var errReported = errors.New("reported")
 
 func work() error {
+	// A read that blocks in the kernel keeps a core from the processors until the runtime notices.
+	_ = syscall.SetNonblock(syscall.Stdin, true)
 	s, err := session.OpenStdio()
 	if err != nil {
 		return err
 	}
-	if os.Getenv("GOGC") == "" {
-		// A worker's live heap is small and its garbage plenty; at the default it would collect without pause.
-		debug.SetGCPercent(400)
+	if err := registerUntraced(); err != nil {
+		return err
 	}
 	g, err := startGear(s)
 	if err != nil {
 		s.Fail(err)
 		return errReported
 	}
+	if tree.HasKind(g.config.Plan.All.Processors, "workflow", "parallel") {
+		tune.StartStacksLarge()
+	}
+	tune.ShrinkIfIdle()
 	return g.run()
 }
