@@ -20,7 +20,12 @@ const maxDepth = 500
 //
 // Where needed turns down a field of the outermost object, its value may be one that can only be encoded.
 func Decode(text []byte, needed func(field string) bool) any {
-	d := decoder{text: unsafe.String(unsafe.SliceData(text), len(text)), needed: needed}
+	return (*Spares)(nil).Decode(text, needed)
+}
+
+// Decode is as the function of that name, with objects that s lends.
+func (s *Spares) Decode(text []byte, needed func(field string) bool) any {
+	d := decoder{text: unsafe.String(unsafe.SliceData(text), len(text)), needed: needed, spares: s}
 	if c := d.peek(); c != '{' && c != '[' {
 		return nil
 	}
@@ -35,6 +40,7 @@ type decoder struct {
 	text   string
 	at     int
 	needed func(field string) bool
+	spares *Spares
 }
 
 // peek skips white space and returns the next byte, or 0 at the end.
@@ -114,7 +120,7 @@ func (d *decoder) object(depth int) (any, bool) {
 		}
 		members = append(members, member{key, value})
 	}
-	object := make(map[string]any, len(members))
+	object := d.spares.take(len(members))
 	for _, m := range members {
 		object[m.key] = m.value
 	}

@@ -104,7 +104,7 @@ func (d *decoder) rewriteObject(dst []byte) []byte {
 		dst, m.key = d.rewriteString(dst)
 		d.skip(':')
 		dst = append(d.rewrite(append(dst, ':')), ',')
-		m.to, sorted = len(dst), sorted && (len(members) == 0 || members[len(members)-1].key < m.key)
+		m.to, sorted = len(dst), sorted && (len(members) == 0 || isBefore(members[len(members)-1].key, m.key))
 		members = append(members, m)
 	}
 	if d.skip('}'); !sorted {

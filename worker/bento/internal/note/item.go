@@ -52,7 +52,8 @@ func (e *Encoder) Item(msg *service.Message) proto.Item {
 	}
 	slices.SortFunc(e.spare, func(a, b entry) int { return strings.Compare(a.key, b.key) })
 	var typed []string
-	if document, structured := benthos.Structured(msg); structured {
+	body, isPlain := e.bodyOf(msg)
+	if document, structured := benthos.Structured(msg); structured && !isPlain {
 		typed = appendTyped(nil, document, e.path[:0])
 		slices.Sort(typed)
 	}
@@ -61,7 +62,7 @@ func (e *Encoder) Item(msg *service.Message) proto.Item {
 		e.last = proto.Item{Port: proto.PortSelf, Message: proto.Message{Meta: metaOf(e.entries)}, Note: format(e.Route, failedAt, e.entries, typed)}
 	}
 	item := e.last
-	item.Body = e.bodyOf(msg)
+	item.Body = body
 	return item
 }
 
@@ -76,15 +77,16 @@ func metaOf(entries []entry) map[string]string {
 	return meta
 }
 
-// bodyOf is AsBytes, with quicker JSON.
-func (e *Encoder) bodyOf(msg *service.Message) []byte {
+// bodyOf is AsBytes, with quicker JSON. isPlain is set if it has seen that the document has only JSON's types.
+func (e *Encoder) bodyOf(msg *service.Message) (body []byte, isPlain bool) {
 	if value, structured := benthos.OnlyStructured(msg); structured {
-		if body, ok := fastjson.Append(e.slab.Room(), value); ok {
-			return e.slab.Take(body)
+		var encoder fastjson.Encoder
+		if body, ok := encoder.Append(e.slab.Room(), value); ok {
+			return e.slab.Take(body), !encoder.MetForeign
 		}
 	}
-	body, _ := msg.AsBytes() // It has no errors.
-	return body
+	body, _ = msg.AsBytes() // It has no errors.
+	return body, false
 }
 
 // A Slab is memory for many small bodies. It grows with use, so the zero value suits a single one too.

@@ -80,11 +80,11 @@ func (c *Chain) survey() {
 }
 
 // execute has the engine run some of the chain's steps, and does its JSON for it.
-func (c *Chain) execute(v *view.View, steps []Step, batches []service.MessageBatch, scratch *[]byte) ([]service.MessageBatch, error) {
+func (c *Chain) execute(v *view.View, steps []Step, batches []service.MessageBatch, w *workspace) ([]service.MessageBatch, error) {
 	for i := range steps {
 		var results []service.MessageBatch
 		for _, batch := range batches {
-			made, err := c.executeStep(v, &steps[i], batch, scratch)
+			made, err := c.executeStep(v, &steps[i], batch, w)
 			if err != nil {
 				return nil, err
 			}
@@ -99,13 +99,13 @@ func (c *Chain) execute(v *view.View, steps []Step, batches []service.MessageBat
 	return batches, nil
 }
 
-func (c *Chain) executeStep(v *view.View, step *Step, batch service.MessageBatch, scratch *[]byte) ([]service.MessageBatch, error) {
+func (c *Chain) executeStep(v *view.View, step *Step, batch service.MessageBatch, w *workspace) ([]service.MessageBatch, error) {
 	// In the engine, a mapping's result that keeps its bytes does not keep the document that the mapping parsed, and may have altered.
 	parses, parsed := step.ReadsDocument && (!c.alters || (step.Mapping != "" && len(batch) == 1)), false
 	for _, msg := range batch {
-		parsed = parses && v.Parse(msg)
+		parsed = parses && v.ParseWith(msg, w.lending)
 		if step.ReadsBytes {
-			view.Encode(msg, scratch)
+			view.Encode(msg, &w.scratch)
 		}
 	}
 	made, err := step.Processor.ProcessBatch(context.Background(), batch)

@@ -49,8 +49,20 @@ func (t *deliveries) begin(w *workspace, index int) {
 			t.startPass(index)
 		}
 	}
-	if s.pass != nil && s.pass.begin(t.env.Rules.View, w) {
+	if s.pass == nil {
+		return
+	}
+	if s.route.pure && s.route.isPlain() {
+		w.lending = &w.spares // Pure processors keep nothing of a document.
+	}
+	if s.pass.begin(t.env.Rules.View, w) {
 		t.end(w, index)
+	}
+	w.lending = nil
+	if s.pass == nil {
+		w.spares.Reclaim()
+	} else {
+		w.spares.Disown()
 	}
 }
 
@@ -131,14 +143,24 @@ func (t *deliveries) passAt(index int) *pass {
 func (t *deliveries) startPass(index int) {
 	route, id := t.slots[index].route, t.id+uint64(index)
 	items := t.items[index : index+batchSize(t.items[index:])]
-	jobs, batch := make([]job.Job, len(items)), make(service.MessageBatch, len(items))
+	// A batch of one, which is usual, takes one allocation.
+	memory := new(struct {
+		pass  pass
+		jobs  [1]job.Job
+		batch [1]*service.Message
+	})
+	jobs, batch := memory.jobs[:], service.MessageBatch(memory.batch[:])
+	if len(items) > 1 {
+		jobs, batch = make([]job.Job, len(items)), make(service.MessageBatch, len(items))
+	}
 	for i := range items {
 		t.slots[index+i] = slot{route: route, joined: i > 0}
 		jobs[i].Alone, jobs[i].Refusable = len(items) > 1 && route.Reorders, t.refusable
 		batch[i] = t.start(&jobs[i], &items[i], t.env.Rules.View.Message(&items[i]))
 	}
 	answers := t.answers
-	t.slots[index].pass = newPass(route.Chain, batch, func(refusals []error) {
+	t.slots[index].pass = &memory.pass
+	memory.pass.start(route.Chain, batch, func(refusals []error) {
 		for i := range jobs {
 			answers.remember(id+uint64(i), jobs[i].TakeMemos())
 			answers.add(id+uint64(i), &items[i], jobs[i].Answer(refusalAt(refusals, i), true))

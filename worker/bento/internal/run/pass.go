@@ -20,6 +20,8 @@ type pass struct {
 	results []service.MessageBatch
 	err     error
 	phase   phase
+	// first is the memory of results before any step.
+	first [1]service.MessageBatch
 	// amend, if set, has the last word on the results.
 	amend func([]service.MessageBatch) []service.MessageBatch
 }
@@ -35,36 +37,53 @@ const (
 )
 
 func newPass(chain *Chain, batch service.MessageBatch, done sink.Done) *pass {
+	p := new(pass)
+	p.start(chain, batch, done)
+	return p
+}
+
+func (p *pass) start(chain *Chain, batch service.MessageBatch, done sink.Done) {
 	// A processor may reuse the slice that it is given, and this one has yet to say whose a refusal is.
 	given := batch
 	if len(batch) > 1 {
 		given = slices.Clone(batch)
 	}
-	p := &pass{chain: chain, batch: batch, done: done, results: []service.MessageBatch{given}}
+	p.chain, p.batch, p.done, p.first[0], p.results = chain, batch, done, given, p.first[:]
 	if chain.Retries != nil {
 		chain.Retries.watch(p)
 	}
-	return p
 }
 
 // begin runs the steps that need not wait for their turn, and reports whether the rest need not either.
 func (p *pass) begin(v *view.View, w *workspace) bool {
 	if c := p.chain; p.phase == fresh && c.Bulk == nil {
-		p.results, p.err = c.execute(v, c.Steps[:c.head], p.results, &w.scratch)
+		p.results, p.err = c.execute(v, c.Steps[:c.head], p.results, w)
 		p.phase = begun
-		for i := 0; !c.pure && c.head > 0 && i < len(p.results); i++ {
-			for _, msg := range p.results[i] {
-				w.weight += view.Weight(msg)
-			}
+		if !c.pure {
+			p.readyForRest(v, w)
 		}
 	}
 	return p.chain.pure
 }
 
+// readyForRest parses ahead of its turn what the first impure step will read, and weighs what has been made.
+func (p *pass) readyForRest(v *view.View, w *workspace) {
+	c := p.chain
+	parses := c.Steps[c.head].ReadsDocument && !c.alters
+	for _, batch := range p.results {
+		for _, msg := range batch {
+			parsed := parses && v.Parse(msg)
+			if parsed || c.head > 0 {
+				w.weight += view.Weight(msg)
+			}
+		}
+	}
+}
+
 // end runs the rest.
-func (p *pass) end(v *view.View, scratch *[]byte) {
+func (p *pass) end(v *view.View, w *workspace) {
 	if c := p.chain; p.phase == begun && p.err == nil {
-		p.results, p.err = c.execute(v, c.Steps[c.head:], p.results, scratch)
+		p.results, p.err = c.execute(v, c.Steps[c.head:], p.results, w)
 	}
 	p.phase = ready
 	if p.amend != nil && p.err == nil {
@@ -139,7 +158,7 @@ func (e *Env) end(w *workspace, s series, index int) bool {
 	if p.phase == fresh && p.chain.Bulk != nil {
 		runInBulk(s, index)
 	}
-	p.end(e.Rules.View, &w.scratch)
+	p.end(e.Rules.View, w)
 	return true
 }
 

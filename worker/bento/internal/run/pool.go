@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/fastjson"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/loop"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/view"
 )
 
 const (
@@ -15,6 +17,8 @@ const (
 	finishDelay = 2 * time.Millisecond
 	// aheadBytes bounds the results that a goroutine makes ahead of its turn.
 	aheadBytes = 1 << 20
+	// spareGoroutines keep the cores busy while others have done their tasks, and wait for their turns.
+	spareGoroutines = 2
 )
 
 // A task is some work for one goroutine. Its parts are numbered from 0.
@@ -35,10 +39,15 @@ type workspace struct {
 	bodies, scratch []byte
 	outputs         []proto.Output
 	weight          int
+	recentMeta      view.RecentMeta
+	// spares are for documents that become outputs at once. lending points to them while a pass may be such a one.
+	spares  fastjson.Spares
+	lending *fastjson.Spares
 }
 
 func (w *workspace) reset() {
 	clear(w.outputs)
+	w.recentMeta = view.RecentMeta{} // Its texts may be parts of large frames.
 	w.bodies, w.outputs, w.weight = w.bodies[:0], w.outputs[:0], 0
 	if cap(w.bodies)+cap(w.scratch) > 4<<20 {
 		w.bodies, w.scratch = nil, nil // One huge message must not pin its size for ever.
@@ -68,7 +77,7 @@ type queued struct {
 
 // newPool takes the number of parts that may be in impure processors at once.
 func (e *Env) newPool(threads int) *pool {
-	p := &pool{env: e, tasks: loop.NewQueue[queued](), limit: max(2, runtime.GOMAXPROCS(0))}
+	p := &pool{env: e, tasks: loop.NewQueue[queued](), limit: runtime.GOMAXPROCS(0) + spareGoroutines}
 	if threads > 1 {
 		// The slack lets quick parts go on behind a slow one.
 		p.limit, p.running = 2*threads, make(chan struct{}, threads)

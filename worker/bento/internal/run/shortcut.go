@@ -19,10 +19,11 @@ func (c *Chain) shortcut(v *view.View, item *proto.Item, port string, w *workspa
 	if len(c.Steps) == 0 {
 		return proto.Output{Port: port, Unchanged: true}, 0, true
 	}
+	defer w.spares.Reclaim()
 	msg := v.Message(item)
 	for i := range c.Steps {
 		step := &c.Steps[i]
-		parsed := step.ReadsDocument && view.ParseOnly(msg, c.facts.SeesField)
+		parsed := step.ReadsDocument && view.ParseOnly(msg, c.facts.SeesField, &w.spares)
 		if step.ReadsBytes {
 			view.Encode(msg, &w.scratch)
 		}
@@ -48,10 +49,11 @@ func (w *workspace) output(v *view.View, msg *service.Message, port string, item
 		if bodies, ok := fastjson.Append(w.bodies, result); ok {
 			body := bodies[len(w.bodies):]
 			w.bodies, w.weight = bodies, w.weight+len(body)
-			return v.OutputWith(body, msg, port, item)
+			return v.OutputWith(body, msg, port, item, &w.recentMeta)
 		}
 	}
-	out := v.Output(msg, port, item)
+	body, _ := msg.AsBytes() // It has no errors.
+	out := v.OutputWith(body, msg, port, item, &w.recentMeta)
 	w.weight += len(out.Body)
 	return out
 }

@@ -11,17 +11,22 @@ import (
 
 // Parse does for a message what the engine would on its first look at the document, only quicker, and reports
 // whether it did. It leaves to the engine what is out of the ordinary.
-func (v *View) Parse(msg *service.Message) bool { return ParseOnly(msg, v.seesField) }
+func (v *View) Parse(msg *service.Message) bool { return v.ParseWith(msg, nil) }
+
+// ParseWith is Parse with objects that spares lends.
+func (v *View) ParseWith(msg *service.Message, spares *fastjson.Spares) bool {
+	return ParseOnly(msg, v.seesField, spares)
+}
 
 func (v *View) seesField(key string) bool { return v.SeesAllFields || v.Sight.SeesField(key) }
 
-// ParseOnly is Parse where nothing will look into the fields that are not needed.
-func ParseOnly(msg *service.Message, needed func(field string) bool) bool {
+// ParseOnly is ParseWith where nothing will look into the fields that are not needed.
+func ParseOnly(msg *service.Message, needed func(field string) bool, spares *fastjson.Spares) bool {
 	body, value := benthos.Forms(msg)
 	if *value != nil || !benthos.KeepsDigits {
 		return false
 	}
-	*value = fastjson.Decode(*body, needed)
+	*value = spares.Decode(*body, needed)
 	return *value != nil
 }
 

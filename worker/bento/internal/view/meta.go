@@ -3,7 +3,6 @@ package view
 import (
 	"encoding/hex"
 	"errors"
-	"maps"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -83,37 +82,22 @@ func (v *View) Note(item *proto.Item) *note.Note {
 }
 
 // MetaAfter returns the metadata of an output that was made of a delivery, or nil if it is the delivery's own.
-func (v *View) MetaAfter(msg *service.Message, item *proto.Item) (meta map[string]string) {
-	if v.showsAll(item) {
-		if meta = MetaOf(msg, &item.Message); proto.SameMeta(meta, item.Meta) {
-			return nil
-		}
-		return meta
-	}
-	changed := func() map[string]string {
-		if meta == nil {
-			meta = make(map[string]string, len(item.Meta)+1)
-			maps.Copy(meta, item.Meta)
-		}
-		return meta
-	}
-	if v.Sight.SetsMeta() {
-		for key := range item.Meta {
-			if _, kept := msg.MetaGetMut(key); !kept && v.Sight.SeesMeta(key) {
-				delete(changed(), key)
-			}
-		}
-	}
-	_ = msg.MetaWalk(func(key, value string) error {
-		if before, had := item.Meta[key]; !had || before != value {
-			changed()[key] = value
+func (v *View) MetaAfter(msg *service.Message, item *proto.Item) map[string]string {
+	return v.metaAfter(msg, item, nil)
+}
+
+func (v *View) metaAfter(msg *service.Message, item *proto.Item, recent *RecentMeta) map[string]string {
+	switch {
+	case v.showsAll(item):
+		if meta := MetaOf(msg, &item.Message); !proto.SameMeta(meta, item.Meta) {
+			return meta
 		}
 		return nil
-	})
-	if err := msg.GetError(); err != nil {
-		changed()[proto.MetaError] = err.Error()
+	case recent == nil:
+		return edited(item.Meta, v.editsOf(nil, msg, item))
 	}
-	return meta
+	recent.edits = v.editsOf(recent.edits[:0], msg, item)
+	return recent.edited(item.Meta, recent.edits)
 }
 
 // MetaOf returns all of msg's metadata as it goes on a wire: without what only restates who input is.

@@ -46,12 +46,12 @@ func (v *View) Message(item *proto.Item) *service.Message {
 // Output returns msg as an output of a delivery.
 func (v *View) Output(msg *service.Message, port string, item *proto.Item) proto.Output {
 	body, _ := msg.AsBytes() // It has no errors.
-	return v.OutputWith(body, msg, port, item)
+	return v.OutputWith(body, msg, port, item, nil)
 }
 
-// OutputWith is Output for a caller that has encoded msg itself.
-func (v *View) OutputWith(body []byte, msg *service.Message, port string, item *proto.Item) proto.Output {
-	out := proto.Output{Port: port, Meta: v.MetaAfter(msg, item)}
+// OutputWith is Output for a caller that has encoded msg itself. With recent, outputs may share their metadata.
+func (v *View) OutputWith(body []byte, msg *service.Message, port string, item *proto.Item, recent *RecentMeta) proto.Output {
+	out := proto.Output{Port: port, Meta: v.metaAfter(msg, item, recent)}
 	if len(body) > 0 && len(body) == len(item.Body) && &body[0] == &item.Body[0] {
 		out.Unchanged = true
 		return out
