@@ -74,7 +74,7 @@ func work() error {
 		s.Fail(err)
 		return errReported
 	}
-	if tree.HasKind(g.config.Plan.All.Processors, "workflow", "parallel") {
+	if tree.HasKind(g.config.All.Processors, "workflow", "parallel") {
 		tune.StartStacksLarge()
 	}
 	tune.ShrinkIfIdle()
