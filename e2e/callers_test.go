@@ -115,3 +115,41 @@ func TestRequestThatAnyGearRefusesIsNoDuplicateWhenItIsSentAgain(t *testing.T) {
 		run.signal(os.Kill).wait(-1)
 	})
 }
+
+func TestRequestThatKillsItsWorkerLeavesNoKeyInALastingCache(t *testing.T) {
+	const config = `input: {SERVER}, cache_resources: [{label: seen, file: {directory: .}}], output: {file: {path: out.txt}}, pipeline: {processors: [` +
+		`{dedupe: {cache: seen, key: "${! content() }"}}, {switch: [{check: 'file(path: "mood", no_cache: true).string() == "no"', processors: [crash: poison]}]}`
+	inRigs(t, map[string]string{"delivered": config + "]}", "served": config + ", {sync_response: {}}]}"}, func(r *rig, config string) {
+		r.write("mood", "no")
+		run, url := r.serveCallers("gears:\n" + bentoGear("main", config, "supervise: {on_error: reject, attempts: 1}"))
+		send := func() bool {
+			reply, err := http.Post(url, "", strings.NewReader("order"))
+			return err == nil && reply.Body.Close() == nil && reply.StatusCode == http.StatusOK
+		}
+		if send() {
+			r.t.Fatal("it went through")
+		}
+		r.write("mood", "yes")
+		eventually(r.t, "the second try to be taken", send)
+		eventually(r.t, "it to be written", func() bool { return r.read("out.txt") == "order\n" })
+		run.signal(os.Kill).wait(-1)
+	})
+}
+
+func TestOverlappingDuplicateIsRefusedWithTheFirstRequest(t *testing.T) {
+	const first = `input: {SERVER}, cache_resources: [{label: seen, memory: {}}], pipeline: {threads: 2, processors: [{dedupe: {cache: seen, key: k}}`
+	slow := bentoGear("slow", `pipeline: {processors: [{sleep: {duration: 300ms}}, {mapping: 'root = throw("no")'}]}, output: {drop: {}}`, "supervise: {on_error: reject}")
+	inRigs(t, map[string]string{"delivered": first + "]}", "served": first + ", {sync_response: {}}]}"}, func(r *rig, config string) {
+		run, url := r.serveCallers(wired(bentoGear("main", config)+slow, "main.out > slow.in"))
+		var callers sync.WaitGroup
+		for range 4 {
+			callers.Go(func() {
+				if code, _ := post(r.t, url, "order"); code == 200 {
+					r.t.Error("a duplicate of a refused request got 200")
+				}
+			})
+		}
+		callers.Wait()
+		run.signal(os.Kill).wait(-1)
+	})
+}

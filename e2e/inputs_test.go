@@ -93,16 +93,19 @@ func TestProcessorsInsideAnInputAreBlamedAndTheirLettersReplayed(t *testing.T) {
 		"crash":   `{switch: [{check: this.id == "5", processors: [crash: poison]}]}, ` + mask,
 		"hang":    `{switch: [{check: this.id == "5", processors: [sleep: {duration: 1h}]}]}, ` + mask,
 		"failure": `{mapping: 'root = if this.id == "5" { throw("no") }'}, ` + mask,
+		"split":   `{mapping: 'root = [this, this]'}, {unarchive: {format: json_array}}, {mapping: 'root = if this.id == "5" { throw("no") } else if this.id == "4" && batch_index() == 0 { deleted() }'}, ` + mask,
 	}
 	inputs := map[string]string{
-		"read_until": "input: {read_until: {check: 'false', input: {" + file + ", processors: [STEPS]}}}",
+		"read_until": "input: {read_until: {check: 'this.masked != true && !errored() || error().or(\"\").contains(\"crashed\")', input: {" + file + ", processors: [STEPS]}}}",
 		"policy":     "input: {read_until: {check: 'false', input: {batched: {child: {" + file + "}, policy: {count: 3, processors: [STEPS]}}}}}",
-		"join":       "input: {sequence: {sharded_join: {type: full-outer, id_path: id}, inputs: [{" + file + ", processors: [STEPS]}]}}",
+		"join":       "input: {sequence: {sharded_join: {type: full-outer, id_path: id, merge_strategy: replace}, inputs: [{" + file + ", processors: [STEPS]}]}}",
 		"resource":   "input: {broker: {inputs: [resource: r, resource: r]}}\ninput_resources: [{label: r, " + file + ", processors: [STEPS]}]",
 	}
 	cases := map[string][2]string{"read_until hang": {inputs["read_until"], steps["hang"]}}
 	for name, input := range inputs {
-		cases[name+" crash"], cases[name+" failure"] = [2]string{input, steps["crash"]}, [2]string{input, steps["failure"]}
+		for _, fault := range []string{"crash", "failure", "split"} {
+			cases[name+" "+fault] = [2]string{input, steps[fault]}
+		}
 	}
 	inRigs(t, cases, func(r *rig, c [2]string) {
 		scenario := func(steps string) string {
@@ -144,10 +147,26 @@ func TestFileInsideAnInputOutlastsItsRecordsInAMemoryBuffer(t *testing.T) {
 	})
 }
 
-func TestJoinFailsAMessageWhoseIDIsNoString(t *testing.T) {
+func TestJoinFailsAMessageThatHasNoStringForAnIDOnce(t *testing.T) {
 	r := newRig(t)
 	r.write("a.txt", `{"a":{"id":"1"}}`+"\n"+`{"a":{"id":2}}`+"\n{}\n")
-	r.scenario("input: {sequence: {sharded_join: {type: full-outer, id_path: a.id}, inputs: [file: {paths: [a.txt]}]}}").
+	r.scenario("input: {sequence: {sharded_join: {type: full-outer, id_path: a.id, iterations: 3}, inputs: [file: {paths: [a.txt]}]}}").
 		run(3).wantStdout(`{"a":{"id":"1"}}` + "\n")
-	wantLetters(t, r.letters("--reason", "a.id is not a string"), "main", `{"a":{"id":2}}`)
+	wantLetters(t, r.letters("--reason", "needs a string in a.id"), "main", `{"a":{"id":2}}`, "{}")
+}
+
+func TestJoinKeepsTheFileOfARecordThatWasRefused(t *testing.T) {
+	r := newRig(t)
+	r.write("a.txt", `{"id":"1"}`+"\nbad\n")
+	const input = "input: {sequence: {sharded_join: {type: full-outer, id_path: id}, inputs: [file: {paths: [a.txt], delete_on_finish: true}]}}, output: {drop: {}}"
+	r.scenario("gears:\n" + bentoGear("main", input, "supervise: {on_error: reject}")).run(3)
+	wantContains(t, "the file", r.read("a.txt"), "bad")
+}
+
+func TestDedupeInsideAnInputIsRefused(t *testing.T) {
+	r := newRig(t)
+	const dedupe, cache = "processors: [dedupe: {cache: c, key: k}]", "\ncache_resources: [{label: c, memory: {}}]"
+	r.write("a.txt", "a\nb\n")
+	r.scenario("input: {read_until: {check: 'false', input: {file: {paths: [a.txt]}, " + dedupe + "}}}" + cache).run(1).wantStderr("a second reading")
+	r.scenario("input: {read_until: {check: 'false', input: {file: {paths: [a.txt]}}}, " + dedupe + "}" + cache).run(0).wantStdout("a\n")
 }

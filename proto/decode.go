@@ -87,6 +87,8 @@ func parseFields(kind string, fields raw, memory *slabs) (Frame, error) {
 		frame = new(Flush)
 	case "remember":
 		frame = new(Remember)
+	case "progress":
+		frame = new(Progress)
 	case "forget":
 		frame = new(Forget)
 	case "save":

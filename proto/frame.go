@@ -106,7 +106,7 @@ type Item struct {
 	Again bool
 	// Joins, on an emit that may have a Note and in its delivery, makes it one batch with the item before it.
 	Joins bool
-	// Progress, in the delivery of a dead letter, is that of the letter's failure.
+	// Progress, in the delivery of a dead letter, is that of the letter's failure. In a replay, it is that of the last Progress frame.
 	Progress []byte
 	// Failure, in an emit, hands over an input of the gear's own that it failed on.
 	Failure *Failure
@@ -257,19 +257,29 @@ func (*Flush) Kind() string { return "flush" }
 
 // Remember notes what a worker has stored of deliveries that it has yet to answer, and would have to forget if they were refused.
 type Remember struct {
-	Memos []Memo `cbor:"memos"`
+	Memos []Memo `cbor:"memos,omitempty"`
+	// Follow has the deliveries that were filtered because of another's memo. While that one is unsettled, they share its fate.
+	Follow []Memo `cbor:"follow,omitempty"`
 }
 
-// A Memo is the worker's own note of one thing that it has stored of the delivery with this ID.
+// A Memo is some bytes of the worker's own about the delivery with this ID.
 type Memo struct {
 	_    struct{} `cbor:",toarray"`
 	ID   uint64
-	Note []byte
+	Data []byte
 }
 
-// Forget hands back the notes of messages that have been refused, by this gear or a later one.
+// Progress notes how far a worker has got with deliveries that it has yet to answer. Each memo is the Item.Progress of a replay.
+type Progress struct {
+	Memos []Memo `cbor:"memos"`
+}
+
+// Kind implements Frame.
+func (*Progress) Kind() string { return "progress" }
+
+// Forget hands back the memos of messages that have been refused, by this gear or a later one.
 type Forget struct {
-	Notes [][]byte `cbor:"notes"`
+	Memos [][]byte `cbor:"memos"`
 }
 
 // Kind implements Frame.

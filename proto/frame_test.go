@@ -48,9 +48,9 @@ var (
 	notes        = rapid.SliceOfN(rapid.Byte(), 1, 8)
 	rememberings = rapid.Custom(func(t *rapid.T) Frame {
 		if rapid.Bool().Draw(t, "forgets") {
-			return &Forget{Notes: rapid.SliceOfN(notes, 1, 3).Draw(t, "notes")}
+			return &Forget{Memos: rapid.SliceOfN(notes, 1, 3).Draw(t, "notes")}
 		}
-		return &Remember{Memos: []Memo{{ID: rapid.Uint64().Draw(t, "id"), Note: notes.Draw(t, "note")}}}
+		return &Remember{Memos: []Memo{{ID: rapid.Uint64().Draw(t, "id"), Data: notes.Draw(t, "note")}}}
 	})
 
 	frames = rapid.OneOf(

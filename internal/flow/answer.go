@@ -2,6 +2,7 @@ package flow
 
 import (
 	"bytes"
+	"fmt"
 	"time"
 
 	"github.com/gearbox-project/gearbox/proto"
@@ -52,6 +53,24 @@ func (w *Worker) Answer(result *proto.Result, now time.Time) (busy time.Duration
 	g.health.movedAt, g.health.convictedInARow = now, 0
 	g.fitQueue()
 	return busy, err
+}
+
+// mostProgress fits in a frame's itemOverhead.
+const mostProgress = 64
+
+// Progress takes a progress frame. An error means that the worker broke the protocol.
+func (w *Worker) Progress(frame *proto.Progress) error {
+	for _, m := range frame.Memos {
+		d, err := w.held.find(m.ID)
+		if err != nil {
+			return err
+		}
+		if len(m.Data) > mostProgress {
+			return fmt.Errorf("its progress for id %d is over %d bytes", m.ID, mostProgress)
+		}
+		d.progress = m.Data
+	}
+	return nil
 }
 
 // complete records a delivery's final answer. Call releaseAnswered after a run of these.

@@ -31,6 +31,8 @@ type delivery struct {
 	// ordered is set if it stands in the backlog's inOrder.
 	ordered bool
 	history *history
+	// progress is what a worker last said of it.
+	progress []byte
 }
 
 // history is what has happened to a delivery that did not go through at once.

@@ -66,7 +66,7 @@ func (h *holdings) isFresh() bool { return h.count == 0 && !h.answered }
 func (h *holdings) find(id uint64) (*delivery, error) {
 	index := id - h.firstID
 	if index >= uint64(h.byID.Len()) || h.byID.At(int(index)) == nil {
-		return nil, fmt.Errorf("it answered id %d, which it does not hold", id)
+		return nil, fmt.Errorf("it named id %d, which it does not hold", id)
 	}
 	return h.byID.At(int(index)), nil
 }
@@ -339,7 +339,8 @@ func (w *Worker) beginDeliver(n int, now time.Time) *proto.Deliver {
 func (w *Worker) hand(d *delivery, item *proto.Item) {
 	item.Message, item.Port, item.Again = d.Message, d.Port, d.history != nil || d.Receipt.Again
 	item.Note = d.Note()
-	if d.Receipt.Stored != nil {
+	item.Progress = d.progress
+	if d.progress == nil && d.Receipt.Stored != nil {
 		item.Progress = d.Progress()
 	}
 	w.held.frame.Refusable = w.held.frame.Refusable || w.gear.net.isRefusable(d.Receipt)

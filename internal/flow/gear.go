@@ -71,8 +71,7 @@ type Gear struct {
 	letters lettersOut
 	health  health
 	counts  Counts
-	// toForget holds the memos that came back while it had no worker.
-	toForget [][]byte
+	memos   memos
 
 	// sourceOpen is set until the gear is known to have nothing more to emit of its own accord.
 	sourceOpen bool
@@ -202,7 +201,7 @@ func (g *Gear) SourceOpen() bool { return g.sourceOpen }
 
 // Exhausted reports whether the gear has no work and can expect none.
 func (g *Gear) Exhausted() bool {
-	return !g.sourceOpen && !g.owesSettles && g.backlog.open == 0 && g.queue.exhausted()
+	return !g.sourceOpen && !g.owesSettles && g.backlog.open == 0 && g.queue.exhausted() && !g.awaitsMemos()
 }
 
 // InputExhausted reports whether its queue is empty for good.

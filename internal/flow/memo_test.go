@@ -23,7 +23,7 @@ func TestMemosOfRefusedMessagesComeBackAheadOfTheNextDelivery(t *testing.T) {
 			for _, frame := range w.NextFrames(nil, r.now) {
 				switch f := frame.(type) {
 				case *proto.Forget:
-					for _, note := range f.Notes {
+					for _, note := range f.Memos {
 						forgotten = append(forgotten, string(note))
 					}
 				case *proto.Deliver:
@@ -34,7 +34,7 @@ func TestMemosOfRefusedMessagesComeBackAheadOfTheNextDelivery(t *testing.T) {
 			}
 			owed = nil
 			note := strconv.Itoa(n)
-			if err := w.Remember(&proto.Remember{Memos: []proto.Memo{{ID: uint64(id), Note: []byte(note)}}}); err != nil {
+			if err := w.Remember(&proto.Remember{Memos: []proto.Memo{{ID: uint64(id), Data: []byte(note)}}}); err != nil {
 				rt.Fatal(err)
 			}
 			fate := rapid.SampledFrom([]string{"written", "failed", "refused later"}).Draw(rt, "fate")
@@ -65,4 +65,36 @@ func TestNoMemosAreAskedForWhereNobodyCanBeRefused(t *testing.T) {
 	r.put(1)
 	equal(t, "refusable", w.NextFrames(nil, r.now)[0].(*proto.Deliver).Refusable, false)
 	equal(t, "a memo for no delivery is taken", w.Remember(&proto.Remember{Memos: []proto.Memo{{ID: 1}}}) == nil, false)
+}
+
+func TestADuplicateSharesTheFateOfTheFirst(t *testing.T) {
+	for _, firstEndsEarly := range []bool{false, true} {
+		for _, refusal := range []error{nil, errors.New("no")} {
+			r := newRig(t, flow.Policy{OnError: flow.Reject})
+			w, second := r.serve(proto.Ready{Concurrency: 8}), &flow.Receipt{Source: r}
+			r.put(1)
+			r.in.Put(proto.PortIn, &proto.Message{}, second, r.now)
+			r.in.Close()
+			equal(t, "deliveries", len(r.deliver(w)), 2)
+			equal(t, "error", w.Remember(&proto.Remember{Memos: []proto.Memo{{ID: 0, Data: []byte("k")}}}), nil)
+			r.answer(w, 0, unchanged)
+			endFirst := func() {
+				r.out.Take()[0].Receipt.Refuse(refusal)
+				r.out.Wrote(1)
+			}
+			if firstEndsEarly {
+				endFirst()
+			}
+			equal(t, "error", w.Remember(&proto.Remember{Follow: []proto.Memo{{ID: 1, Data: []byte("k")}}}), nil)
+			r.answer(w, 1, proto.Answer{})
+			if !firstEndsEarly {
+				equal(t, "settled before the first", r.settled, 0)
+				equal(t, "exhausted while a memo is open", r.gear.Exhausted(), false)
+				endFirst()
+			}
+			equal(t, "settled", r.settled, 2)
+			equal(t, "the second is refused", second.Refusal() != nil, refusal != nil)
+			equal(t, "exhausted", r.gear.Exhausted(), true)
+		}
+	}
 }

@@ -51,8 +51,10 @@ type Net struct {
 	failures  Failures
 	draining  bool
 	// rejects is set once any gear has had OnError Reject.
-	rejects  bool
-	tickedAt time.Time
+	rejects bool
+	// remembering counts the receipts that have had memos.
+	remembering uint64
+	tickedAt    time.Time
 }
 
 // NewNet returns a Net with no gears.

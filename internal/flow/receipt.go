@@ -42,9 +42,9 @@ type Receipt struct {
 	wantsAck bool
 	claims   int32
 	// origin is the gear or the inlet that opened it, if any.
-	origin  *feeder
-	refusal error
-	memos   *memo
+	origin     *feeder
+	refusal    error
+	remembered *remembered
 }
 
 // Stored describes a message that its source sends again until it is settled.
@@ -81,8 +81,8 @@ func (n *Net) release(r *Receipt) {
 		return
 	}
 	n.unsettled--
-	if r.memos != nil {
-		r.handBackMemos()
+	if r.remembered != nil {
+		n.settleMemos(r)
 	}
 	r.Source.Settled(r)
 	if n.unsettled == 0 {

@@ -65,8 +65,8 @@ type Worker struct {
 
 // AddWorker counts a process that is about to be started. The gear does not finish until it has left.
 func (g *Gear) AddWorker(sizing Sizing) *Worker {
-	w := &Worker{gear: g, held: holdings{sizing: sizing}, toForget: g.toForget}
-	g.workers, g.toForget = append(g.workers, w), nil
+	w := &Worker{gear: g, held: holdings{sizing: sizing}, toForget: g.memos.toForget}
+	g.workers, g.memos.toForget = append(g.workers, w), nil
 	g.review()
 	return w
 }

@@ -33,6 +33,8 @@ func (l *Life) Receive(frame proto.Frame, now time.Time) (busy time.Duration, er
 		err = l.traffic.Emit(f, now)
 	case *proto.Remember:
 		err = l.traffic.Remember(f)
+	case *proto.Progress:
+		err = l.traffic.Progress(f)
 	case *proto.Hello:
 		l.onHello(f)
 	case *proto.Ready:

@@ -60,22 +60,19 @@ func (g *gear) assemble(plan *analyse.Plan) error {
 	}
 	g.holds.Store(plan.Holds)
 	g.watchWaits(plan)
-	catches := !isFixed || plan.LooksAtFailures() // Asked before the config is rewritten.
+	g.poison = sync.OnceValue(func() *repeat.Poison { return repeat.WatchForPoison(g.session) })
+	g.inside = &inside.Watch{
+		Session: g.session, Rules: rules, Attempts: g.settings.Attempts,
+		Catches: !isFixed || plan.LooksAtFailures(), Merges: !isFixed || plan.Known.HoldsMerge(plan.All.Processors...),
+		AwaitVerdicts: func(ctx context.Context) { g.poison().AwaitVerdicts(ctx) },
+	}
 	options := rewrite.Options{PassesFailures: rules.Passes}
 	g.config = rewrite.ForWorker(plan, options)
 	rules.UserPath = g.config.WrittenPath
-	g.poison = sync.OnceValue(func() *repeat.Poison { return repeat.WatchForPoison(g.session) })
-	g.inside = &inside.Watch{
-		Session: g.session, Rules: rules, Attempts: g.settings.Attempts, Catches: catches,
-		AwaitVerdicts: func(ctx context.Context) { g.poison().AwaitVerdicts(ctx) },
-	}
 	builder, err := g.startEngine(rules)
 	if err != nil {
 		return err
 	}
-
-	rules.Forget = func(notes [][]byte) { dedupe.Forget(builder.Resources(), notes) }
-	g.session.OnForget = rules.Forget
 
 	parts := g.lineParts(builder, rules)
 	g.dynamics = dynamic.New(dynamic.Env{
@@ -87,7 +84,15 @@ func (g *gear) assemble(plan *analyse.Plan) error {
 	if g.line, err = parts.Build(plan, g.layout); err != nil {
 		return err
 	}
-	g.line.Routes.More = g.dynamics.Route
+	g.line.Routes.More = func(name string) *run.Route {
+		if route := g.dynamics.Route(name); route != nil {
+			return route
+		}
+		if now, ok := g.layout.Successor(name); ok {
+			return g.line.Routes.Own[now]
+		}
+		return nil
+	}
 	// The goroutine that reads frames may work only where no answer and no read can depend on a later frame.
 	waits := g.layout.HasOwn() || plan.Holds || plan.Delegates || !isFixed
 	g.entry = g.runs.NewEntry(g.line.Routes, g.line.Threads, waits, g.answers, parts.Sinks.Emitter)
@@ -158,7 +163,9 @@ func (g *gear) lineParts(builder *benthos.Builder, rules *job.Rules) *line.Env {
 	s, plan := g.session, g.config.Plan
 	g.answers = run.NewAnswers(s, plan.Holds)
 	g.loop = loop.New(func() { g.answers.EndTurn(g.loop, g.runs.Stuck) })
-	g.runs = &run.Env{Loop: g.loop, Rules: rules}
+	s.OnForget = func(memos [][]byte) { dedupe.Forget(builder.Resources(), memos) }
+	g.runs = &run.Env{Loop: g.loop, Rules: rules, Memos: &run.Memos{Answers: g.answers, Lasting: plan.DedupesAcrossRestarts, Forget: s.OnForget}}
+	rules.Memos = g.runs.Memos
 	if g.tracer != nil {
 		g.runs.Tracer = g.tracer
 	}

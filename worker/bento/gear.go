@@ -101,6 +101,7 @@ func (g *gear) run() error {
 		Concurrency: plan.Concurrency, HoldMS: (plan.Hold + 999_999).Milliseconds(), HoldCount: plan.HoldCount,
 		Flushes: plan.Holds, Windows: plan.Windows,
 	})
+	g.runs.Memos.ForgetEarlier()
 	close(g.ready)
 	go g.reportWaits()
 	s.OnFlush = func(flush *proto.Flush) { g.loop.Post(func() { g.answers.Flush(g.loop, flush.Full) }) }

@@ -7,13 +7,13 @@ import (
 	"github.com/gearbox-project/gearbox/proto"
 )
 
-// Answers gathers answers to any deliveries, in any order, and writes them together. One goroutine at a time may use it.
+// Answers gathers answers to any deliveries, in any order, and writes them together. One goroutine at a time may call Add and Write.
 type Answers struct {
 	session  *Session
 	answers  []proto.Answer
 	ids      []uint64
 	unsorted bool
-	memos    []proto.Memo
+	memos    memos
 }
 
 // NewAnswers returns an empty one.
@@ -26,32 +26,16 @@ func (a *Answers) Add(id uint64, input *proto.Message, answer proto.Answer) {
 	a.answers, a.ids = append(a.answers, answer), append(a.ids, id)
 }
 
-// Remember has note handed back if a delivery is refused, here or later. It comes before the Add of its answer.
-func (a *Answers) Remember(id uint64, note []byte) {
-	a.memos = append(a.memos, proto.Memo{ID: id, Note: note})
-}
-
-// takeMemos returns the frames that carry them.
-func (a *Answers) takeMemos() (frames []proto.Frame) {
-	for len(a.memos) > 0 {
-		count := 0
-		for size := 0; count < len(a.memos) && size < proto.BatchBytes; count++ {
-			size += 1 + len(a.memos[count].Note)
-		}
-		frames, a.memos = append(frames, &proto.Remember{Memos: a.memos[:count]}), a.memos[count:]
-	}
-	return frames
-}
-
 // Write returns once all have been written.
 func (a *Answers) Write() {
+	a.WriteMemos()
 	if len(a.ids) == 0 {
 		return
 	}
 	if a.unsorted {
 		a.sort()
 	}
-	frames := a.takeMemos()
+	var frames []proto.Frame
 	for from := 0; from < len(a.ids); {
 		to, size := from, 0
 		for ; to < len(a.ids) && a.ids[to]-a.ids[from] == uint64(to-from) && size < 2*proto.BatchBytes; to++ {

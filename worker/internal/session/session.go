@@ -22,8 +22,8 @@ type Session struct {
 	Working context.Context
 	// OnFlush, if it is set before Listen, is called in turn with the deliveries.
 	OnFlush func(*proto.Flush)
-	// OnForget is the same for the notes of Answers.Remember.
-	OnForget func(notes [][]byte)
+	// OnForget is the same for the memos of Answers.Remember.
+	OnForget func(memos [][]byte)
 
 	conn                     *proto.Conn
 	stopReading, stopWorking context.CancelFunc
@@ -84,7 +84,7 @@ func (s *Session) Listen(deliver func(*proto.Deliver)) error {
 			}
 		case *proto.Forget:
 			if s.OnForget != nil {
-				s.OnForget(f.Notes)
+				s.OnForget(f.Memos)
 			}
 		case *proto.Saved:
 			s.saved <- f

@@ -55,10 +55,10 @@ func (p *Plan) NewMember(d *Dynamic, member *yaml.Node) *Plan {
 	return m
 }
 
-// isCutOff reports whether c is inside an input that the engine runs, from which no route could lead.
+// isCutOff reports whether c is inside an input that the engine runs, and so comes before the supervisor has a message.
 func (p *Plan) isCutOff(c tree.Component) bool {
 	return p.inSharedResource(c) || slices.ContainsFunc(p.All.Inputs, func(outer tree.Component) bool {
-		return (outer.Kind == "read_until" || IsJoin(outer)) && c.IsWithin(outer.Path)
+		return (outer.Kind == "read_until" || IsJoin(outer)) && c.IsWithin(outer.Path+"."+outer.Kind)
 	})
 }
 

@@ -113,9 +113,12 @@ func (p *Plan) OutputTakesFailures() bool {
 		slices.ContainsFunc(p.All.Processors, func(c tree.Component) bool { return strings.HasPrefix(c.Path, "output") })
 }
 
-// LooksAtFailures reports whether anything in the gear may treat a failed message otherwise than by failing it.
+// LooksAtFailures reports whether anything that follows a delivery may treat a failed message otherwise than by failing it.
 func (p *Plan) LooksAtFailures() bool {
-	return len(p.ExemptOutputs) > 0 || tree.HasKind(p.All.Processors, "catch") || AnyBloblang(p.Root, blobl.Facts.ReadsErrors)
+	looks := func(c tree.Component) bool {
+		return !p.isCutOff(c) && (c.Kind == "catch" || AnyBloblang(c.Node, blobl.Facts.ReadsErrors))
+	}
+	return len(p.ExemptOutputs) > 0 || slices.ContainsFunc(slices.Concat(p.All.Processors, p.All.Outputs), looks)
 }
 
 // ServesOutput reports whether callers fetch the gear's output over HTTP.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
+	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -80,44 +81,74 @@ type claim struct{ cache, key string }
 
 // remember stores the input's ID under key. So a second try of that input, which may never have
 // been sent, is not taken for a duplicate of its first.
-func (f *filter) remember(ctx context.Context, key string, of *job.Job) (err error) {
-	owner := []byte("t")
-	if of != nil {
-		owner = []byte(of.Input.ID.String())
+func (f *filter) remember(ctx context.Context, key string, of *job.Job) error {
+	if of == nil {
+		return access(ctx, f.resources, f.cache, func(cache service.Cache) error { return cache.Add(ctx, key, []byte("t"), nil) })
 	}
-	accessErr := f.resources.AccessCache(ctx, f.cache, func(cache service.Cache) {
-		err = cache.Add(ctx, key, owner, nil)
-		if of == nil || !of.Again() {
-			return
+	owner := []byte(of.Input.ID.String())
+	if of.Refusable {
+		of.Remember(f.memo(owner, key))
+	}
+	return access(ctx, f.resources, f.cache, func(cache service.Cache) error {
+		err := cache.Add(ctx, key, owner, nil)
+		if errors.Is(err, service.ErrKeyAlreadyExists) && (of.Again() || of.Refusable) {
+			err = f.judgeDuplicate(ctx, cache, key, owner, of)
 		}
-		if errors.Is(err, service.ErrKeyAlreadyExists) {
-			var stored []byte
-			stored, err = cache.Get(ctx, key)
-			if errors.Is(err, service.ErrKeyNotFound) {
-				err = nil // It has just expired.
-			} else if err == nil && !bytes.Equal(stored, owner) {
-				err = service.ErrKeyAlreadyExists
-			}
+		if err == nil && of.Again() && !of.Claim(claim{f.cache, key}) {
+			return service.ErrKeyAlreadyExists // Another part of the same input has it.
 		}
-		if err == nil && !of.Claim(claim{f.cache, key}) {
-			err = service.ErrKeyAlreadyExists // Another part of the same input has it.
-		}
+		return err
 	})
-	if err == nil && accessErr == nil && of != nil && of.Refusable {
-		of.Remember([]byte(f.cache + " " + key)) // A label has no space.
+}
+
+// judgeDuplicate returns nil if a message may go on although its key was there.
+func (f *filter) judgeDuplicate(ctx context.Context, cache service.Cache, key string, owner []byte, of *job.Job) error {
+	stored, err := cache.Get(ctx, key)
+	switch isOwn := bytes.Equal(stored, owner); {
+	case errors.Is(err, service.ErrKeyNotFound):
+		return cache.Add(ctx, key, owner, nil) // It has just expired, or been forgotten.
+	case err != nil || (isOwn && of.Again()):
+		return err
+	case !isOwn && of.Refusable:
+		of.Follow(f.memo(stored, key))
 	}
+	if of.Served { // The first may have been refused and forgotten just too early to be followed.
+		if _, err := cache.Get(ctx, key); errors.Is(err, service.ErrKeyNotFound) {
+			return cache.Add(ctx, key, owner, nil)
+		}
+	}
+	return service.ErrKeyAlreadyExists
+}
+
+// memo is three words, since neither a label nor an ID has a space.
+func (f *filter) memo(owner []byte, key string) []byte {
+	return []byte(f.cache + " " + string(owner) + " " + key)
+}
+
+func access(ctx context.Context, resources *service.Resources, label string, use func(service.Cache) error) (err error) {
+	accessErr := resources.AccessCache(ctx, label, func(cache service.Cache) { err = use(cache) })
 	return errors.Join(accessErr, err)
 }
 
+// forgetTime bounds Forget, which holds up the worker's frames.
+const forgetTime = 5 * time.Second
+
 // Forget removes the keys that messages had brought, which have since been refused.
-func Forget(resources *service.Resources, notes [][]byte) {
-	ctx := context.Background()
-	for _, note := range notes {
-		var err error
-		label, key, _ := strings.Cut(string(note), " ")
-		accessErr := resources.AccessCache(ctx, label, func(cache service.Cache) { err = cache.Delete(ctx, key) })
+func Forget(resources *service.Resources, memos [][]byte) {
+	ctx, cancel := context.WithTimeout(context.Background(), forgetTime)
+	defer cancel()
+	for _, memo := range memos {
+		label, rest, _ := strings.Cut(string(memo), " ")
+		owner, key, _ := strings.Cut(rest, " ")
+		err := access(ctx, resources, label, func(cache service.Cache) error {
+			stored, err := cache.Get(ctx, key)
+			if err != nil || string(stored) != owner {
+				return err
+			}
+			return cache.Delete(ctx, key)
+		})
 		// Another worker that shares the cache may have been first.
-		if err := errors.Join(accessErr, err); err != nil && !errors.Is(err, service.ErrKeyNotFound) && !errors.Is(err, fs.ErrNotExist) {
+		if err != nil && !errors.Is(err, service.ErrKeyNotFound) && !errors.Is(err, fs.ErrNotExist) {
 			resources.Logger().Errorf("Could not remove the key of a refused message, so it will pass for a duplicate if it is sent again: %v", err)
 		}
 	}

@@ -37,6 +37,11 @@ type Client struct {
 	answers [6]*service.MetricCounter
 }
 
+// Pages reports whether a request's address may depend on the last response.
+func (c *Client) Pages() bool {
+	return c.template.pages
+}
+
 // Close hangs up the connections that are not in use.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 

@@ -14,6 +14,8 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
 )
 
 // listsOfStrings is the lint of a map. The engine puts it to each of the map's values too.
@@ -97,6 +99,8 @@ func New(life context.Context, conf *service.ParsedConfig, resources *service.Re
 		trace:   logAt(resources.Logger(), read(f, f.FieldString, "dump_request_log_level")),
 		latency: resources.Metrics().NewTimer("http_request_latency_ns"),
 	}
+	address := blobl.Interpolation(read(f, f.FieldString, "url"))
+	c.template.pages = address.ReadsDocument() || address.ReadsBytes() || address.UsesMeta()
 	c.transport = f.transport()
 	plain := &http.Client{Transport: c.transport, Timeout: read(f, f.FieldDuration, "timeout")}
 	if streams {

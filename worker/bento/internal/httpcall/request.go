@@ -12,7 +12,9 @@ import (
 
 // A template is a request whose fields may refer to the batch that was read last.
 type template struct {
-	verb     string
+	verb string
+	// pages is set if url reads the last response.
+	pages    bool
 	url      *service.InterpolatedString
 	headers  map[string]*service.InterpolatedString
 	metadata *service.MetadataFilter

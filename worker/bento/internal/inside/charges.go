@@ -23,20 +23,32 @@ type charges struct {
 	inHandKey, convictedKey string
 	suspect                 string
 	attempts                int
-	convicted               []string
+	// convicted has each batch that has used up its attempts, and left those that this list has yet to fail.
+	// One stands for one message in each worker, so an input that always says the same is not silenced.
+	convicted, left []string
 	// news is what the supervisor has yet to keep.
 	news map[string][]byte
 }
 
-func chargesOf(kept map[string][]byte, route string, allowed int) *charges {
-	c := &charges{inHandKey: "in hand " + route, convictedKey: "convicted " + route, news: map[string][]byte{}}
+func chargesOf(kept map[string][]byte, list string, allowed int) *charges {
+	c := &charges{inHandKey: "in hand " + list, convictedKey: "convicted " + list, news: map[string][]byte{}}
 	c.convicted = strings.Fields(string(kept[c.convictedKey]))
 	_, _ = fmt.Sscan(string(kept[c.inHandKey]), &c.suspect, &c.attempts) // There may be none.
 	if c.suspect != "" && c.attempts >= allowed {
 		c.convicted = append(c.convicted[max(0, len(c.convicted)+1-mostConvicted):], c.suspect)
 		c.news[c.convictedKey], c.suspect = []byte(strings.Join(c.convicted, " ")), ""
 	}
+	c.left = slices.Clone(c.convicted)
 	return c
+}
+
+// spend reports whether a batch is to fail without being tried.
+func (c *charges) spend(batch string) bool {
+	i := slices.Index(c.left, batch)
+	if i >= 0 {
+		c.left = slices.Delete(c.left, i, i+1)
+	}
+	return i >= 0
 }
 
 // take returns the change that says that a batch is in hand, and whether it is the suspect.
@@ -67,7 +79,7 @@ func fingerprint(batch service.MessageBatch) string {
 // runCharged is run for a worker that has to expect poison.
 func (l *list) runCharged(ctx context.Context, batch service.MessageBatch) (results []service.MessageBatch, err error) {
 	c, name := l.charges, fingerprint(batch)
-	switch isConvicted := slices.Contains(c.convicted, name); {
+	switch isConvicted := c.spend(name); {
 	case isConvicted && len(batch) == 1:
 		return []service.MessageBatch{{convict(batch[0], l.route, l.Attempts)}}, nil
 	case isConvicted:

@@ -26,6 +26,8 @@ type Watch struct {
 	Attempts int
 	// Catches is set if the gear may do something with a failed message other than to fail it.
 	Catches bool
+	// Merges is set if a step of the gear may make one result of several messages.
+	Merges bool
 	// AwaitVerdicts returns once the supervisor has stopped looking for poison among what earlier workers had read.
 	AwaitVerdicts func(context.Context)
 
@@ -33,18 +35,20 @@ type Watch struct {
 	alone sync.RWMutex
 	// lists is a set of *list.
 	lists sync.Map
+	// passes has an *atomic.Int64 for each input of a join, which counts the passes over it that had failures.
+	passes sync.Map
 }
 
 // Register adds the processors that a rewritten config has inside its inputs.
 func (w *Watch) Register(env *service.Environment) error {
-	spec := service.NewConfigSpec().Fields(service.NewStringField("route"), service.NewProcessorListField("processors"))
+	spec := service.NewConfigSpec().Fields(service.NewStringField("route"), service.NewStringField("version"), service.NewProcessorListField("processors"))
 	return errors.Join(
 		env.RegisterBatchProcessor(rewrite.Inside, spec, w.newList),
-		env.RegisterBatchProcessor(rewrite.Guard, service.NewConfigSpec().Field(service.NewStringField("")), w.newGuard),
+		env.RegisterBatchProcessor(rewrite.Guard, guardSpec(), w.newGuard),
 	)
 }
 
-// Stuck returns the longest that any list has been at work on one batch.
+// Stuck returns the longest that any list has been at work on one step.
 func (w *Watch) Stuck(now time.Time) (longest time.Duration) {
 	for l := range w.lists.Range {
 		if since := l.(*list).busySince.Load(); since != 0 {
@@ -69,13 +73,14 @@ type list struct {
 
 func (w *Watch) newList(conf *service.ParsedConfig, _ *service.Resources) (service.BatchProcessor, error) {
 	route, routeErr := conf.FieldString("route")
+	version, versionErr := conf.FieldString("version")
 	steps, err := conf.FieldProcessorList("processors")
 	l := &list{Watch: w, route: route, steps: steps}
 	if w.Session.Config.Restarted {
-		l.charges = chargesOf(w.Session.Config.Kept, route, w.Attempts)
+		l.charges = chargesOf(w.Session.Config.Kept, route+" "+version, w.Attempts)
 	}
 	w.lists.Store(l, nil)
-	return l, errors.Join(routeErr, err)
+	return l, errors.Join(routeErr, versionErr, err)
 }
 
 func (l *list) Close(ctx context.Context) (err error) {
@@ -91,9 +96,9 @@ func (l *list) ProcessBatch(ctx context.Context, batch service.MessageBatch) (re
 		return nil, err
 	}
 	var convicted service.MessageBatch
-	if slices.ContainsFunc(batch, isConvicted) { // By a list before this one, which must not have them filtered.
-		convicted = slices.DeleteFunc(slices.Clone(batch), func(msg *service.Message) bool { return !isConvicted(msg) })
-		batch = slices.DeleteFunc(slices.Clone(batch), isConvicted)
+	if slices.ContainsFunc(batch, IsConvicted) { // By a list before this one, which must not have them filtered.
+		convicted = slices.DeleteFunc(slices.Clone(batch), func(msg *service.Message) bool { return !IsConvicted(msg) })
+		batch = slices.DeleteFunc(slices.Clone(batch), IsConvicted)
 	}
 	switch {
 	case len(batch) == 0:
@@ -122,10 +127,23 @@ func (l *list) awaitTurn(ctx context.Context) error {
 }
 
 func (l *list) run(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
-	l.busySince.Store(time.Now().UnixNano())
 	defer l.busySince.Store(0)
 	marked, origins := markOrigins(batch, l.route)
-	results, err := service.ExecuteProcessors(ctx, l.steps, marked)
-	origins.match(results)
-	return results, err
+	results := []service.MessageBatch{marked}
+	for _, step := range l.steps {
+		var next []service.MessageBatch
+		for _, batch := range results {
+			l.busySince.Store(time.Now().UnixNano())
+			made, err := step.ProcessBatch(ctx, batch)
+			if err != nil {
+				return nil, err
+			}
+			next = append(next, made...)
+		}
+		results = slices.DeleteFunc(next, func(batch service.MessageBatch) bool { return len(batch) == 0 })
+	}
+	if l.Merges && len(batch) > 1 {
+		origins.shareTheMissing(results)
+	}
+	return results, nil
 }

@@ -3,22 +3,26 @@ package inside
 import (
 	"context"
 	"fmt"
+	"strings"
+	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/note"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 )
 
-// An origin is a message as it came to a list. If it fails there, that is what a dead letter needs, to be replayed by route.
+// An origin is a message as it came to a list. If what comes of it fails there, that is the dead letter, to be replayed by route.
 type origin struct {
-	route   string
+	// message is nil for one that had failed already.
 	message *service.Message
-	// results counts those that have come of it. isSole is set if that is one, which has nothing of any other message.
-	results int
-	isSole  bool
+	route   string
+	// others are the origins that fail with it: its own in an earlier list, and those that may have been merged into it.
+	others []*origin
 	// verdict is set if it has killed workers, and so has been through no processor since.
-	verdict *proto.Failure
+	verdict    *proto.Failure
+	handedOver atomic.Bool
 }
 
 type originKey struct{}
@@ -34,73 +38,92 @@ func (o *origin) mark(msg *service.Message) *service.Message {
 
 type origins []origin
 
-// markOrigins returns batch with an origin for each message. One that has failed in an earlier list keeps the place where it did.
+// markOrigins returns batch with an origin for each message.
 func markOrigins(batch service.MessageBatch, route string) (service.MessageBatch, origins) {
 	marked, all := make(service.MessageBatch, len(batch)), make(origins, len(batch))
 	for i, msg := range batch {
-		if earlier := originOf(msg); msg.GetError() == nil {
-			all[i] = origin{route: route, message: msg.Copy()}
-		} else if earlier != nil && earlier.isSole {
-			all[i] = origin{route: earlier.route, message: earlier.message}
+		if earlier := originOf(msg); msg.GetError() != nil && earlier != nil {
+			all[i].others = []*origin{earlier}
+		} else {
+			all[i].route, all[i].message = route, msg.Copy()
 		}
 		marked[i] = all[i].mark(msg)
 	}
 	return marked, all
 }
 
-// match finds out whether results stand one for one for the messages that the list was given.
-func (all origins) match(results []service.MessageBatch) {
+// shareTheMissing has the messages that have no result of their own fail with any that has.
+func (all origins) shareTheMissing(results []service.MessageBatch) {
+	present, missing := map[*origin]bool{}, new(origin)
 	for _, batch := range results {
 		for _, msg := range batch {
-			if o := originOf(msg); o != nil {
-				o.results++
-			}
+			present[originOf(msg)] = true
 		}
 	}
 	for i := range all {
-		if all[i].results != 1 {
-			return // One that has none may have been merged into another.
+		if present[&all[i]] {
+			all[i].others = append(all[i].others, missing)
+		} else {
+			missing.others = append(missing.others, &all[i])
 		}
-	}
-	for i := range all {
-		all[i].isSole = all[i].message != nil
 	}
 }
 
+// handOver appends the emits for o and those that fail with it, each of them once.
+func (o *origin) handOver(items []proto.Item, failure *proto.Failure) []proto.Item {
+	if o.handedOver.Swap(true) {
+		return items
+	}
+	if o.message != nil {
+		items = append(items, failedItem(o.message, o.route, failure))
+	}
+	for _, other := range o.others {
+		items = other.handOver(items, failure)
+	}
+	return items
+}
+
+func failedItem(msg *service.Message, route string, failure *proto.Failure) proto.Item {
+	item := note.Item(msg, route)
+	item.Port, item.Failure = proto.PortError, failure
+	return item
+}
+
 func convict(msg *service.Message, route string, attempts int) *service.Message {
-	reason := fmt.Errorf("a message just like it has crashed or hung %d workers in the processors of %s", attempts, route)
-	verdict := &proto.Failure{Reason: proto.Text(reason.Error()), At: proto.Text(route)}
-	failed := (&origin{route: route, message: msg.Copy(), isSole: true, verdict: verdict}).mark(msg.Copy())
+	path, _, _ := strings.Cut(route, " ")
+	reason := fmt.Errorf("%s %d times in the processors of %s", rewrite.Convicted, attempts, path)
+	verdict := &proto.Failure{Reason: proto.Text(reason.Error()), At: proto.Text(path)}
+	failed := (&origin{route: route, message: msg.Copy(), verdict: verdict}).mark(msg.Copy())
 	failed.SetError(reason)
 	return failed
 }
 
-func isConvicted(msg *service.Message) bool {
+// IsConvicted reports whether a message has skipped an input's processors because it kills them. Only Failed may take it.
+func IsConvicted(msg *service.Message) bool {
 	o := originOf(msg)
 	return o != nil && o.verdict != nil
 }
 
-// Failed returns the emit for a message that has failed for good inside an input, if what it was before is known.
-func (w *Watch) Failed(msg *service.Message) (item proto.Item, ok bool) {
-	if w == nil || (w.Catches && !isConvicted(msg)) {
-		return item, false
+// Failed appends the emits for a message that has failed for good inside an input, and reports whether it has.
+// There are none if another part of the same message has been first.
+func (w *Watch) Failed(items []proto.Item, msg *service.Message) (_ []proto.Item, hasFailed bool) {
+	if msg.GetError() == nil || w == nil || (w.Catches && !IsConvicted(msg)) {
+		return items, false
 	}
-	return w.asReceived(msg)
+	return w.asReceived(items, msg)
 }
 
-func (w *Watch) asReceived(msg *service.Message) (item proto.Item, ok bool) {
+func (w *Watch) asReceived(items []proto.Item, msg *service.Message) (_ []proto.Item, hasFailed bool) {
 	o := originOf(msg)
-	if o == nil || !o.isSole {
-		return item, false
+	if o == nil {
+		return items, false
 	}
 	failure := o.verdict
 	if failure == nil {
 		failure = w.Rules.Stops(msg)
 	}
 	if failure == nil {
-		return item, false
+		return items, false
 	}
-	item = note.Item(o.message, o.route)
-	item.Port, item.Failure = proto.PortError, failure
-	return item, true
+	return o.handOver(items, failure), true
 }

@@ -24,8 +24,7 @@ type Rules struct {
 	View *view.View
 	// Passes is set where failed messages leave as others do.
 	Passes bool
-	// Forget takes back what processors have stored of inputs that were refused.
-	Forget func(notes [][]byte)
+	Memos  Memos
 	// UserPath turns the engine's path of a component into its path in the user's config.
 	UserPath func(path string) string
 }
@@ -37,6 +36,8 @@ type Job struct {
 	rules *Rules
 	// Input is the delivery. Of a caller's message it has the ID and the trace.
 	Input *proto.Item
+	// ID is the delivery's.
+	ID uint64
 	// Alone makes each output stand by itself, and not in the answer.
 	Alone bool
 	// Served is set for a caller's message, which the supervisor does not have.
@@ -50,7 +51,6 @@ type Job struct {
 	retried atomic.Bool
 	// claims holds what this try has claimed.
 	claims atomic.Pointer[sync.Map]
-	memos  atomic.Pointer[memo]
 
 	// Only turns of the loop touch these.
 	outputs []proto.Output

@@ -1,24 +1,18 @@
 package job
 
-// A memo is a processor's note of one thing that it has stored of an input.
-type memo struct {
-	note []byte
-	next *memo
+// Memos takes what a gear has to say of inputs before it answers them. Any goroutine may call it.
+type Memos interface {
+	// Remember comes before a processor stores something of a Refusable input. If that
+	// goes back to its sender, who will then send it as a new one, the memo is to be forgotten.
+	Remember(j *Job, memo []byte)
+	// Follow gives an input the fate of the one that has left the memo, of which it is a duplicate.
+	Follow(j *Job, memo []byte)
+	// Progress has data given to any replay of a delivery.
+	Progress(j *Job, data []byte)
 }
 
-// Remember has note given to Rules.Forget if the input goes back to its sender, who will then send it as a new one.
-// It is for jobs that are Refusable.
-func (j *Job) Remember(note []byte) {
-	m := &memo{note: note, next: j.memos.Load()}
-	for !j.memos.CompareAndSwap(m.next, m) {
-		m.next = j.memos.Load()
-	}
-}
+// Remember is as in Memos.
+func (j *Job) Remember(memo []byte) { j.rules.Memos.Remember(j, memo) }
 
-// TakeMemos returns those notes.
-func (j *Job) TakeMemos() (notes [][]byte) {
-	for m := j.memos.Swap(nil); m != nil; m = m.next {
-		notes = append(notes, m.note)
-	}
-	return notes
-}
+// Follow is as in Memos.
+func (j *Job) Follow(memo []byte) { j.rules.Memos.Follow(j, memo) }

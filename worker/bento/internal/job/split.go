@@ -68,3 +68,11 @@ func NumberParts(results []service.MessageBatch, path string, ordered bool) []se
 	}
 	return slices.DeleteFunc(results, func(batch service.MessageBatch) bool { return len(batch) == 0 })
 }
+
+// Whole returns the job of the delivery which msg stands for, all of it and no other, or nil.
+func Whole(msg *service.Message) *Job {
+	if j := Of(msg); j != nil && !j.Served && partOf(msg) == nil && !IsOfSeveral(msg) {
+		return j
+	}
+	return nil
+}

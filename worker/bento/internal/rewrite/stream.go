@@ -4,6 +4,7 @@ package rewrite
 import (
 	"cmp"
 	"slices"
+	"strconv"
 
 	"go.yaml.in/yaml/v3"
 
@@ -15,7 +16,7 @@ import (
 
 // The plugins that a rewritten config names, and that a worker must register.
 const (
-	// Guard is the processor that takes failed messages out of an input, before a join would drop their mark. Its value is the id_path.
+	// Guard is the processor that takes failed messages out of an input, before a join would drop their mark.
 	Guard = "gearbox_guard"
 	// Inside is the processor that stands round those which run inside an input. It has them in its field "processors".
 	Inside = "gearbox_inside"
@@ -26,6 +27,9 @@ const (
 	// Forward is the output that stands in the stream for an output resource, which the worker runs. Its value is the label.
 	Forward = "gearbox_forward"
 )
+
+// Convicted begins the error of a message that has skipped the processors inside an input.
+const Convicted = "a message just like it has crashed or hung a worker"
 
 // A Config is a plan's, as it is rewritten.
 type Config struct {
@@ -57,9 +61,14 @@ func ForWorker(plan *analyse.Plan, options Options) *Config {
 		}
 	}
 	for _, input := range plan.All.Inputs {
+		if input.Kind == "read_until" && slices.ContainsFunc(plan.All.Processors, func(c tree.Component) bool { return c.IsWithin(input.Path + ".read_until") }) {
+			endAtNoConvict(input)
+		}
 		if children, _ := input.Children(tree.Inputs); analyse.IsJoin(input) {
+			join := tree.Get(input.Fields, "sharded_join")
+			iterations := tree.Literal(strconv.Itoa(tree.Int(join, "iterations")))
 			for _, child := range children {
-				appendProcessor(child.Node, Scaffold(Guard, tree.Scalar(tree.Text(input.Fields, "sharded_join", "id_path"))))
+				appendProcessor(child.Node, Scaffold(Guard, tree.Object("input", child.Path, "id_path", tree.Text(join, "id_path"), "iterations", iterations)))
 			}
 		}
 	}
@@ -112,4 +121,12 @@ func cacheNoFailures(c tree.Component) {
 	own := blobl.AsStatements(cmp.Or(tree.Text(c.Fields, "skip_on"), "false"), blobl.ReadFile)
 	// The engine asks only the first message of a result.
 	tree.Set(c.EditFields(), "skip_on", tree.Scalar(own+"\nroot = if errored().from_all().contains(true) { true }"))
+}
+
+// endAtNoConvict keeps a read_until from judging a message that has not been through its child's processors.
+func endAtNoConvict(c tree.Component) {
+	if check := tree.Text(c.Fields, "check"); check != "" {
+		never := "\nroot = if error().or(\"\").contains(" + strconv.Quote(Convicted) + ") { false }"
+		tree.Set(c.Fields, "check", tree.Scalar(blobl.AsStatements(check, blobl.ReadFile)+never))
+	}
 }

@@ -44,12 +44,6 @@ func (a *Answers) add(id uint64, item *proto.Item, answer proto.Answer) {
 	a.batch.Add(id, &item.Message, answer)
 }
 
-func (a *Answers) remember(id uint64, memos [][]byte) {
-	for _, note := range memos {
-		a.batch.Remember(id, note)
-	}
-}
-
 // Busy reports whether any message is in hand, and whether a caller's is. Any goroutine may call it.
 func (a *Answers) Busy() (busy, serving bool) {
 	serving = a.serving.Load() > 0

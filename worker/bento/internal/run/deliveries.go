@@ -27,8 +27,6 @@ type slot struct {
 	pass    *pass
 	outputs []proto.Output
 	joined  bool
-	// memos are those of the job that made the outputs.
-	memos [][]byte
 	// left is for the tally of the shortcut.
 	left int32
 }
@@ -81,9 +79,6 @@ func (t *deliveries) end(w *workspace, index int) {
 		for _, msg := range batch {
 			w.outputs = append(w.outputs, w.output(t.env.Rules.View, msg, s.route.portName(), item))
 		}
-	}
-	if t.refusable {
-		s.memos = job.Of(s.pass.batch[0]).TakeMemos()
 	}
 	s.pass, s.outputs, s.left = nil, w.outputs[first:], uncounted
 }
@@ -155,14 +150,13 @@ func (t *deliveries) startPass(index int) {
 	}
 	for i := range items {
 		t.slots[index+i] = slot{route: route, joined: i > 0}
-		jobs[i].Alone, jobs[i].Refusable = len(items) > 1 && route.Reorders, t.refusable
+		jobs[i].ID, jobs[i].Alone, jobs[i].Refusable = id+uint64(i), len(items) > 1 && route.Reorders, t.refusable
 		batch[i] = t.start(&jobs[i], &items[i], t.env.Rules.View.Message(&items[i]))
 	}
 	answers := t.answers
 	t.slots[index].pass = &memory.pass
 	memory.pass.start(route.Chain, batch, func(refusals []error) {
 		for i := range jobs {
-			answers.remember(id+uint64(i), jobs[i].TakeMemos())
 			answers.add(id+uint64(i), &items[i], jobs[i].Answer(refusalAt(refusals, i), true))
 		}
 	})
@@ -202,7 +196,6 @@ func (t *deliveries) finishRun(r *Route, from, to int) {
 		case s.left != uncounted:
 			r.tally[s.left]++
 		}
-		t.answers.remember(t.id+uint64(i), s.memos)
 		if r.file == nil || len(s.outputs) == 0 {
 			sent += len(s.outputs)
 			t.answers.add(t.id+uint64(i), item, proto.Answer{Outputs: s.outputs})

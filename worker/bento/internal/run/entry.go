@@ -2,6 +2,7 @@ package run
 
 import (
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -117,7 +118,8 @@ func (n *Entry) ownRoute(name string) *Route {
 	if r != nil {
 		return r
 	}
-	gone := hint.Wrap(fmt.Errorf("it was read by %s, which the gear no longer has", name), "put that input back, with its processors, and replay it")
+	path, _, _ := strings.Cut(name, " ")
+	gone := hint.Wrap(fmt.Errorf("it was read by an input at %s, which the gear no longer has", path), "put that input back, with its processors, and replay it")
 	return &Route{Chain: &Chain{Next: sink.Func(func(batch service.MessageBatch, done sink.Done) {
 		done(sink.All(len(batch), job.Final(job.Placed{Err: gone, At: "input"})))
 	})}}

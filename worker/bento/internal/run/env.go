@@ -17,6 +17,7 @@ import (
 type Env struct {
 	Loop  *loop.Loop
 	Rules *job.Rules
+	Memos *Memos
 	// Tracer is nil unless spans are sent.
 	Tracer Tracer
 

@@ -100,12 +100,11 @@ func (c *call) conclude(refusals []error) {
 		if failed != nil {
 			refusal = sink.ErrRefused
 		}
-		for i := 0; refusal != nil && i < len(c.jobs); i++ {
-			c.env.Rules.Forget(c.jobs[i].TakeMemos())
-		}
-		c.callRoom.Release(c.weight)
-		c.answers.serving.Add(-1)
-		c.ack(refusal)
+		c.env.Memos.endCall(c.jobs, refusal, func(refusal error) {
+			c.callRoom.Release(c.weight)
+			c.answers.serving.Add(-1)
+			c.ack(refusal)
+		})
 	}
 	if items = append(items, failed...); items == nil {
 		end(nil)

@@ -31,7 +31,7 @@ func TestCallsInHandAreBounded(t *testing.T) {
 		"larger than the room": {33 << 20, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			env := &Env{Rules: &job.Rules{View: new(view.View)}, Loop: loop.New(func() {})}
+			env := &Env{Memos: new(Memos), Rules: &job.Rules{View: new(view.View)}, Loop: loop.New(func() {})}
 			held, acks := make(chan sink.Done, c.fit+1), make(chan error, c.fit+1)
 			route := &Route{Chain: &Chain{Next: sink.Func(func(_ service.MessageBatch, done sink.Done) { held <- done })}}
 			answers := &Answers{session: &session.Session{Config: &proto.Configure{MaxMessage: proto.LargestMaxMessage}}}

@@ -61,7 +61,7 @@ type rig struct {
 }
 
 func newRig(t tester) *rig {
-	l, rules := loop.New(func() {}), &job.Rules{UserPath: func(path string) string { return path }}
+	l, rules := loop.New(func() {}), &job.Rules{UserPath: func(path string) string { return path }, Memos: unheard{}}
 	env := &Env{
 		Loop: l, Rules: rules, Emitter: &Emitter{loop: l, rules: rules}, Builder: builder, Bloblang: bloblang.GlobalEnvironment(),
 		Watch: &holdup.Output{Count: func(int) {}}, Log: zerolog.Nop(), Resources: map[string]tree.Component{},
@@ -211,3 +211,7 @@ func (r *rig) drain() {
 	}
 	r.t.Fatalf("it never comes to rest")
 }
+
+type unheard struct{ job.Memos }
+
+func (unheard) Progress(*job.Job, []byte) {}

@@ -55,6 +55,8 @@ type member struct {
 	number uint64
 	// at is its timestamp.
 	at time.Time
+	// slide is nil unless the windows overlap.
+	slide *slide
 }
 
 // Window returns the system_window buffer c, which writes to next.
@@ -79,6 +81,10 @@ func (t *Tree) Window(c tree.Component, next Sink) (_ Sink, err error) {
 func (w *windows) Write(batch service.MessageBatch, done Done) {
 	write, now := NewGather(len(batch), done), time.Now()
 	for i, msg := range batch {
+		if written, at, hasSlid := slidTo(msg); hasSlid {
+			w.resume(msg, origin{write, i}, written, at, now)
+			continue
+		}
 		taken, isReplay, isDeadLetter := history(msg, now)
 		at, err := w.timestampOf(batch, i, now)
 		if w.timestamp == nil && isReplay {
@@ -149,16 +155,38 @@ func (w *windows) timestampOf(batch service.MessageBatch, index int, now time.Ti
 // place puts msg in the first of its windows that was open when it was taken, and reports whether there was one.
 func (w *windows) place(msg *service.Message, from origin, at, taken, now time.Time) bool {
 	at = at.Round(0)
-	for end := at.Add(-w.offset - 1).Truncate(w.step).Add(w.step + w.offset); end.Add(-w.size).Before(at); end = end.Add(w.step) {
+	for end := w.endAfter(at.Add(-1)); end.Add(-w.size).Before(at); end = end.Add(w.step) {
 		if taken.After(end.Add(w.lateness)) {
 			continue
 		}
-		from.write.Add()
-		w.placed++
-		w.join(end, now, member{msg: msg, origin: from, number: w.placed, at: at})
+		w.admit(end, now, member{msg: msg, origin: from, at: at})
 		return true
 	}
 	return false
+}
+
+// resume puts a replay in the first of its windows that has not been written with it, if there is one.
+func (w *windows) resume(msg *service.Message, from origin, written, at, now time.Time) {
+	// A reload may have changed the windows.
+	if end := w.endAfter(written); end.Add(-w.size).Before(at) {
+		w.admit(end, now, member{msg: msg, origin: from, at: at})
+	}
+	w.lastTaken, w.lastCame = at, now
+}
+
+// endAfter returns the first end of a window that is later than t.
+func (w *windows) endAfter(t time.Time) time.Time {
+	return t.Add(-w.offset).Truncate(w.step).Add(w.step + w.offset)
+}
+
+func (w *windows) admit(end, now time.Time, m member) {
+	m.write.Add()
+	w.placed++
+	m.number = w.placed
+	if w.step < w.size {
+		m.slide = newSlide(m.msg)
+	}
+	w.join(end, now, m)
 }
 
 func (w *windows) join(end, came time.Time, m member) {
@@ -227,11 +255,19 @@ func (w *windows) release() {
 		msg := m.msg.Copy()
 		msg.MetaSetMut("window_end_timestamp", end)
 		out.add(msg, m.write, m.index)
+		if m.slide != nil {
+			m.slide.writing, m.slide.latest = m.slide.writing+1, oldest.end
+		}
 		if next := oldest.end.Add(w.step); next.Add(-w.size).Before(m.at) {
 			w.join(next, oldest.lastCame, m)
 		} else {
 			m.write.End() // It stays open for out.
 		}
 	}
-	out.writeTo(w.to)
+	out.writeTo(Func(func(batch service.MessageBatch, done Done) {
+		w.to.Write(batch, func(refusals []error) {
+			w.wrote(oldest.members, refusals)
+			done(refusals)
+		})
+	}))
 }

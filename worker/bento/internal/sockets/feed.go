@@ -153,6 +153,8 @@ func (f *feed) reportEnd(in *intake, err error) {
 	case f.closed.Err() != nil || errors.Is(err, io.EOF):
 	case scanners.IsTooLarge(err):
 		f.passOver(fmt.Errorf("gave up reading a stream: %w", err))
+	case !errors.Is(err, errCut) && in.midRecord:
+		f.passOver(fmt.Errorf("a stream broke inside a record, which is left out: %w", err))
 	case !errors.Is(err, errCut):
 		f.log.Errorf("gave up reading a stream: %v", err)
 	case in.neverPaused:

@@ -81,13 +81,17 @@ func (h *httpClient) Close(ctx context.Context) error {
 // httpPoller makes a request for each batch, and only when that is asked for.
 type httpPoller struct {
 	*httpClient
-	responses int
+	// tooLarge counts the responses in a row that were.
+	responses, tooLarge int
 }
+
+// mostTooLarge of those end an input that pages, which would ask for the same for ever.
+const mostTooLarge = 3
 
 func (*httpPoller) Connect(context.Context) error { return nil }
 
 func (p *httpPoller) ReadBatch(ctx context.Context) (service.MessageBatch, service.AckFunc, error) {
-	if p.stop.Err() != nil {
+	if p.stop.Err() != nil || (p.client.Pages() && p.tooLarge == mostTooLarge) {
 		return nil, nil, service.ErrEndOfInput
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -99,8 +103,12 @@ func (p *httpPoller) ReadBatch(ctx context.Context) (service.MessageBatch, servi
 		p.responses++
 		batch, err = p.client.Messages(response, p.maxMessage)
 	}
+	if err == nil {
+		p.tooLarge = 0
+	}
 	switch {
 	case scanners.IsTooLarge(err):
+		p.tooLarge++
 		text, cure := hint.Split(err)
 		p.passOver(hint.Wrap(fmt.Errorf("response %d was skipped: %s", p.responses, text), cure))
 	case err != nil && p.stop.Err() != nil:

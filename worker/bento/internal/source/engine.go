@@ -10,6 +10,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/inside"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/note"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/repeat"
@@ -120,24 +121,30 @@ func (l *EngineLeaf) take(batch service.MessageBatch, ack func(error)) {
 	for i, msg := range batch {
 		batch[i] = withTrace(msg, l.env.Session.Config.Traced)
 	}
-	if l.env.Awaited != nil && l.env.Awaited(batch[0]) {
+	isAwaited := l.env.Awaited != nil && l.env.Awaited(batch[0])
+	if isAwaited && !slices.ContainsFunc(batch, inside.IsConvicted) {
 		l.serve(batch, ack)
 		return
 	}
-	items := make([]proto.Item, len(batch))
-	for i, msg := range batch {
-		item, hasFailed := l.env.Inside.Failed(msg)
-		if !hasFailed {
-			item = l.encoder.Item(msg)
+	items := make([]proto.Item, 0, len(batch))
+	for _, msg := range batch {
+		var hasFailed bool
+		items, hasFailed = l.env.Inside.Failed(items, msg)
+		if !hasFailed && !isAwaited {
+			items = append(items, l.encoder.Item(msg))
 		}
-		items[i] = item
 	}
-	if l.marks == nil {
+	switch {
+	case isAwaited: // All its callers are to send again.
+		l.emit(items, nil, func(error) { ack(ErrRefused) })
+	case len(items) == 0:
+		ack(nil)
+	case l.marks == nil:
 		l.emit(items, nil, ack)
-		return
+	default:
+		l.emitUnproved(l.marks.Check(items))
+		ack(nil)
 	}
-	l.emitUnproved(l.marks.Check(items))
-	ack(nil)
 }
 
 func (l *EngineLeaf) emitUnproved(batches [][]proto.Item) {

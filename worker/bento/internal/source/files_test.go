@@ -188,7 +188,7 @@ func TestSequenceGoesDirectOnlyAsAWhole(t *testing.T) {
 	r := newRig(t, `input: {sequence: {inputs: [{file: {paths: [a]}, processors: [{noop: {}}]}, {file: {paths: [a]}}]}}`, proto.Configure{})
 	r.env.Direct = func(route string) string { return map[string]string{"": "out"}[route] }
 	items := r.run(plenty).awaitEnd().got()
-	if items[1].Port != proto.PortSelf || note.Parse(items[0].Note).Route != "input.sequence.inputs.0" {
+	if items[1].Port != proto.PortSelf || note.Parse(items[0].Note).Route != r.layout.Routes[0].Name {
 		t.Errorf("the items are %+v", items)
 	}
 }

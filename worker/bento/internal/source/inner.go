@@ -30,6 +30,18 @@ func (s *surveyor) surveyInside(c tree.Component, outer []tree.Component) {
 	}
 }
 
+// surveyOtherResources has the lists of the resources that only a dynamic input's members name watched too.
+// They get no routes, since the way on from them depends on the member.
+func (s *surveyor) surveyOtherResources(root *yaml.Node) {
+	routes := len(s.Routes)
+	for _, c := range tree.Find(root, "", "input_resources.*") {
+		if !s.surveyed[c.Node] && !slices.Contains(s.Opened, tree.Text(c.Node, "label")) {
+			s.surveyInside(c, s.addInner(c.Node, c.Path, nil))
+		}
+	}
+	s.Routes = s.Routes[:routes]
+}
+
 // addInner returns the way that begins with the processors of owner.
 func (s *surveyor) addInner(owner *yaml.Node, path string, outer []tree.Component) []tree.Component {
 	if len(usersSteps(tree.Get(owner, "processors"))) == 0 {
@@ -37,7 +49,7 @@ func (s *surveyor) addInner(owner *yaml.Node, path string, outer []tree.Componen
 	}
 	// It has no kind, and so no batch policy: a replay goes on by itself.
 	via := append([]tree.Component{{Node: owner, Path: path}}, outer...)
-	s.inner[tree.Get(owner, "processors")] = len(s.Routes)
+	s.inner[tree.Get(owner, "processors")] = path
 	s.Routes = append(s.Routes, Route{Path: path, Via: via, Name: path})
 	return via
 }
@@ -55,9 +67,13 @@ func usersSteps(list *yaml.Node) []*yaml.Node {
 func (l Layout) Watched(node *yaml.Node) *yaml.Node {
 	watched := *node
 	watched.Content = slices.Clone(node.Content)
-	if index, isInner := l.inner[node]; isInner {
+	if route, isInner := l.inner[node]; isInner {
+		if i := slices.IndexFunc(l.Routes, func(r Route) bool { return r.Path == route }); i >= 0 {
+			route = l.Routes[i].Name
+		}
 		steps := usersSteps(node)
-		inside := tree.Object("route", l.Routes[index].Name, "processors", tree.List(steps...))
+		text, _ := tree.Render(node) // It was parsed from YAML.
+		inside := tree.Object("route", route, "version", digest(text), "processors", tree.List(steps...))
 		watched.Content = append([]*yaml.Node{rewrite.Scaffold(rewrite.Inside, inside)}, node.Content[len(steps):]...)
 		return &watched
 	}

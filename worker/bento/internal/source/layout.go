@@ -21,8 +21,8 @@ type Layout struct {
 
 	top       *part
 	resources resources
-	// inner has the index of each such list's route.
-	inner map[*yaml.Node]int
+	// inner has the path of each such list's owner.
+	inner map[*yaml.Node]string
 }
 
 // A Route is the way by which one leaf's messages come into the gear.
@@ -34,8 +34,8 @@ type Route struct {
 	Port   string
 	// Via is the leaf and then its ancestors.
 	Via []tree.Component
-	// Name is the route in its messages' notes: the Path of the first of Via that
-	// has processors or a batch policy, or "" if that is the top input or none.
+	// Name is the route in its messages' notes. It begins with the Path of the first of Via
+	// that has processors or a batch policy, and is "" if that is the top input or none.
 	Name string
 }
 
@@ -55,6 +55,13 @@ func Survey(root *yaml.Node, portPlugin string, stdinIsLines bool) Layout {
 	if input := tree.Get(root, "input"); input != nil {
 		s.top = s.open(tree.At(input, "input"), nil)
 	}
+	s.surveyOtherResources(root)
+	s.rename(func(path string) string {
+		if path == "" {
+			return ""
+		}
+		return s.identify(path)
+	})
 	return s.Layout
 }
 
@@ -67,7 +74,7 @@ type surveyor struct {
 }
 
 func newSurveyor(known resources, portPlugin string, stdinIsLines bool) *surveyor {
-	layout := Layout{resources: known, inner: map[*yaml.Node]int{}}
+	layout := Layout{resources: known, inner: map[*yaml.Node]string{}}
 	return &surveyor{Layout: layout, portPlugin: portPlugin, stdinIsLines: stdinIsLines, surveyed: map[*yaml.Node]bool{}}
 }
 

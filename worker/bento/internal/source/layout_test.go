@@ -3,6 +3,7 @@ package source
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
@@ -31,7 +32,7 @@ input:
 input_resources: [{label: once, file: {}}, {label: copied, file: {}}, {label: twice, file: {}}]`)
 	var got []string
 	for _, r := range layout.Routes {
-		got = append(got, fmt.Sprintf("%s %v %q %q %d", r.Path, r.IsPort, r.Port, r.Name, len(r.Via)))
+		got = append(got, fmt.Sprintf("%s %v %q %q %d", r.Path, r.IsPort, r.Port, parseRouteName(r.Name).path, len(r.Via)))
 	}
 	want := []string{
 		`input.broker.inputs.0 true "p" "" 2`,
@@ -72,6 +73,33 @@ func TestTraits(t *testing.T) {
 		}
 		if got != " "+want {
 			t.Errorf("%s is%s, want %s", input, got, want)
+		}
+	}
+}
+
+func TestARouteIsKnownByItsInputWhereverThatMoves(t *testing.T) {
+	input := func(fields string) string { return "{" + fields + ", processors: [noop: {}]}" }
+	a, b, c := input("file: {paths: [a]}"), input("file: {paths: [b]}"), input("file: {paths: [c]}")
+	labelled, edited := input("label: x, file: {paths: [a]}"), input("label: x, file: {paths: [c]}")
+	layoutOf := func(inputs []string) Layout {
+		return survey(t, "input: {broker: {inputs: ["+strings.Join(inputs, ", ")+"]}}")
+	}
+	for name, change := range map[string]struct {
+		before, after []string
+		// now is the place of the first input, or -1.
+		now int
+	}{
+		"mended":            {[]string{a, b}, []string{strings.Replace(a, "noop: {}", "mapping: root = this", 1), b}, 0},
+		"swapped":           {[]string{a, b}, []string{b, a}, 1},
+		"edited":            {[]string{a, b}, []string{c, b}, 0},
+		"removed":           {[]string{a, b}, []string{b}, -1},
+		"removed and added": {[]string{a, b}, []string{b, c}, -1},
+		"labelled":          {[]string{labelled, b}, []string{b, a, edited}, 2},
+	} {
+		after := layoutOf(change.after)
+		got, ok := after.Successor(layoutOf(change.before).Routes[0].Name)
+		if ok != (change.now >= 0) || (ok && got != after.Routes[change.now].Name) {
+			t.Errorf("%s: its successor is %q, %v", name, got, ok)
 		}
 	}
 }

@@ -15,14 +15,7 @@ func SurveyMember(root *yaml.Node, member tree.Component, portPlugin string, std
 	shared := resources{byLabel: resourcesOf(root).byLabel}
 	s := newSurveyor(shared, portPlugin, stdinIsLines)
 	s.top = s.open(member, []tree.Component{{}})
-	for i := range s.Routes {
-		s.Routes[i].Name = rename(s.Routes[i].Name)
-		for _, p := range s.top.all() {
-			if p.route != nil && p.route.Path == s.Routes[i].Path {
-				p.route.Name = s.Routes[i].Name
-			}
-		}
-	}
+	s.rename(rename)
 	return s.Layout
 }
 

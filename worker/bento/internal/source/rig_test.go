@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"log/slog"
 	"maps"
@@ -21,6 +22,7 @@ import (
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/inside"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/scanners"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/sockets"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/repeat"
@@ -77,6 +79,7 @@ func newRig(t testing.TB, text string, configure proto.Configure) *rig {
 	r.layout = Survey(root, "flux_in_main", false)
 	log, engine := zerolog.New(r), service.NewEnvironment()
 	r.must(Register(engine, s, log, false))
+	r.must((&inside.Watch{Session: s, Attempts: 2, AwaitVerdicts: func(context.Context) {}}).Register(engine))
 	passOver := func(err error) { s.Report(err, proto.Fault{}) }
 	r.must(scanners.Register(engine, configure.MaxMessage))
 	r.must(sockets.Register(engine, s.Reading, configure.MaxMessage, passOver))

@@ -38,6 +38,13 @@ func (d *Deletions) Hold() {
 	d.held = map[string]finishedFile{}
 }
 
+// Refuse keeps the files that are held, since a record of one has been refused.
+func (d *Deletions) Refuse() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.rowRefused = true
+}
+
 // Held returns the deletions that have been put off, in a form that can be kept for the next worker.
 func (d *Deletions) Held() []byte {
 	d.mu.Lock()
