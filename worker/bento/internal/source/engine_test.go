@@ -12,6 +12,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/note"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 )
 
 const printing = `input: {subprocess: {name: sh, args: [-c, "echo a; echo b; echo b; exec sleep 600"]}}`
@@ -86,7 +87,7 @@ func TestInputThatCannotRedeliverEndsAtOnceAndIsNotStartedAgain(t *testing.T) {
 func TestFailureInsideAnInputSaysWhere(t *testing.T) {
 	r := start(t, `input: {read_until: {check: 'true', input: {generate: {mapping: 'root = 1'}, processors: [{mapping: 'root = throw("no")'}]}}}`)
 	item := r.awaitEnd().got()[0]
-	if at := note.Parse(item.Note).FailedAt(); at != "input.read_until.input.processors.0" || !strings.HasSuffix(item.Meta[proto.MetaError], "no") {
+	if at := rewrite.UserPath(note.Parse(item.Note).FailedAt()); at != "input.read_until.input.processors.0" || !strings.HasSuffix(item.Meta[proto.MetaError], "no") {
 		t.Errorf("it failed at %q: %v", at, item.Meta)
 	}
 }
