@@ -25,6 +25,7 @@ func (b *bench) bridgeRedis(binary string) {
 	defer server.stop()
 	messages := orders(sizes[0].bytes, b.count(sizes[0].count/4))
 	file := b.fileConfig(b.writeLines("in", messages), pipelineOf("mapping", mappings[0].text))
+	few := b.fileConfig(b.writeLines("few", messages[:len(messages)/10]), pipelineOf("mapping", mappings[0].text))
 	server.fill("in", messages)
 
 	with := func(config object, section string, fields object) object {
@@ -36,26 +37,27 @@ func (b *bench) bridgeRedis(binary string) {
 	const anyOutput = `${! "out" }`
 	for _, c := range []struct {
 		name   string
+		count  int
 		config object
 	}{
-		{"Redis streams to file", with(file, "input", object{"streams": []string{"in"}, "consumer_group": "bench", "client_id": "bench"})},
-		{"file to Redis streams", with(file, "output", object{"stream": "out"})},
-		{"the same, as any other output", with(file, "output", object{"stream": anyOutput})},
-		{"the same, with max_in_flight: 64", with(file, "output", object{"stream": anyOutput, "max_in_flight": 64})},
+		{"Redis streams to file", len(messages), with(file, "input", object{"streams": []string{"in"}, "consumer_group": "bench", "client_id": "bench"})},
+		{"file to Redis streams", len(messages), with(file, "output", object{"stream": "out"})},
+		{"the same, as any other output", len(messages) / 10, with(few, "output", object{"stream": anyOutput})},
+		{"the same, with max_in_flight: 64", len(messages), with(file, "output", object{"stream": anyOutput, "max_in_flight": 64})},
 	} {
 		timed := func(argv ...string) func() trial {
 			return func() trial {
 				server.call(nil, "del", "out")
 				server.call(nil, "xgroup", "destroy", "in", "bench")
 				if _, toFile := c.config["output"].(object)["file"]; toFile {
-					return b.untilLines(len(messages), argv)
+					return b.untilLines(c.count, argv)
 				}
 				t := b.program("", argv...)()
 				t.output = server.digest("out")
 				return t
 			}
 		}
-		b.compare("supervise.engine, "+c.name+", mask mapping, 100 B", len(messages),
+		b.compare("supervise.engine, "+c.name+", mask mapping, 100 B", c.count,
 			contender{name: "the binary alone", peer: true, run: timed(binary, "-c", b.writeConfig("plain.yaml", c.config))},
 			contender{name: "gearbox run, on that binary", run: timed(b.onBinary(binary, c.config)...)},
 		)
@@ -67,7 +69,8 @@ func (b *bench) untilLines(lines int, argv []string) trial {
 	out := must(os.Create(b.path("out")))
 	defer out.Close()
 	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Stderr = os.Stderr
+	var said bytes.Buffer // Both tell of being stopped.
+	cmd.Stderr = &said
 	start, cpu := time.Now(), cpuUsed()
 	check(cmd.Start())
 	for ; lines > 0 && time.Since(start) < time.Minute; time.Sleep(2 * time.Millisecond) {
@@ -75,7 +78,9 @@ func (b *bench) untilLines(lines int, argv []string) trial {
 	}
 	wall := time.Since(start)
 	check(cmd.Process.Signal(syscall.SIGTERM))
-	check(cmd.Wait())
+	if err := cmd.Wait(); err != nil {
+		log.Panicf("%s: %v\n%s", argv[0], err, &said)
+	}
 	return trial{wall: wall, cpu: cpuUsed() - cpu, output: digestOfLines(out.Name())}
 }
 

@@ -166,7 +166,9 @@ func TestABinarysRefusalsAreUnderstood(t *testing.T) {
 		}
 	}
 	for _, word := range []string{"lint", "Streams", "Resource"} {
-		r.await("a line with "+word, func(line benthos.LogLine) bool { return strings.Contains(line.Text, word) && benthos.SaysOfConfig(line.Text) })
+		r.await("a line with "+word, func(line benthos.LogLine) bool {
+			return strings.Contains(line.Text, word) && benthos.SaysOfConfig(line.Text)
+		})
 	}
 }
 
@@ -187,5 +189,7 @@ output:
   fallback:
     - http_client: {url: '`+server.URL+`', retries: 0}
     - {drop: {}, processors: [{log: {message: 'told ${! @`+benthos.FallbackErrorKey+` }'}}]}`)
-	r.await("the response", func(line benthos.LogLine) bool { return strings.HasPrefix(line.Text, "told") && strings.Contains(line.Text, response) })
+	r.await("the response", func(line benthos.LogLine) bool {
+		return strings.HasPrefix(line.Text, "told") && strings.Contains(line.Text, response)
+	})
 }

@@ -22,7 +22,7 @@ func (b *Bridge) newInput(conf *service.ParsedConfig, _ *service.Resources) (ser
 	if err != nil || b.env.Session.Reading.Err() != nil {
 		return remoteInput{}, err
 	}
-	input, err := b.engine.NewInput(b.Parts[index])
+	input, err := b.engine.NewInput(b.Parts[index], b.env.Config.Holds)
 	if err != nil {
 		return nil, err
 	}

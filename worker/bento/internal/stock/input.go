@@ -26,8 +26,12 @@ const (
 	groupMessages = 256
 	groupBytes    = 1 << 20
 	groupPeriod   = "10ms"
-	// openGroups is the most that an input can have unacknowledged.
-	openGroups = 4096
+)
+
+// How many groups an input can have unacknowledged. Each costs the engine a goroutine from the start, so only a gear that holds messages gets the most.
+const (
+	usualOpenGroups = 1024
+	mostOpenGroups  = 4096
 )
 
 // The paths beneath an input's ID.
@@ -63,8 +67,8 @@ type group struct {
 	taken []bool
 }
 
-// NewInput starts an input.
-func (e *Engine) NewInput(part rewrite.Part) (*Input, error) {
+// NewInput starts an input. holds says whether its gear batches or windows.
+func (e *Engine) NewInput(part rewrite.Part, holds bool) (*Input, error) {
 	url, err := e.inlet()
 	if err != nil {
 		return nil, err
@@ -84,7 +88,10 @@ func (e *Engine) NewInput(part rewrite.Part) (*Input, error) {
 		}
 	}
 	askVerdict := request(verdictPath)
-	askVerdict["max_in_flight"] = openGroups
+	askVerdict["max_in_flight"] = usualOpenGroups
+	if holds {
+		askVerdict["max_in_flight"] = mostOpenGroups
+	}
 	send := object{"processors": []any{digest(true, true), archive, object{"http": request(handOverPath)}}, "http_client": askVerdict}
 	// A verdict that refuses some of a group names the others, which must not be sent again.
 	sortOut := object{"switch": object{"cases": []any{
@@ -173,7 +180,7 @@ func (e *Engine) listen() (url string, err error) {
 	}
 	server := &http.Server{
 		Handler: http.HandlerFunc(e.receive), TLSConfig: &tls.Config{Certificates: []tls.Certificate{e.identity}},
-		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: openGroups}, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
+		HTTP2: &http.HTTP2Config{MaxConcurrentStreams: mostOpenGroups}, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
 	}
 	go func() { e.abandon(server.ServeTLS(listener, "", "")) }()
 	return "https://" + listener.Addr().String() + "/", nil
