@@ -1,6 +1,7 @@
 package bento_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -53,7 +54,7 @@ func stockBinary(t *testing.T) string {
 	return path
 }
 
-// richerEngine returns a binary with methods and a field that the worker has not, as Bento has. It is this program.
+// richerEngine returns a binary with methods, an output and a field that the worker has not, as Bento has. It is this program.
 func richerEngine(t *testing.T) string {
 	t.Helper()
 	path, err := os.Executable()
@@ -72,6 +73,7 @@ func playRicherEngine() {
 		bloblang.RegisterMethod("go_type", func(...any) (bloblang.Method, error) {
 			return func(value any) (any, error) { return fmt.Sprintf("%T", value), nil }, nil
 		}),
+		service.RegisterBatchOutput("redis_list", service.NewConfigSpec().Field(service.NewInterpolatedStringField("key")), newListInFile),
 		service.RegisterBatchBuffer("memory", service.NewConfigSpec().Field(service.NewBoolField("spillover").Default(false)),
 			func(*service.ParsedConfig, *service.Resources) (service.BatchBuffer, error) {
 				return nil, errors.ErrUnsupported
@@ -81,6 +83,32 @@ func playRicherEngine() {
 		panic(err)
 	}
 	bento.ServeAsEngine()
+}
+
+// listInFile stands in for a Redis list. It writes each batch as a line of the file that its key names.
+type listInFile struct{ key *service.InterpolatedString }
+
+func newListInFile(conf *service.ParsedConfig, _ *service.Resources) (service.BatchOutput, service.BatchPolicy, int, error) {
+	key, err := conf.FieldInterpolatedString("key")
+	return listInFile{key}, service.BatchPolicy{}, 1, err
+}
+
+func (listInFile) Connect(context.Context) error { return nil }
+func (listInFile) Close(context.Context) error   { return nil }
+
+func (l listInFile) WriteBatch(_ context.Context, batch service.MessageBatch) error {
+	var line []byte
+	for _, msg := range batch {
+		body, _ := msg.AsBytes() // It has no errors.
+		line = append(append(line, body...), ' ')
+	}
+	path, _ := l.key.TryString(batch[0]) // Then the file does not open.
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(append(line, '\n'))
+	return errors.Join(err, file.Close())
 }
 
 // on sets supervise.engine for each bento gear.

@@ -143,6 +143,36 @@ wires: [{from: read.out, to: write.in}]`)
 	same(t, "stdout", r.run(""), "2000", "2000")
 }
 
+func TestStockReadsLittleAheadOfASlowGear(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `
+input: {generate: {interval: "", mapping: root = 1}}
+pipeline: {processors: [{sleep: {duration: 10ms}}]}
+output: {redis_list: {key: '@DIR@/list'}}`).on(richerEngine(t)).host()
+	r.until("output", func() bool { return r.status().Out >= 100 })
+	if status := r.status(); status.Queued+status.InFlight > 500 {
+		t.Errorf("the status is %+v", status)
+	}
+}
+
+func TestStockBatchesWritesOnlyWhereThatChangesNothing(t *testing.T) {
+	each(t, map[string]struct {
+		key     string
+		batches bool
+	}{"fixed": {"list", true}, "interpolated": {`${! "list" }`, false}}, func(t *testing.T, c struct {
+		key     string
+		batches bool
+	}) {
+		bodies := numbered("%d", 500)
+		r := newRig(t, "output: {redis_list: {key: '@DIR@/"+c.key+"'}}").on(richerEngine(t)).host()
+		r.pass(bodies...)
+		same(t, "the list", strings.Fields(r.read("list")), bodies...)
+		if writes := len(linesOf(r.read("list"))); (writes < len(bodies)) != c.batches {
+			t.Errorf("it made %d writes", writes)
+		}
+	})
+}
+
 func TestStockRefusesOnlyTheBatchAtFaultToItsInput(t *testing.T) {
 	t.Parallel()
 	r := stockRig(t, `

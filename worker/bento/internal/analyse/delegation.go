@@ -2,10 +2,13 @@ package analyse
 
 import (
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -49,8 +52,46 @@ func knowsScanner(c tree.Component) bool {
 	return slices.Contains([]string{"", "chunker", "json_array", "json_documents", "lines", "re_match", "tar", "to_the_end"}, c.Kind)
 }
 
+// MayBeSlow reports whether any processor may wait for something, and not just compute.
+func (p *Plan) MayBeSlow() bool {
+	return slices.ContainsFunc(p.All.Processors, func(c tree.Component) bool {
+		return !slices.Contains(stateless, c.Kind) && !slices.Contains([]string{"log", "metric", "resource"}, c.Kind)
+	})
+}
+
+// pipelined are the outputs that write a batch just as they would its messages one by one, only sooner.
+var pipelined = []string{"redis_list", "redis_pubsub", "redis_streams"}
+
+// planPipelining has a binary's outputs take what is waiting as one batch, where that changes no result.
+// A gear that batches is given more messages at once, so it is not done where anything else may be slow.
+func (p *Plan) planPipelining() {
+	outputs := slices.DeleteFunc(slices.Clone(p.All.Outputs), func(c tree.Component) bool { return p.KeepsOutput(c) || c.Kind == "file" })
+	if !p.Delegates || p.Holds || p.MayBeSlow() || !allPipeline(outputs) {
+		return
+	}
+	const count, period = 128, time.Microsecond
+	for _, c := range outputs {
+		tree.Set(c.Fields, "batching", tree.Object(
+			"count", tree.Literal(strconv.Itoa(count)), "byte_size", tree.Literal(strconv.Itoa(proto.BatchBytes)), "period", period.String()))
+		p.Holds, p.Hold, p.HoldCount = true, period, count
+	}
+}
+
+// allPipeline holds only of outputs with no interpolated field, for which nothing about one message can have the others refused.
+func allPipeline(outputs []tree.Component) bool {
+	return !slices.ContainsFunc(outputs, func(c tree.Component) bool {
+		if !slices.Contains(pipelined, c.Kind) || c.Fields == nil || c.Fields.Kind != yaml.MappingNode || tree.Get(c.Fields, "batching") != nil {
+			return true
+		}
+		interpolates := false
+		tree.EachScalar(c.Fields, func(text *yaml.Node) { interpolates = interpolates || strings.Contains(text.Value, "${!") })
+		return interpolates
+	})
+}
+
 // planDelegation refuses what would answer the bridge in the place of a caller, and lints the plugins that the binary cannot.
 func (p *Plan) planDelegation() {
+	p.planPipelining()
 	for _, c := range p.All.Processors {
 		if p.Delegates && c.Kind == "sync_response" && strings.HasPrefix(c.Path, "processor_resources") {
 			p.fail(c.Path, "with supervise.engine, a sync_response cannot be part of a resource", "move it to pipeline.processors")

@@ -22,7 +22,11 @@ func (b *Bridge) newInput(conf *service.ParsedConfig, _ *service.Resources) (ser
 	if err != nil || b.env.Session.Reading.Err() != nil {
 		return remoteInput{}, err
 	}
-	input, err := b.engine.NewInput(b.Parts[index], b.env.Config.Holds)
+	held := 1
+	if b.env.Config.Holds {
+		held = b.env.Config.HoldCount
+	}
+	input, err := b.engine.NewInput(b.Parts[index], held)
 	if err != nil {
 		return nil, err
 	}

@@ -37,8 +37,10 @@ type Part struct {
 	Mappings []string
 	// Merges: the list can turn several messages into one.
 	Merges bool
-	// InFlight is how many writes an output is given at once. For an input, it is how many messages it lets go unacknowledged, or 0 for many.
+	// InFlight is how many writes an output is given at once.
 	InFlight int
+	// Group is how many messages an input hands over at once, at most. It reads about four groups ahead of the gear.
+	Group int
 	// ReadsSingly is set for an input that is known to make a batch of each message.
 	ReadsSingly bool
 }
@@ -237,11 +239,17 @@ var (
 )
 
 func (d *Delegation) takeInput(c tree.Component) {
-	part := Part{InFlight: usualAckLimit[c.Kind], ReadsSingly: slices.Contains(singleReaders, c.Kind)}
-	for _, field := range ackLimits {
-		part.InFlight = cmp.Or(max(0, tree.Int(c.Fields, field)), part.InFlight)
+	group, limit := 256, usualAckLimit[c.Kind]
+	if d.plan.MayBeSlow() {
+		group = 32 // A drain has to get through all that has been read.
 	}
-	d.takeLeaf(c, part)
+	for _, field := range ackLimits {
+		limit = cmp.Or(max(0, tree.Int(c.Fields, field)), limit)
+	}
+	if limit > 0 {
+		group = min(group, max(1, limit/2)) // One that can never be full would wait out its period.
+	}
+	d.takeLeaf(c, Part{Group: group, ReadsSingly: slices.Contains(singleReaders, c.Kind)})
 }
 
 func (d *Delegation) takeOutput(c tree.Component) {
@@ -249,11 +257,7 @@ func (d *Delegation) takeOutput(c tree.Component) {
 	if part.InFlight > 1 {
 		part.InFlight *= 4 // The binary keeps to its own limit, and has the next writes at hand while replies cross.
 	}
-	fields := d.takeLeaf(c, part)
-	tree.Set(fields, "max_in_flight", tree.Literal(strconv.Itoa(part.InFlight)))
-	if slices.Contains(pipelined, c.Kind) && tree.Get(fields, "batching") == nil && len(tree.Items(fields, "interpolated")) == 0 {
-		tree.Set(fields, "batching", whatIsWaiting())
-	}
+	tree.Set(d.takeLeaf(c, part), "max_in_flight", tree.Literal(strconv.Itoa(part.InFlight)))
 }
 
 // takeLeaf returns the fields of what now stands for c. It leaves a batch policy with the worker, so that a batch crosses whole and in order.
@@ -275,15 +279,6 @@ func (d *Delegation) takeLeaf(c tree.Component, part Part) (fields *yaml.Node) {
 	replace(c, Remote)
 	tree.Set(c.Node, Remote, fields)
 	return fields
-}
-
-// pipelined are the outputs that write a batch just as they would its messages one by one, only sooner.
-// While no field is interpolated, nothing about one message can have the others refused.
-var pipelined = []string{"redis_list", "redis_pubsub", "redis_streams"}
-
-// whatIsWaiting returns a batch policy that holds no message back for others.
-func whatIsWaiting() *yaml.Node {
-	return tree.Object("count", tree.Literal("256"), "byte_size", tree.Literal("1048576"), "period", "1us")
 }
 
 // inFlight is one, which keeps the order, for an output whose default is not known.

@@ -23,12 +23,11 @@ import (
 // A request costs as much as many messages, so the engine gathers an input's batches into groups. It has no way to send just
 // what is waiting. Its period runs from the group before, so with a shorter one a busy machine makes groups of next to nothing.
 const (
-	groupMessages = 256
-	groupBytes    = 1 << 20
-	groupPeriod   = "10ms"
+	groupBytes  = 1 << 20
+	groupPeriod = "10ms"
 )
 
-// How many groups an input can have unacknowledged. Each costs the engine a goroutine from the start, so only a gear that holds messages gets the most.
+// How many groups an input can have unacknowledged. Each costs the engine a goroutine from the start, so only a gear that holds many messages gets the most.
 const (
 	usualOpenGroups = 1024
 	mostOpenGroups  = 4096
@@ -67,8 +66,8 @@ type group struct {
 	taken []bool
 }
 
-// NewInput starts an input. holds says whether its gear batches or windows.
-func (e *Engine) NewInput(part rewrite.Part, holds bool) (*Input, error) {
+// NewInput starts an input. held is how many messages its gear may hold back, or 0 for any number.
+func (e *Engine) NewInput(part rewrite.Part, held int) (*Input, error) {
 	url, err := e.inlet()
 	if err != nil {
 		return nil, err
@@ -89,7 +88,7 @@ func (e *Engine) NewInput(part rewrite.Part, holds bool) (*Input, error) {
 	}
 	askVerdict := request(verdictPath)
 	askVerdict["max_in_flight"] = usualOpenGroups
-	if holds {
+	if held == 0 || held > usualOpenGroups/2 {
 		askVerdict["max_in_flight"] = mostOpenGroups
 	}
 	send := object{"processors": []any{digest(true, true), archive, object{"http": request(handOverPath)}}, "http_client": askVerdict}
@@ -102,15 +101,11 @@ func (e *Engine) NewInput(part rewrite.Part, holds bool) (*Input, error) {
 	if !part.ReadsSingly {
 		users["processors"] = []any{mapping(number)}
 	}
-	count := groupMessages
-	if part.InFlight > 0 {
-		count = max(1, min(count, part.InFlight/2)) // It would wait for the period with a group that can never be full.
-	}
 	return in, in.create(object{
 		"input": users,
 		"output": object{"broker": object{
 			"pattern": "fan_out_fail_fast", "outputs": []any{object{"fallback": []any{send, sortOut}}},
-			"batching": object{"count": count, "byte_size": groupBytes, "period": groupPeriod},
+			"batching": object{"count": part.Group, "byte_size": groupBytes, "period": groupPeriod},
 		}},
 	})
 }
