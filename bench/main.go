@@ -25,6 +25,7 @@ var suites = []suite{
 	{"mapping", (*bench).mappingAPI},
 	{"run", (*bench).runCommand},
 	{"configs", (*bench).configs},
+	{"connectors", (*bench).connectors},
 	{"bridge", (*bench).bridge},
 	{"command", (*bench).commands},
 	{"latency", (*bench).roundTrips},
@@ -57,7 +58,7 @@ func main() {
 	flag.IntVar(&b.rounds, "rounds", 3, "rounds of each comparison; the median is reported")
 	flag.Float64Var(&b.scale, "scale", 1, "factor on the number of messages")
 	flag.StringVar(&b.gearbox, "gearbox", "bin/gearbox", "the gearbox `binary` of the suites that run the command")
-	flag.StringVar(&b.configNames, "configs", "", "run only these `names`, with commas between, in the configs suite")
+	flag.StringVar(&b.configNames, "configs", "", "run only these `names`, with commas between, in the configs and connectors suites")
 	flag.StringVar(&b.keep, "keep", "", "keep each config of the configs suite, with its files, under this `directory`")
 	profile := flag.String("cpuprofile", "", "write this process's CPU profile to a `file`")
 	flag.Parse()
