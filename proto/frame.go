@@ -160,6 +160,8 @@ type Failure struct {
 	Retry bool `cbor:"retry,omitempty"`
 	// Untried, with Retry, says that it was only kept from overtaking a message that was refused. That uses up none of its time.
 	Untried bool `cbor:"untried,omitempty"`
+	// Outage, with Retry, says that the fault is a server's and not the message's. Unless the gear sets retry_for, it is retried for ever.
+	Outage bool `cbor:"outage,omitempty"`
 	// Progress is the worker's own note of what has gone on in spite of the failure.
 	// A dead letter keeps it, and its replay hands it back.
 	Progress []byte `cbor:"progress,omitempty"`

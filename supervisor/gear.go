@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -53,7 +54,7 @@ func policyOf(p *plan.Gear) flow.Policy {
 	policy := flow.Policy{
 		OnError: flow.OnError(limits.OnError), PassTo: p.Traits.PassTo, Resumes: p.Traits.Resumes, BufferBytes: p.Traits.BufferBytes,
 		KeepOrder: limits.Order == scenario.OrderKeep, RepeatsSource: limits.Restart == scenario.RestartAlways,
-		Replicas: limits.Replicas, Attempts: limits.Attempts, Timeout: limits.Timeout, RetryFor: limits.RetryFor,
+		Replicas: limits.Replicas, Attempts: limits.Attempts, Timeout: limits.Timeout, RetryFor: limits.RetryFor, Outwaits: limits.Outwaits,
 	}
 	if p.Kind.IsCommand {
 		policy.NoReplyAt = command.NoReply
@@ -87,9 +88,13 @@ func (g *gear) Disposed(fate flow.Fate, failure *Failure, id proto.UUID) {
 }
 
 // Retrying implements flow.Reporter.
-func (g *gear) Retrying(at string, delay time.Duration) {
+func (g *gear) Retrying(at string, delay time.Duration, endless bool) {
+	limit := fmt.Sprintf("for up to retry_for (%s)", g.plan.Supervise.RetryFor)
+	if endless {
+		limit = "until its server is back"
+	}
 	g.noisyLog.Warn().Str("at", at).Stringer("retry_in", delay.Round(time.Millisecond)).
-		Msgf("a message was refused; traffic waits while it is retried, for up to retry_for (%s)", g.plan.Supervise.RetryFor)
+		Msg("a message was refused; traffic waits while it is retried, " + limit)
 }
 
 func (g *gear) logFailure(failure *Failure, id proto.UUID) *zerolog.Event {

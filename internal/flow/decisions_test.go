@@ -226,3 +226,16 @@ func TestAGearThatCannotWorkKeepsMessagesWhateverItsPolicy(t *testing.T) {
 	equal(t, "the fate of what its source keeps", returnable.Refusal(), flow.ErrStopped)
 	equal(t, "failures", r.net.Failures(), flow.Failures{All: 1})
 }
+
+func TestAnOutageUsesUpRetryForOnlyIfThatIsSet(t *testing.T) {
+	for outwaits, want := range map[bool]uint64{true: 0, false: 1} {
+		r := newRig(t, flow.Policy{RetryFor: time.Second, Outwaits: outwaits})
+		w := r.serve(proto.Ready{})
+		r.put(1)
+		for id := 0; id < 20 && len(r.deliver(w)) == 1; id++ {
+			r.answer(w, id, proto.Answer{Failure: &proto.Failure{Retry: true, Outage: true}})
+			r.pass(time.Minute)
+		}
+		equal(t, "failed", r.gear.Counts().Failed, want)
+	}
+}

@@ -21,6 +21,8 @@ type Policy struct {
 	Resumes            bool
 	Replicas, Attempts int
 	Timeout, RetryFor  time.Duration
+	// Outwaits keeps an outage from using up RetryFor.
+	Outwaits bool
 	// BufferBytes, if set, is how much its queue takes of messages whose sources it acknowledges at once.
 	BufferBytes int
 	// NoReplyAt, if set, is the step at which a failure is of KindNoReply.
@@ -38,7 +40,8 @@ type Counts struct {
 // A Reporter is told of the decisions that a user would want in a log.
 type Reporter interface {
 	Disposed(fate Fate, failure *Failure, id proto.UUID)
-	Retrying(at string, delay time.Duration)
+	// Retrying is told whether that will go on for as long as it takes.
+	Retrying(at string, delay time.Duration, endless bool)
 }
 
 // A Watcher sees every message of a gear. Where it returns one, that goes on in its place.

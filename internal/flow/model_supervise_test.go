@@ -75,7 +75,7 @@ func (g *gear) wake() {
 func (g *gear) Disposed(flow.Fate, *flow.Failure, proto.UUID) {}
 
 // Retrying implements flow.Reporter.
-func (g *gear) Retrying(_ string, delay time.Duration) {
+func (g *gear) Retrying(_ string, delay time.Duration, _ bool) {
 	g.retryAt = g.world.now.Add(delay)
 	g.world.stir()
 	g.deaths.excused += g.program.Replicas // Older messages go first, so poison behind a retry finds no fresh worker.

@@ -17,6 +17,8 @@ type retry struct {
 	due time.Time
 	// at is the step that refused last.
 	at string
+	// endless is set if that was for an outage, which is waited out.
+	endless bool
 }
 
 func (r *retry) end() {
@@ -47,6 +49,10 @@ func (g *Gear) shouldRetry(d *delivery, failure *proto.Failure, now time.Time) b
 		history.refusedAt = now
 		g.retry.open++
 	}
+	g.retry.endless = failure.Outage && g.policy.Outwaits
+	if g.retry.endless {
+		history.refusedAt = now
+	}
 	return now.Sub(history.refusedAt) < g.policy.RetryFor
 }
 
@@ -64,7 +70,7 @@ func (g *Gear) retryLater(refused []*delivery, now time.Time) {
 	g.retry.rounds++
 	delay := min(pace.Backoff(g.retry.rounds), giveUp.Sub(now))
 	g.retry.due = now.Add(delay)
-	g.reporter.Retrying(g.retry.at, delay)
+	g.reporter.Retrying(g.retry.at, delay, g.retry.endless)
 }
 
 func (g *Gear) tickRetry(now time.Time) {

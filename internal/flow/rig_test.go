@@ -36,7 +36,7 @@ func (r *rig) Disposed(fate flow.Fate, _ *flow.Failure, _ proto.UUID) {
 	r.fates = append(r.fates, fate)
 }
 
-func (r *rig) Retrying(string, time.Duration) {}
+func (r *rig) Retrying(string, time.Duration, bool) {}
 
 func (r *rig) serve(ready proto.Ready) *flow.Worker {
 	w := r.gear.AddWorker(flow.Sizing{FramesPerWindow: 4, FrameBytes: proto.BatchBytes})

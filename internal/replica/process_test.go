@@ -81,5 +81,5 @@ func (p *process) step() {
 type ignore struct{}
 
 func (ignore) Disposed(flow.Fate, *flow.Failure, proto.UUID) {}
-func (ignore) Retrying(string, time.Duration)                {}
+func (ignore) Retrying(string, time.Duration, bool)          {}
 func (ignore) Settled(*flow.Receipt)                         {}

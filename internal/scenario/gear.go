@@ -152,6 +152,7 @@ func (l *loader) supervise(n *yaml.Node, t Type) Supervise {
 		Timeout:      l.duration(at("timeout"), 30*time.Second),
 		StartTimeout: l.duration(at("start_timeout"), 2*time.Minute),
 		RetryFor:     l.duration(at("retry_for"), 5*time.Minute),
+		Outwaits:     at("retry_for").Node == nil,
 		Attempts:     l.count(at("attempts"), 3, maxAttempts),
 		OnError:      choice(l, at("on_error"), "", DeadLetter, Retry, Reject, Pass, Drop),
 		Restart:      choice(l, at("restart"), RestartOnFailure, RestartOnFailure, RestartAlways, RestartNever),

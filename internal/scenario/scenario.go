@@ -103,13 +103,15 @@ type Supervise struct {
 	Timeout      time.Duration
 	StartTimeout time.Duration
 	RetryFor     time.Duration
-	Attempts     int
-	OnError      OnError // "" when unset: the default depends on the source
-	Restart      Restart
-	Memory       int64 // bytes; 0: no limit
-	Env          map[string]string
-	Dir, Engine  string
-	Body         Body
+	// Outwaits is set unless the gear gives retry_for. A connector's outage is then waited for without end.
+	Outwaits    bool
+	Attempts    int
+	OnError     OnError // "" when unset: the default depends on the source
+	Restart     Restart
+	Memory      int64 // bytes; 0: no limit
+	Env         map[string]string
+	Dir, Engine string
+	Body        Body
 }
 
 // Environ returns Env as NAME=VALUE, sorted.

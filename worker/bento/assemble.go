@@ -27,6 +27,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/inside"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/line"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/loop"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/observe"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/paths"
@@ -156,6 +157,11 @@ func (g *gear) startEngine(rules *job.Rules) (builder *benthos.Builder, err erro
 	if builder, g.stopStream, err = benthos.Open(env, stream, g.log, g.routes.Add); err != nil {
 		return nil, err
 	}
+	g.watch.Outages.Changed = g.log.Connections.Changed
+	builder.Resources().SetGeneric(linked.WorkerKey{}, &linked.Worker{
+		Reading: s.Reading, MaxMessage: s.Config.MaxMessage, Patience: g.settings.Patience, Outages: &g.watch.Outages,
+		PassOver: func(err error) { s.Report(err, proto.Fault{}) },
+	})
 	return builder, benthos.BuildResources(builder.Resources(), stream, "cache_resources", "rate_limit_resources", "processor_resources")
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -160,7 +161,7 @@ func (g *gear) beforeStop() {
 
 func (g *gear) unconnected() []string {
 	down, _ := g.line.Tree.Unconnected()
-	down = append(down, g.dynamics.Down()...)
+	down = slices.Concat(down, g.dynamics.Down(), g.watch.Outages.Unconnected())
 	if g.bridge != nil {
 		down = append(down, g.bridge.Unconnected()...)
 	}

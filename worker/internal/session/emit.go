@@ -56,8 +56,17 @@ type group struct {
 	budget *int
 	// away counts its emits to proto.PortSelf that have not been delivered.
 	away    int
-	refused bool
-	done    func(refused bool)
+	refused []bool
+	done    func(refused []bool)
+}
+
+func (g *group) refuse(from, to uint64) {
+	if g.refused == nil {
+		g.refused = make([]bool, g.end-g.first)
+	}
+	for id := from; id < to; id++ {
+		g.refused[id-g.first] = true
+	}
 }
 
 func (g *group) release() {
@@ -115,6 +124,19 @@ func (s *Session) Emit(ctx context.Context, items []proto.Item, keep map[string]
 // many items may take several, though not those of one batch. What no frame can hold always does.
 // When all items are settled it calls done, if that is set; done must not block.
 func (s *Session) EmitWithin(ctx context.Context, bound Bound, items []proto.Item, keep map[string][]byte, done func(refused bool)) error {
+	return s.EmitEach(ctx, bound, items, keep, Whole(done))
+}
+
+// Whole returns a callback for EmitEach that tells done only whether any item was refused. It returns nil for nil.
+func Whole(done func(refused bool)) func(refused []bool) {
+	if done == nil {
+		return nil
+	}
+	return func(refused []bool) { done(refused != nil) }
+}
+
+// EmitEach is EmitWithin that says for each item whether it was refused, or with nil that none was.
+func (s *Session) EmitEach(ctx context.Context, bound Bound, items []proto.Item, keep map[string][]byte, done func(refused []bool)) error {
 	all := measure(items, keep != nil, s.Config.MaxMessage)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -287,7 +309,9 @@ func (s *Session) settleSpans(settled []*group, spans []proto.Span, refused bool
 		i := sort.Search(s.groups.Len(), func(i int) bool { return s.groups.At(i).end > first })
 		for ; i < s.groups.Len() && s.groups.At(i).first < end; i++ {
 			g := s.groups.At(i)
-			g.refused = g.refused || refused
+			if refused {
+				g.refuse(max(first, g.first), min(end, g.end))
+			}
 			if g.open -= min(end, g.end) - max(first, g.first); g.open > 0 {
 				continue
 			}

@@ -44,7 +44,7 @@ func RegisterInput(name string, spec *service.ConfigSpec, traits Traits, constru
 	linked.Inputs[name] = traits
 	spec = spec.Field(service.NewBoolField(linked.ManyField).Default(false).Advanced())
 	mustRegister(service.RegisterBatchInput(name, spec, func(conf *service.ParsedConfig, resources *service.Resources) (service.BatchInput, error) {
-		in := &input{host: hostOf(name, conf, resources), most: 1}
+		in := &input{host: hostOf(name, conf, resources), most: 1, atMostOnce: traits.AtMostOnce}
 		if many, _ := conf.FieldBool(linked.ManyField); many {
 			in.most = mostAtOnce
 		}
@@ -55,15 +55,17 @@ func RegisterInput(name string, spec *service.ConfigSpec, traits Traits, constru
 }
 
 type input struct {
-	host   *Host
-	reader Reader
-	most   int
+	host       *Host
+	reader     Reader
+	most       int
+	atMostOnce bool
 	// recovery is set from an outage until it is over.
 	recovery *time.Timer
 }
 
 func (in *input) Connect(ctx context.Context) error {
-	if in.host.worker.Dry {
+	// At a drain, one that is not connected has nothing to hand over.
+	if in.host.worker.Dry || (in.atMostOnce && in.host.Reading().Err() != nil) {
 		return service.ErrEndOfInput
 	}
 	err := in.host.Hide(in.reader.Connect(ctx))
@@ -112,6 +114,9 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 	batch := read.Batch
 	if !read.Joined && len(batch) > 1 {
 		batch[0] = batch[0].WithContext(context.WithValue(batch[0].Context(), linked.Apart{}, true))
+	}
+	if in.atMostOnce && in.host.Reading().Err() != nil {
+		batch[0] = batch[0].WithContext(context.WithValue(batch[0].Context(), linked.Drained{}, true))
 	}
 	count := len(batch)
 	return batch, func(_ context.Context, nack error) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/internal/hint"
 
+	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -58,7 +59,8 @@ func (p *Plan) NewMember(d *Dynamic, member *yaml.Node) *Plan {
 // isCutOff reports whether c is inside an input that the engine runs, and so comes before the supervisor has a message.
 func (p *Plan) isCutOff(c tree.Component) bool {
 	return p.inSharedResource(c) || slices.ContainsFunc(p.All.Inputs, func(outer tree.Component) bool {
-		return (outer.Kind == "read_until" || IsJoin(outer)) && c.IsWithin(outer.Path+"."+outer.Kind)
+		_, isConnector := linked.Inputs[outer.Kind] // It runs its own batch policy.
+		return (outer.Kind == "read_until" || IsJoin(outer) || (isConnector && !p.Delegates)) && c.IsWithin(outer.Path+"."+outer.Kind)
 	})
 }
 

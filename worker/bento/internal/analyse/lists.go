@@ -28,6 +28,8 @@ type Step struct {
 	Facts     blobl.Facts
 	// Alters: it calls assign, which changes the document that it is called on, though not the bytes that the document came of.
 	Alters bool
+	// Coalesces: it gives one result for each message, and the same whether they come singly or together.
+	Coalesces bool
 	// These say in which form it will probably want a message.
 	ReadsDocument, ReadsBytes bool
 }
@@ -87,6 +89,7 @@ func (p *Plan) describe(processors []tree.Component) List {
 		})
 		step.ReadsDocument, step.ReadsBytes = step.ReadsDocument || step.Facts.ReadsDocument(), step.ReadsBytes || step.Facts.ReadsBytes()
 		step.Alters = slices.Contains(slices.Collect(step.Facts.Calls()), blobl.Call{Name: "assign", IsMethod: true})
+		step.Coalesces = k.coalesces(c) && !step.Facts.UsesBatch()
 		list.Steps = append(list.Steps, step)
 	}
 	return list

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -35,6 +36,9 @@ func (p *Plan) planOutputs() {
 		}
 		if _, isWrapper := c.Children(tree.Outputs); !isWrapper {
 			p.Concurrency = max(p.Concurrency, tree.Int(c.Fields, "max_in_flight"), usualInFlight[c.Kind])
+		}
+		if _, isConnector := linked.Outputs[c.Kind]; isConnector && !p.Delegates {
+			p.Concurrency = max(p.Concurrency, InFlight(c))
 		}
 	}
 	top := tree.At(tree.Get(p.Root, "output"), "output")

@@ -196,7 +196,7 @@ func (p *Plan) planProcessors() {
 	isDedupe := func(c tree.Component) bool { return c.Kind == "dedupe" }
 	for _, c := range p.All.Processors {
 		if (isDedupe(c) || (c.Kind == "resource" && p.Known.Any([]tree.Component{c}, nil, isDedupe))) && p.isCutOff(c) {
-			p.fail(c.Path, "a dedupe inside a read_until, a sharded_join or a resource that is named twice would take a second reading of a message for a duplicate",
+			p.fail(c.Path, "a dedupe inside a read_until, a sharded_join, a connector's batching or a resource that is named twice would take a second reading of a message for a duplicate",
 				"move it to the processors of the input that stands round it, or to the pipeline")
 		}
 		switch c.Kind {

@@ -7,6 +7,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -81,7 +82,7 @@ func (k Knowledge) Any(processors []tree.Component, opaque []string, holds func(
 
 func isKnown(c tree.Component) bool {
 	_, isWrapper := tree.Processors[c.Kind]
-	return isWrapper || c.Kind == "archive" || slices.Contains(singles, c.Kind) || slices.Contains(passers, c.Kind)
+	return isWrapper || c.Kind == "archive" || isSingle(c) || slices.Contains(passers, c.Kind)
 }
 
 // mergesItself reports whether c, apart from the processors in it, may make a result of several messages.
@@ -91,7 +92,7 @@ func (k Knowledge) mergesItself(c tree.Component) bool {
 		return k.mapsAcross(c.Fields)
 	case c.Kind == "workflow":
 		return slices.ContainsFunc(tree.Find(c.Fields, "", "branches.*"), func(branch tree.Component) bool { return k.mapsAcross(branch.Node) })
-	case slices.Contains(singles, c.Kind):
+	case isSingle(c):
 		return tree.Bool(c.Fields, "batch_as_multipart") || AnyBloblang(c.Node, blobl.Facts.ReadsOthers)
 	}
 	return c.Kind == "archive" || !isKnown(c)
@@ -142,3 +143,17 @@ func IsMapper(c tree.Component) bool { return slices.Contains(mappers, c.Kind) }
 
 // IsBrancher reports whether c hides failures from its children, and pairs their results with its messages by position.
 func IsBrancher(c tree.Component) bool { return slices.Contains(branchers, c.Kind) }
+
+func isSingle(c tree.Component) bool {
+	_, isConnector := linked.Processors[c.Kind]
+	return isConnector || slices.Contains(singles, c.Kind)
+}
+
+// coalesces reports whether c is a connector that may be given what is waiting as one batch, or a branch round just one.
+func (k Knowledge) coalesces(c tree.Component) bool {
+	c = k.Resolve(c)
+	if inner := k.inside(c); c.Kind == "branch" && len(inner) == 1 {
+		c = k.Resolve(inner[0])
+	}
+	return linked.Processors[c.Kind].Coalesces
+}

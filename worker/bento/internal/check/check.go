@@ -77,9 +77,13 @@ func Gear(request engine.Request) engine.Verdict {
 	if len(c.problems.Errors()) == 0 {
 		c.dryRun(plan.Gear)
 	}
+	patience := spec.Supervise.RetryFor
+	if spec.Supervise.Outwaits {
+		patience = 0
+	}
 	plan.Settings = Settings{
 		Config: text, Engine: request.Binary, Metrics: metrics, OnError: spec.Supervise.OnError,
-		Attempts: spec.Supervise.Attempts, StartTimeout: spec.Supervise.StartTimeout,
+		Attempts: spec.Supervise.Attempts, StartTimeout: spec.Supervise.StartTimeout, Patience: patience,
 	}.encode()
 	// A pipe or a device has no place to go on from.
 	plan.Resumes = plan.ReadsOnlyFiles && source.Survey(plan.Root, plan.InputPlugin(), plan.Stdin == engine.StdinLines).Resumes()

@@ -13,6 +13,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/bridge"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/builtin"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/observe"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/serve"
@@ -58,6 +59,7 @@ func construct(env *service.Environment, root *yaml.Node) error {
 		return err
 	}
 	defer func() { _ = stop() }() // Nothing has gone through it.
+	builder.Resources().SetGeneric(linked.WorkerKey{}, &linked.Worker{Dry: true, Reading: context.Background(), MaxMessage: proto.DefaultMaxMessage})
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	err = benthos.BuildResources(builder.Resources(), root, "cache_resources", "rate_limit_resources", "processor_resources", "input_resources")

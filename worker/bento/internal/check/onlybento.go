@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 )
 
 // This file lists what Bento v1.18.1 has and the built-in engine has not.
@@ -39,7 +40,10 @@ var bentoFields = map[string][]string{
 }
 
 func isBentoField(name string, keysAround []string) bool {
-	return slices.ContainsFunc(keysAround, func(key string) bool { return slices.Contains(bentoFields[key], name) })
+	return slices.ContainsFunc(keysAround, func(key string) bool {
+		lacked := slices.Concat(bentoFields[key], linked.Inputs[key].Lacks, linked.Outputs[key].Lacks, linked.Processors[key].Lacks, linked.Caches[key].Lacks)
+		return slices.Contains(lacked, name)
+	})
 }
 
 // bentoWords matches the engine's complaint about a function, a method, a field's value or a bracket.

@@ -30,12 +30,13 @@ type Watch struct {
 	Timeout time.Duration
 	Output  Output
 	Limits  []*Limit
+	Outages Outages
 
 	lastLook         time.Time
 	taken, processed uint64
 	// takenAt is the last look at which the output had moved or had no work, and processedAt the last with a batch processed.
 	takenAt, processedAt time.Time
-	// limitedAt is the last look at which a rate limit held work up.
+	// limitedAt is the last look at which a rate limit or an outage held work up.
 	limitedAt time.Time
 	waited    bool
 }
@@ -71,7 +72,11 @@ func (w *Watch) Look(now time.Time, facts Facts) (alive *proto.Alive, hung bool)
 func (w *Watch) wait(now time.Time, facts Facts, out outputState, moved bool) *proto.Alive {
 	ofWork, ofInput := w.limits(now)
 	trouble := out.trouble.wait()
+	stepDown, inputDown := w.Outages.waits()
 	switch {
+	case stepDown != nil:
+		w.limitedAt = now
+		return stepDown.wait()
 	case facts.Member != "" && trouble != nil:
 		trouble.WaitingOn = proto.Text(facts.Member)
 	case facts.Member != "":
@@ -89,6 +94,8 @@ func (w *Watch) wait(now time.Time, facts Facts, out outputState, moved bool) *p
 		return ofWork.wait()
 	case now.Sub(w.takenAt) > w.Period():
 		return &proto.Alive{WaitingOn: "its output to answer"}
+	case inputDown != nil && !facts.Busy:
+		return inputDown.wait()
 	case ofInput != nil && !facts.Busy:
 		return ofInput.wait()
 	}

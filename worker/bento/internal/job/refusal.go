@@ -4,21 +4,18 @@ import (
 	"errors"
 
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/redact"
 )
 
 // The text of a refusal can hold a peer's reply, so it has no say in whether a write is retried.
 // Whoever knows that no retry would help says so with Final.
 
-type finalError struct{ error }
-
-func (e finalError) Unwrap() error { return e.error }
-
 // Final marks a refusal that no retry would change.
-func Final(refusal error) error { return finalError{refusal} }
+func Final(refusal error) error { return linked.FinalError{Err: refusal} }
 
 // IsFinal reports whether a refusal has that mark.
-func IsFinal(refusal error) bool { return errors.As(refusal, new(finalError)) }
+func IsFinal(refusal error) bool { return errors.As(refusal, new(linked.FinalError)) }
 
 // ErrUntried is the refusal of a write that would have overtaken one that is to be retried.
 var ErrUntried = errors.New("an earlier write was refused")
@@ -45,5 +42,5 @@ func FailureOf(refusal error) *proto.Failure {
 	if errors.Is(refusal, ErrUntried) {
 		return &proto.Failure{Reason: proto.Text(refusal.Error()), Retry: true, Untried: true}
 	}
-	return &proto.Failure{Reason: proto.Text(refusal.Error()), At: proto.Text(Where(refusal)), Retry: !IsFinal(refusal)}
+	return &proto.Failure{Reason: proto.Text(refusal.Error()), At: proto.Text(Where(refusal)), Retry: !IsFinal(refusal), Outage: linked.IsOutage(refusal) && !IsFinal(refusal)}
 }

@@ -33,6 +33,9 @@ const ManyField = "gearbox_many"
 // Apart is the key of a value in the context of a batch's first message. It says that the messages are no batch to the gear.
 type Apart struct{}
 
+// Drained is such a key too, for what an input that is AtMostOnce hands over after Reading has ended.
+type Drained struct{}
+
 // WorkerKey is that of the *Worker among a stream's generic resources. A program that serves as an engine binary has none.
 type WorkerKey struct{}
 

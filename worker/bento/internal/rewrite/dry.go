@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -21,7 +22,8 @@ func ForDryRun(plan *analyse.Plan) *Config {
 		// A server that still has an address would answer real callers, and discard what they send.
 		listens := c.Kind == "http_server" && tree.Text(c.Fields, "address") != ""
 		scansNothing := c.Kind == "file" && plan.ScansItself(c.Fields)
-		if listens || (!isWrapper && !scansNothing && !slices.Contains(harmless, c.Kind)) {
+		_, isConnector := linked.Inputs[c.Kind]
+		if listens || (!isWrapper && !scansNothing && (!isConnector || plan.Delegates) && !slices.Contains(harmless, c.Kind)) {
 			replace(c, Inert)
 		}
 		// The engine reads a generate as soon as it is built, and would run the processors around it.
@@ -39,7 +41,8 @@ func ForDryRun(plan *analyse.Plan) *Config {
 		if cases := tree.Get(c.Fields, "cases"); c.Kind == "switch" && len(tree.Items(cases)) == 1 {
 			cases.Content = append(cases.Content, tree.Object("output", tree.Object("drop", tree.Object())))
 		}
-		writesOnlyOnDemand := c.Kind == "file" || c.Kind == "http_client"
+		_, isConnector := linked.Outputs[c.Kind]
+		writesOnlyOnDemand := c.Kind == "file" || c.Kind == "http_client" || (isConnector && !plan.Delegates)
 		if !isWrapper && !writesOnlyOnDemand && (!slices.Contains(harmless, c.Kind) || c.Kind == "http_server") {
 			replace(c, Inert)
 		}

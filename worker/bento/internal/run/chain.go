@@ -4,6 +4,7 @@ package run
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -62,6 +63,9 @@ type Chain struct {
 	allMappings bool
 	// alters is set if any step does.
 	alters bool
+	// shares is set if its passes go through the step after the head together, and together is how many messages do.
+	shares   bool
+	together atomic.Int64
 }
 
 func (c *Chain) survey() {
@@ -74,6 +78,7 @@ func (c *Chain) survey() {
 		c.facts, c.allMappings = c.facts.With(step.Facts), c.allMappings && step.Executor != nil
 	}
 	c.pure = c.head == len(c.Steps)
+	c.shares = c.Bulk == nil && c.coalesces()
 	if c.Bulk != nil {
 		c.pure = c.Bulk.Pure()
 	}

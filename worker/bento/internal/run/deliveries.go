@@ -39,6 +39,8 @@ func (t *deliveries) open(w *workspace) int {
 	return len(t.items)
 }
 
+func (t *deliveries) size() int { return len(t.items) }
+
 func (t *deliveries) begin(w *workspace, index int) {
 	s, item := &t.slots[index], &t.items[index]
 	if s.route == nil {

@@ -147,7 +147,11 @@ func (p *pass) forward() {
 }
 
 // A series is passes in their order. passAt returns nil where a run of them ends.
-type series interface{ passAt(index int) *pass }
+type series interface {
+	size() int
+	begin(w *workspace, index int)
+	passAt(index int) *pass
+}
 
 // end takes the index-th pass through the rest of its chain, and reports whether that was still to do.
 func (e *Env) end(w *workspace, s series, index int) bool {
@@ -157,6 +161,8 @@ func (e *Env) end(w *workspace, s series, index int) bool {
 	}
 	if p.phase == fresh && p.chain.Bulk != nil {
 		runInBulk(s, index)
+	} else if p.phase == begun && p.chain.shares && p.err == nil {
+		e.runTogether(w, s, index)
 	}
 	p.end(e.Rules.View, w)
 	return true

@@ -68,6 +68,8 @@ type passes struct {
 
 func (t passes) open(*workspace) int { return len(t.all) }
 
+func (t passes) size() int { return len(t.all) }
+
 func (t passes) begin(w *workspace, index int) {
 	if t.all[index].begin(t.env.Rules.View, w) {
 		t.end(w, index)

@@ -10,7 +10,9 @@ import (
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -82,6 +84,9 @@ func (t *Tree) leaf(c tree.Component) (Sink, error) {
 		tree.Remove(tree.Get(node, c.Kind), "batching")
 	}
 	l := &leaf{tree: t, path: c.Path, fields: interpolated(node), sent: map[*write]bool{}, room: analyse.InFlight(c)}
+	if linked.Outputs[c.Kind].Coalesces && !analyse.AnyBloblang(node, blobl.Facts.UsesBatch) {
+		l.coalesces, l.room = true, 1
+	}
 	l.keepsOrder = l.room == 1
 	var err error
 	if l.output, err = e.Builder.Output(c.Path, node); err != nil {

@@ -34,6 +34,8 @@ type leaf struct {
 
 	// room is how many writes the engine is given at once.
 	room int
+	// coalesces is set where the writes that are waiting may go as one.
+	coalesces bool
 	// keepsOrder is set where no write may overtake one that is to be retried.
 	keepsOrder bool
 	latch      latch
@@ -47,15 +49,65 @@ type leaf struct {
 func (l *leaf) Write(batch service.MessageBatch, done Done) {
 	l.tree.env.Loop.UnderWay(1)
 	l.waiting.PushBack(write{batch, done})
-	l.feed()
+	if !l.coalesces {
+		l.feed()
+	} else if l.waiting.Len() == 1 {
+		l.tree.env.Loop.Defer(l.feed) // The rest of this turn's writes go with it.
+	}
+}
+
+// A write that coalesces stops growing at either of these.
+const coalescedCount, coalescedBytes = 1000, 1 << 20
+
+// next takes the write that is to go now. It returns nil if that has been turned back.
+func (l *leaf) next() *write {
+	var taken []write
+	for count, size := 0, 0; l.waiting.Len() > 0 && count < coalescedCount && size < coalescedBytes; {
+		w := l.waiting.PopFront()
+		if len(taken) == 0 && l.turnsBack(w.batch) { // The latch is open for any that follow one which has passed it.
+			l.tree.env.Loop.UnderWay(-1)
+			w.done(All(len(w.batch), job.ErrUntried))
+			return nil
+		}
+		taken = append(taken, w)
+		if !l.coalesces {
+			break
+		}
+		for _, msg := range w.batch {
+			body, _ := msg.AsBytes() // It has no errors.
+			count, size = count+1, size+len(body)
+		}
+	}
+	l.tree.env.Loop.UnderWay(1 - len(taken))
+	return asOne(taken)
+}
+
+func asOne(writes []write) *write {
+	if len(writes) == 1 {
+		return &writes[0]
+	}
+	batch := make(service.MessageBatch, 0, len(writes))
+	for _, w := range writes {
+		batch = append(batch, w.batch...)
+	}
+	return &write{batch, func(refusals []error) {
+		for _, w := range writes {
+			var own []error
+			if refusals != nil {
+				own, refusals = slices.Clip(refusals[:len(w.batch)]), refusals[len(w.batch):]
+			}
+			if !slices.ContainsFunc(own, func(refusal error) bool { return refusal != nil }) {
+				own = nil
+			}
+			w.done(own)
+		}
+	}}
 }
 
 func (l *leaf) feed() {
 	for len(l.sent) < l.room && l.waiting.Len() > 0 {
-		w := new(l.waiting.PopFront())
-		if l.turnsBack(w.batch) {
-			l.tree.env.Loop.UnderWay(-1)
-			w.done(All(len(w.batch), job.ErrUntried))
+		w := l.next()
+		if w == nil {
 			continue
 		}
 		if len(l.sent) == 0 {
@@ -97,6 +149,15 @@ func (l *leaf) ended(w *write, refusals []error) {
 		e.Watch.Wrote(len(w.batch), true)
 		w.done(nil)
 		return
+	}
+	written := 0
+	for _, refusal := range refusals {
+		if refusal == nil {
+			written++
+		}
+	}
+	if written > 0 {
+		e.Watch.Wrote(written, true)
 	}
 	e.Watch.Refused(worstOf(refusals))
 	// Where an output sends its batch as one, a bad message spoils it for all, and only that one is past hope.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
+	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/sockets"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
@@ -30,13 +31,13 @@ type ending struct {
 
 // within takes an input and all that it reads.
 func (e *ending) within(inputs []tree.Component) {
-	e.hasSocket = slices.ContainsFunc(inputs, func(c tree.Component) bool { return sockets.EndsByItself(c.Kind) })
+	e.hasSocket = slices.ContainsFunc(inputs, func(c tree.Component) bool { return sockets.EndsByItself(c.Kind) || linked.Inputs[c.Kind].AtMostOnce })
 	e.isWrapped = len(inputs) > 1
 }
 
 func (e *ending) taking(batch service.MessageBatch) {
 	e.busy.Store(true)
-	if e.hasSocket && slices.ContainsFunc(batch, sockets.IsDrained) {
+	if e.hasSocket && slices.ContainsFunc(batch, isDrained) {
 		e.drained.Add(1)
 		e.others.Store(0)
 	} else {
@@ -63,4 +64,8 @@ func (e *ending) await(ctx context.Context, ended <-chan struct{}) {
 			return
 		}
 	}
+}
+
+func isDrained(msg *service.Message) bool {
+	return sockets.IsDrained(msg) || msg.Context().Value(linked.Drained{}) != nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/inside"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/note"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/repeat"
@@ -139,6 +140,8 @@ func (l *EngineLeaf) take(batch service.MessageBatch, ack func(error)) {
 		l.emit(items, nil, func(error) { ack(ErrRefused) })
 	case len(items) == 0:
 		ack(nil)
+	case batch[0].Context().Value(linked.Apart{}) != nil:
+		l.emitApart(items, ack)
 	case l.marks == nil:
 		l.emit(items, nil, ack)
 	default:
@@ -174,17 +177,32 @@ func (l *EngineLeaf) serve(batch service.MessageBatch, ack func(error)) {
 	})
 }
 
+// emit hands over items as one batch.
 func (l *EngineLeaf) emit(items []proto.Item, keep map[string][]byte, ack func(error)) {
+	l.failPoison(items)
+	feed.Join(items)
+	l.send(items, keep, ack, func([]bool) error { return ErrRefused })
+}
+
+// emitApart hands over items that a connector has read together, each with a fate of its own.
+func (l *EngineLeaf) emitApart(items []proto.Item, ack func(error)) {
+	l.failPoison(items)
+	l.send(items, nil, ack, func(refused []bool) error { return linked.Refusals(refused) })
+}
+
+func (l *EngineLeaf) failPoison(items []proto.Item) {
 	for i := range items {
 		isPoison := l.poison.Take(l.feed.Route, items[i].Body)
 		if isPoison {
 			feed.Fail(&items[i], "a message just like it has killed earlier workers, and its input has started over", l.path)
 		}
 	}
+}
+
+func (l *EngineLeaf) send(items []proto.Item, keep map[string][]byte, ack func(error), nackOf func(refused []bool) error) {
 	if len(keep) == 0 {
 		keep = l.holdsCopy
 	}
-	feed.Join(items)
 	_, _ = l.feed.Credit(l.reading) // What has been read is handed over in any case.
 	if !l.acksOnSettle {
 		ack(stoppedIf(l.feed.Emit(l.patience, items, keep, nil)))
@@ -195,9 +213,9 @@ func (l *EngineLeaf) emit(items []proto.Item, keep map[string][]byte, ack func(e
 		defer l.unacked.Done()
 		ack(nack)
 	}
-	err := l.feed.Emit(l.patience, items, keep, func(refused bool) {
-		if refused {
-			go answer(ErrRefused)
+	err := l.feed.EmitEach(l.patience, items, keep, func(refused []bool) {
+		if refused != nil {
+			go answer(nackOf(refused))
 		} else {
 			go answer(nil)
 		}

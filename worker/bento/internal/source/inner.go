@@ -5,6 +5,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
@@ -19,7 +20,8 @@ func (s *surveyor) surveyInside(c tree.Component, outer []tree.Component) {
 	if c.Kind == "dynamic" {
 		return // Each member has a layout of its own.
 	}
-	if policy, path := c.BatchPolicy(); policy != nil && children != nil { // A connector's own policy is its plugin's to run.
+	_, isConnector := linked.Inputs[c.Kind]
+	if policy, path := c.BatchPolicy(); policy != nil && (children != nil || isConnector) { // An engine binary runs its own.
 		outer = s.addInner(policy, path, outer)
 	}
 	for _, child := range children {

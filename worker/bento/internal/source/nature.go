@@ -7,6 +7,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/paths"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/generate"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
@@ -65,7 +66,7 @@ var forgetful = []string{
 func (r resources) acksOnSettle(c tree.Component) bool {
 	return slices.ContainsFunc(r.within(c), func(inner tree.Component) bool {
 		// A join acknowledges its files at once, so their deletion is put off instead.
-		return !slices.Contains(forgetful, inner.Kind) || (deletesFiles(inner) && !isJoin(c))
+		return (!slices.Contains(forgetful, inner.Kind) && !linked.Inputs[inner.Kind].AtMostOnce) || (deletesFiles(inner) && !isJoin(c))
 	})
 }
 
@@ -104,7 +105,7 @@ func (r resources) mayRepeat(c tree.Component) bool {
 	}
 	return slices.ContainsFunc(r.within(c), func(inner tree.Component) bool {
 		_, isWrapper := inner.Children(tree.Inputs)
-		return !isWrapper && !slices.Contains([]string{"http_server", "inproc", "socket_server", "stdin"}, inner.Kind)
+		return !isWrapper && !linked.Inputs[inner.Kind].AtMostOnce && !slices.Contains([]string{"http_server", "inproc", "socket_server", "stdin"}, inner.Kind)
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/internal/cursor"
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/files"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/generate"
@@ -149,6 +150,9 @@ func (s *Set) newLeaf(n *node) (Leaf, error) {
 	}
 	bare := s.layout.Watched(at.Node)
 	tree.Remove(bare, "processors")
+	if _, isConnector := linked.Inputs[at.Kind]; isConnector {
+		tree.Set(new(tree.At(bare, at.Path)).EditFields(), linked.ManyField, tree.Literal("true"))
+	}
 	leaf, err := newEngineLeaf(env, tree.At(bare, at.Path), n.key, to, s.layout.resources)
 	if err != nil {
 		return nil, err

@@ -40,10 +40,15 @@ func (f *Feed) Credit(ctx context.Context) (int, error) {
 
 // Emit takes items that are addressed to proto.PortSelf or have a Failure. The rest is as in Session.Emit.
 func (f *Feed) Emit(ctx context.Context, items []proto.Item, keep map[string][]byte, done func(refused bool)) error {
+	return f.EmitEach(ctx, items, keep, session.Whole(done))
+}
+
+// EmitEach is Emit with the callback of Session.EmitEach.
+func (f *Feed) EmitEach(ctx context.Context, items []proto.Item, keep map[string][]byte, done func(refused []bool)) error {
 	offered := len(items)
 	items, keep = f.Member.take(items, keep)
 	if len(items) == 0 && offered > 0 && done != nil {
-		defer done(false)
+		defer done(nil)
 	}
 	var sent, failed int
 	for i := range items {
@@ -65,11 +70,11 @@ func (f *Feed) Emit(ctx context.Context, items []proto.Item, keep map[string][]b
 		return f.Session.Emit(ctx, nil, keep, nil)
 	}
 	f.count(1, false)
-	err := f.Session.EmitWithin(ctx, f.Bound, items, keep, func(refused bool) {
+	err := f.Session.EmitEach(ctx, f.Bound, items, keep, func(refused []bool) {
 		if done != nil {
 			done(refused)
 		}
-		f.count(-1, refused)
+		f.count(-1, refused != nil)
 	})
 	if err != nil {
 		f.count(-1, true)
