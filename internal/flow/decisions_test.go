@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gearbox-project/gearbox/internal/flow"
 	"github.com/gearbox-project/gearbox/internal/pace"
