@@ -204,13 +204,13 @@ func TestStockRefusesOnlyTheWriteAtFaultInARequest(t *testing.T) {
 	same(t, "taken", sorted(linesOf(taken.String())), sorted(bodies)...)
 }
 
-func TestStockGivesItsEngineNumbersThatAClientLibraryKnows(t *testing.T) {
+func TestStockGivesAnOutputNumbersThatAClientLibraryKnows(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, `
-input: {generate: {count: 1, mapping: 'meta whole = 9007199254740993; meta part = 1.5; root = ""'}}
-pipeline: {processors: [{mapping: 'root = "%s %v %s".format(@whole.go_type(), @whole, @part.go_type())'}]}
-output: {stdout: {}}`).on(richerEngine(t))
-	same(t, "stdout", r.run(""), "int64 9007199254740993 float64")
+input: {generate: {count: 1, mapping: 'meta whole = 9007199254740993; meta part = 1.5; root = "x"'}}
+output: {redis_list: {key: '@DIR@/${! @whole.go_type() } ${! @whole } ${! @part.go_type() }'}}`).on(richerEngine(t))
+	r.run("")
+	same(t, "the list", strings.Fields(r.read("int64 9007199254740993 float64")), "x")
 }
 
 func TestStockMappingsKeepTheMetadataOfEachMessage(t *testing.T) {

@@ -64,7 +64,7 @@ func (e *Engine) NewOutput(part rewrite.Part) (*Output, error) {
 
 // Write returns once the output has written batch, or with its refusal.
 func (o *Output) Write(batch []Message) error {
-	w := write{archive: appendBatch(nil, batch), done: make(chan error, 1)}
+	w := write{archive: appendBatch(nil, batch, needsCare), done: make(chan error, 1)}
 	if o.part.InFlight == 1 {
 		_, err := o.post(w.archive)
 		return err

@@ -188,7 +188,7 @@ func (s *Stage) Run(batches [][]Message) ([][][]Message, error) {
 		if i%2 == 1 {
 			return buf
 		}
-		return appendBatch(buf, batches[i/2])
+		return appendBatch(buf, batches[i/2], spoiltByJSON)
 	}))
 	if err != nil {
 		return nil, err

@@ -75,18 +75,21 @@ func appendArchive(buf []byte, n int, part func(buf []byte, i int) []byte) []byt
 	return buf
 }
 
-func appendBatch(buf []byte, batch []Message) []byte {
-	return appendArchive(buf, len(batch), func(buf []byte, i int) []byte { return batch[i].appendTo(buf) })
+// A sorter tells the metadata values that cannot cross as they are, and makes what crosses for them.
+type sorter func(value any) (made any, apart bool)
+
+func appendBatch(buf []byte, batch []Message, apart sorter) []byte {
+	return appendArchive(buf, len(batch), func(buf []byte, i int) []byte { return batch[i].appendTo(buf, apart) })
 }
 
-func (m *Message) appendTo(buf []byte) []byte {
+func (m *Message) appendTo(buf []byte, apart sorter) []byte {
 	mark, failure := " ", ""
 	if m.Failure != nil {
 		if mark, failure = rewrite.OwnMark, m.Failure.Text; m.Failure.Inherited {
 			mark = rewrite.InheritedMark
 		}
 	}
-	plain, raw := splitMeta(m.Meta, needsCare)
+	plain, raw := splitMeta(m.Meta, apart)
 	header := []any{plain, nil, failure}
 	if raw != nil {
 		header[1] = raw
@@ -104,7 +107,7 @@ func appendJSON(buf []byte, value any) []byte {
 }
 
 // splitMeta returns the values that can cross as they are, and what apart has made of the others, or nil.
-func splitMeta(meta map[string]any, apart func(value any) (any, bool)) (plain, others map[string]any) {
+func splitMeta(meta map[string]any, apart sorter) (plain, others map[string]any) {
 	plain = make(map[string]any, len(meta))
 	for key, value := range meta {
 		if made, isApart := apart(value); !isApart {
@@ -135,7 +138,7 @@ func spoiltByJSON(value any) (asBytes any, spoilt bool) {
 	return nil, false
 }
 
-// needsCare is spoiltByJSON, and sets numbers apart too. The engine reads those as digits,
+// needsCare is spoiltByJSON for an output, and sets numbers apart too. The engine reads those as digits,
 // which a connector's client library may not know what to do with, until it has done a sum with them.
 func needsCare(value any) (made any, apart bool) {
 	switch number := value.(type) {
