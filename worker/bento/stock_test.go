@@ -280,7 +280,7 @@ output: {broker: {outputs: [{cache: {target: c, key: last}}, `+toOut+`]}}`).host
 func TestStockIsReadyOnceItsOutputConnects(t *testing.T) {
 	t.Parallel()
 	address := freeAddress(t)
-	r := stockRig(t, "output: {socket: {network: tcp, address: '"+address+"'}}").start("")
+	r := stockRig(t, "input: {generate: {interval: 1h, mapping: root = deleted()}}\noutput: {socket: {network: tcp, address: '"+address+"'}}").start("")
 	r.untilLogged("Failed to connect")
 	r.until("the gear to say why", func() bool { return strings.Contains(fmt.Sprint(r.whole.Ready()), "output is not connected") })
 	listener, err := net.Listen("tcp", address)
