@@ -96,6 +96,7 @@ func meaningOf(g scenario.Gear) string {
 	}
 	settings := g.Command.Settings
 	g.File, g.Line, g.Bento, g.Command.Settings = "", 0, nil, nil
+	g.Supervise.Outwaits = false // It is no setting of its own, and is true by default.
 	var fields map[string]any
 	text, _ := json.Marshal(g) // What is left is text, numbers and flags.
 	_ = json.Unmarshal(text, &fields)

@@ -80,7 +80,7 @@ func TestLoad(t *testing.T) {
 	equal(t, value(ingest.Bento, "input").Line, 9)
 	equal(t, score.Command, Command{Name: "python3", Args: []string{"score.py", "1.10", "true", "007", "~"}, CodecSend: codec.Lines, CodecRecv: codec.Lines})
 	equal(t, score.Supervise, Supervise{
-		Replicas: 2, Order: OrderKeep, Timeout: 5 * time.Second, StartTimeout: 2 * time.Minute, RetryFor: 5 * time.Minute,
+		Replicas: 2, Order: OrderKeep, Timeout: 5 * time.Second, StartTimeout: 2 * time.Minute, RetryFor: 5 * time.Minute, Outwaits: true,
 		Attempts: 3, Restart: RestartOnFailure, Memory: 256 << 20, Env: map[string]string{"RATE": "0.50", "EMPTY": ""}, Body: BodyKeep,
 	})
 	equal(t, s.Wires[1], Wire{Endpoint{"", "score", "out"}, Endpoint{"", "print", "in"}, Guaranteed, 28})
