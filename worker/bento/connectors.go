@@ -3,4 +3,5 @@ package bento
 // The connectors that are built in. Each registers itself.
 import (
 	_ "github.com/gearbox-project/gearbox/worker/bento/connectors/connector" // what they share
+	_ "github.com/gearbox-project/gearbox/worker/bento/connectors/redis"
 )
