@@ -4,4 +4,5 @@ package bento
 import (
 	_ "github.com/gearbox-project/gearbox/worker/bento/connectors/connector" // what they share
 	_ "github.com/gearbox-project/gearbox/worker/bento/connectors/redis"
+	_ "github.com/gearbox-project/gearbox/worker/bento/connectors/sql"
 )
