@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/control"
 	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/printable"
+	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/supervisor"
 )
@@ -60,7 +62,7 @@ func (l *level) Set(text string) error {
 
 // supervisorFlags are those of every command that starts gears.
 type supervisorFlags struct {
-	set          []string
+	reading      scenario.Options
 	maxMessage   size
 	drainTimeout time.Duration
 	logLevel     level
@@ -78,9 +80,30 @@ func addSetFlag(flags *pflag.FlagSet, set *[]string) {
 	})
 }
 
+// addReadingFlags adds all that change how a scenario is read.
+func addReadingFlags(flags *pflag.FlagSet, options *scenario.Options) {
+	addSetFlag(flags, &options.Set)
+	addImportFlags(flags, &options.ImportPaths, "may be repeated")
+}
+
+func addImportFlags(flags *pflag.FlagSet, paths *scenario.ImportPaths, more string) {
+	addTo := func(patterns *[]string) func(string) error {
+		return func(text string) error {
+			given := strings.Split(text, ",")
+			if slices.Contains(given, "") {
+				return errors.New("expected a path, or a glob in quotes")
+			}
+			*patterns = append(*patterns, given...)
+			return nil
+		}
+	}
+	flags.FuncP("resources", "r", "take Bento resources from `FILES`, a path or a quoted glob; "+more, addTo(&paths.Resources))
+	flags.FuncP("templates", "t", "take Bento templates from `FILES`, a path or a quoted glob; "+more, addTo(&paths.Templates))
+}
+
 func (f *supervisorFlags) add(flags *pflag.FlagSet, logLevel zerolog.Level) {
 	f.maxMessage, f.logLevel = proto.DefaultMaxMessage, level{logLevel}
-	addSetFlag(flags, &f.set)
+	addReadingFlags(flags, &f.reading)
 	flags.Var(&f.maxMessage, "max-message", "the largest message, at most 32MiB")
 	flags.DurationVar(&f.drainTimeout, "drain-timeout", supervisor.DefaultDrainTimeout, "how long a drain may take after SIGINT or SIGTERM")
 	flags.BoolVar(&f.noMetrics, "no-metrics", false, "collect no metrics, in the workers either")

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/internal/control"
 	"github.com/gearbox-project/gearbox/internal/printable"
+	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/supervisor"
 )
 
@@ -58,12 +59,16 @@ func reloadCommand() *cobra.Command {
 		Use:   "reload",
 		Short: "Read the scenario again, and replace only what changed",
 		Long: "Reload checks the scenario file first. If it is bad, or a new worker does not come up, the old\n" +
-			"scenario runs on. No message is lost. SIGHUP does the same.",
+			"scenario runs on. No message is lost. SIGHUP does the same.\n\n" +
+			"It also reads the run's resource and template files again, and matches their globs anew.",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
+	var imports scenario.ImportPaths
+	addImportFlags(cmd.Flags(), &imports, "may be repeated, and replaces the run's from now on")
 	return withClient(cmd, func(ctx context.Context, client *control.Client, _ []string) error {
-		changes, err := client.Reload(ctx)
+		here, _ := os.Getwd() // Without one, the supervisor's will have to do.
+		changes, err := client.ReloadWith(ctx, imports.From(here))
 		if err == nil {
 			_, err = fmt.Println(describeChanges(changes))
 		}

@@ -85,8 +85,10 @@ func (f *pipeFlags) gearConfig(cmd *cobra.Command, args []string) (supervisor.Ge
 		return f.gearOfScenario(args[0])
 	case f.gear != "":
 		return supervisor.GearConfig{}, usagef("--gear needs one scenario file")
-	case len(f.set) > 0:
+	case len(f.reading.Set) > 0:
 		return supervisor.GearConfig{}, usagef("-s needs --gear and a scenario")
+	case len(f.reading.Resources)+len(f.reading.Templates) > 0:
+		return supervisor.GearConfig{}, usagef("-r and -t need --gear and a scenario")
 	case f.mapping != "" && len(args) == 0:
 		pipeline := map[string]any{"processors": []any{map[string]any{"mapping": f.mapping}}}
 		config := map[string]any{"bento": map[string]any{"pipeline": pipeline}}
@@ -110,7 +112,7 @@ func (f *pipeFlags) gearOfCommand(command []string, supervise map[string]any) (s
 }
 
 func (f *pipeFlags) gearOfScenario(path string) (supervisor.GearConfig, error) {
-	loaded, err := supervisor.Load(path, f.set...)
+	loaded, err := scenario.Load(path, f.reading)
 	if err != nil {
 		return supervisor.GearConfig{}, err
 	}

@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -22,6 +23,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/gateway"
 	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/proc"
+	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/internal/state"
 	"github.com/gearbox-project/gearbox/supervisor"
 )
@@ -35,6 +37,8 @@ type runFlags struct {
 	fromStart, replayOnly      bool
 	// servesHTTP is set before the run starts.
 	servesHTTP bool
+	// reloading guards reading, once the run has started.
+	reloading sync.Mutex
 }
 
 func runCommand(engine *supervisor.Engine) *cobra.Command {
@@ -47,9 +51,10 @@ func runCommand(engine *supervisor.Engine) *cobra.Command {
 			"stops at once. SIGHUP reloads the scenario.\n\n" +
 			"A run resumes where the last one stopped: file inputs go on at their place, and what a drain\n" +
 			"left unsettled comes first. A job, whose sources are all files, exits 5 if it is stopped early.",
-		Example: "  gearbox run scenario.yaml\n  gearbox run scenario.yaml -s gears.mask.supervise.timeout=5s",
-		Args:    cobra.ExactArgs(1),
-		RunE:    func(cmd *cobra.Command, args []string) error { return flags.run(cmd.Context(), engine, args[0]) },
+		Example: "  gearbox run scenario.yaml\n  gearbox run scenario.yaml -s gears.mask.supervise.timeout=5s\n" +
+			"  gearbox run bento.yaml -r 'resources/*.yaml' -t 'templates/*.yaml'",
+		Args: oneScenario,
+		RunE: func(cmd *cobra.Command, args []string) error { return flags.run(cmd.Context(), engine, args[0]) },
 	}
 	flags.add(cmd.Flags(), zerolog.InfoLevel)
 	addStateFlag(cmd.Flags(), &flags.state, "a folder for the scenario under $XDG_STATE_HOME/gearbox")
@@ -66,6 +71,14 @@ func runCommand(engine *supervisor.Engine) *cobra.Command {
 	return cmd
 }
 
+func oneScenario(cmd *cobra.Command, args []string) error {
+	err := cobra.ExactArgs(1)(cmd, args)
+	if len(args) > 1 && (cmd.Flags().Changed("resources") || cmd.Flags().Changed("templates")) {
+		return hint.Wrap(err, "put a glob in quotes, as in -r 'resources/*.yaml'")
+	}
+	return err
+}
+
 func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path string) error {
 	signals, hangUps := catchSignals(), make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
@@ -73,7 +86,7 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 	if err != nil {
 		return err
 	}
-	scenario, err := supervisor.Load(path, f.set...)
+	loaded, err := scenario.Load(path, f.reading)
 	if err != nil {
 		return err
 	}
@@ -92,7 +105,7 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 	options.Rack, options.NATS, options.StreamSize = f.rack, f.nats, int64(f.streamSize)
 	options.FromStart, options.ReplayOnly = f.fromStart, f.replayOnly
 	options.Memory = cmp.Or(int64(f.memory), proc.MemoryLimit()/10*9)
-	sup, err := stoppable(func() (*supervisor.Supervisor, error) { return supervisor.New(scenario, options) })
+	sup, err := stoppable(func() (*supervisor.Supervisor, error) { return supervisor.New(loaded, options) })
 	if err != nil {
 		return err
 	}
@@ -105,9 +118,9 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 	node := control.Node{Supervisor: sup, Log: &f.logBook}
 	manager := &notifier{log: options.Log}
 	defer manager.follow(sup)()
-	node.ReloadFile = func() (supervisor.Changes, error) {
+	node.ReloadFile = func(imports scenario.ImportPaths) (supervisor.Changes, error) {
 		defer manager.reloading()()
-		return f.reload(sup, path, options.Log)
+		return f.reload(sup, path, imports, options.Log)
 	}
 	defer shutDown(control.Serve(socket, node))
 	listener, err := f.listen(sup, options.Log)
@@ -121,7 +134,7 @@ func (f *runFlags) run(ctx context.Context, engine *supervisor.Engine, path stri
 	}
 	go func() {
 		for range hangUps {
-			_, _ = node.ReloadFile() // It logs the outcome.
+			_, _ = node.ReloadFile(scenario.ImportPaths{}) // It logs the outcome.
 		}
 	}()
 
@@ -146,18 +159,29 @@ func shutDown(server *http.Server) {
 	_ = server.Shutdown(ctx)
 }
 
-func (f *runFlags) reload(sup *supervisor.Supervisor, path string, log zerolog.Logger) (changes supervisor.Changes, err error) {
+// reload reads the files again. Imports that it is given take the place of the run's, if it succeeds.
+func (f *runFlags) reload(sup *supervisor.Supervisor, path string, imports scenario.ImportPaths, log zerolog.Logger) (changes supervisor.Changes, err error) {
 	// A SIGHUP may be older than the run itself.
 	for sup.Status().UptimeSeconds == 0 && sup.Context().Err() == nil {
 		time.Sleep(readyPeriod)
 	}
-	scenario, err := supervisor.Load(path, f.set...)
+	f.reloading.Lock()
+	defer f.reloading.Unlock()
+	reading := f.reading
+	if imports.Resources != nil {
+		reading.Resources = imports.Resources
+	}
+	if imports.Templates != nil {
+		reading.Templates = imports.Templates
+	}
+	loaded, err := scenario.Load(path, reading)
 	if err == nil {
-		changes, err = sup.Reload(scenario)
+		changes, err = sup.Reload(loaded)
 	}
 	if err != nil {
 		log.Error().Msg("the reload was refused: " + err.Error())
 	} else {
+		f.reading = reading
 		log.Info().Msg(describeChanges(changes))
 	}
 	if !f.servesHTTP {

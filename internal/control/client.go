@@ -13,6 +13,7 @@ import (
 	"os"
 
 	"github.com/gearbox-project/gearbox/internal/deadletter"
+	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/internal/state"
 	"github.com/gearbox-project/gearbox/supervisor"
 )
@@ -139,6 +140,15 @@ func (c *Client) Command(ctx context.Context, verb Verb, gear string) error {
 // Reload has the supervisor read its scenario again.
 func (c *Client) Reload(ctx context.Context) (supervisor.Changes, error) {
 	return ask[supervisor.Changes](ctx, c, "reload", none{})
+}
+
+// ReloadWith is Reload with any imports in the place of the run's.
+func (c *Client) ReloadWith(ctx context.Context, imports scenario.ImportPaths) (supervisor.Changes, error) {
+	if len(imports.Resources)+len(imports.Templates) == 0 {
+		return c.Reload(ctx)
+	}
+	// A call of its own, which a supervisor of an earlier release cannot take for a plain reload.
+	return ask[supervisor.Changes](ctx, c, "reload/imports", imports)
 }
 
 // Logs calls see with each JSON line of the log, or of one gear's.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/internal/deadletter"
 	"github.com/gearbox-project/gearbox/internal/hint"
+	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/supervisor"
 )
@@ -75,7 +76,7 @@ type Tapped struct {
 type Node struct {
 	*supervisor.Supervisor
 	// ReloadFile reads the scenario's file again and reloads it.
-	ReloadFile func() (supervisor.Changes, error)
+	ReloadFile func(scenario.ImportPaths) (supervisor.Changes, error)
 	Log        *LogBook
 }
 
@@ -101,9 +102,13 @@ func Serve(listener net.Listener, node Node) *http.Server {
 		}
 		return do(ctx, r.Gear)
 	})
-	handle(mux, "reload", func(_ context.Context, _ none, send func(supervisor.Changes) error) error {
-		changes, err := node.ReloadFile()
+	reload := func(_ context.Context, imports scenario.ImportPaths, send func(supervisor.Changes) error) error {
+		changes, err := node.ReloadFile(imports)
 		return errors.Join(err, send(changes))
+	}
+	handle(mux, "reload/imports", reload)
+	handle(mux, "reload", func(ctx context.Context, _ none, send func(supervisor.Changes) error) error {
+		return reload(ctx, scenario.ImportPaths{}, send)
 	})
 	handle(mux, "logs", node.logs)
 	handle(mux, "tap", func(ctx context.Context, r gearRequest, send func(Tapped) error) error {

@@ -6,6 +6,8 @@ package engine
 import (
 	"context"
 
+	"go.yaml.in/yaml/v3"
+
 	"github.com/gearbox-project/gearbox/internal/scenario"
 )
 
@@ -36,6 +38,8 @@ type Request struct {
 type Verdict struct {
 	Traits   Traits
 	Problems scenario.Problems
+	// Config is that of a gear with imports, once it has taken them in.
+	Config *yaml.Node
 }
 
 // Stdin says how a gear reads the supervisor's standard input.

@@ -38,6 +38,7 @@ func checkBuiltIn(gears []*Gear, options Options) {
 	var requests []engine.Request
 	for _, g := range gears {
 		// A warning may have moved to another line, or have been cured outside the file.
+		// A gear with imports equals none that runs: only its check tells what they make of it.
 		if old := running[g.Name]; old != nil && len(old.problems) == 0 && old.Equal(g.Gear) {
 			g.Traits = old.Traits
 			continue
@@ -49,5 +50,8 @@ func checkBuiltIn(gears []*Gear, options Options) {
 	}
 	for i, verdict := range options.Engine.Check(options.context(), requests) {
 		asked[i].Traits, asked[i].problems = verdict.Traits, verdict.Problems
+		if verdict.Config != nil {
+			asked[i].Gear = asked[i].WithConfig(verdict.Config)
+		}
 	}
 }

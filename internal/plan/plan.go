@@ -52,6 +52,7 @@ func Make(s *scenario.Scenario, options Options) (*Plan, error) {
 	wiring, wireProblems := placed.wire(options)
 	problems := slices.Concat(s.Warnings, placed.checkRack(), gearProblems, checkStdin(gears), wireProblems, checkPorts(gears, s.Wires))
 	problems.Sort()
+	problems = slices.Compact(problems) // Each gear finds the same fault in a template.
 	p := &Plan{Name: s.Name, Gears: gears, Wiring: wiring, Warnings: problems.Warnings()}
 	return p, refusal(problems, options)
 }

@@ -22,11 +22,20 @@ const MaxSize = 4 << 20
 type Options struct {
 	Set       []string                    // overrides, each PATH=VALUE
 	LookupEnv func(string) (string, bool) // default: os.LookupEnv
+	ImportPaths
 }
 
 // Load reads a scenario, or a plain Bento config, from a file. An error is a
 // Problems that holds every error found, sorted by line.
 func Load(path string, o Options) (*Scenario, error) {
+	text, problems := readFile(path, scenarioFile)
+	if problems != nil {
+		return nil, problems
+	}
+	return Parse(path, text, o)
+}
+
+func readFile(path string, kind fileKind) ([]byte, Problems) {
 	text, err := readBounded(path)
 	if err != nil {
 		hint := "check the path and the file's permissions"
@@ -36,9 +45,9 @@ func Load(path string, o Options) (*Scenario, error) {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err
 		}
-		return nil, Problems{{File: path, Text: "cannot read the scenario: " + err.Error(), Hint: hint}}
+		return nil, Problems{{File: path, Text: fmt.Sprintf("cannot read the %s: %v", kind.noun, err), Hint: hint}}
 	}
-	return Parse(path, text, o)
+	return text, nil
 }
 
 func readBounded(path string) ([]byte, error) {
@@ -57,12 +66,13 @@ func Parse(file string, text []byte, o Options) (*Scenario, error) {
 	}
 	l := &loader{file: file, overridden: len(o.Set) > 0}
 	var s *Scenario
-	if root := l.document(text, o.LookupEnv); root != nil {
+	if root := l.document(text, scenarioFile, o.LookupEnv); root != nil {
 		for _, override := range o.Set {
 			l.override(root, override)
 		}
 		s = l.scenario(root)
 	}
+	l.addImports(s, o)
 	if err := l.err(); err != nil {
 		return nil, err
 	}

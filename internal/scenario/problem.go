@@ -66,9 +66,9 @@ func (ps Problems) filter(warning bool) Problems {
 	return kept
 }
 
-// Sort orders the problems by line, keeping the order of those on one line.
+// Sort orders the problems by file and line, keeping the order of those on one line.
 func (ps Problems) Sort() {
-	slices.SortStableFunc(ps, func(a, b Problem) int { return cmp.Compare(a.Line, b.Line) })
+	slices.SortStableFunc(ps, func(a, b Problem) int { return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line)) })
 }
 
 // Problem returns an error located at a dotted key of the gear, such as

@@ -75,7 +75,9 @@ type Gear struct {
 
 	// Bento is a mapping for a bento gear and nil for any other. It is a plain
 	// tree, with no variables, aliases or merge keys, and keeps the file's lines.
-	Bento     *yaml.Node
+	Bento *yaml.Node
+	// Imports is set while Bento has yet to take in resource files or templates.
+	Imports   *Imports
 	LogLevel  string // lower case, or "" to inherit
 	Command   Command
 	Supervise Supervise

@@ -14,10 +14,19 @@ import (
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-// document turns a file into a plain tree, or nil if it is beyond checking.
-func (l *loader) document(raw []byte, lookup func(string) (string, bool)) *yaml.Node {
+// fileKind words what is wrong with a file as a whole.
+type fileKind struct{ noun, emptyCure, shapeCure string }
+
+var (
+	scenarioFile = fileKind{"scenario", `"gearbox init" writes a scenario to start from`, `start with "gears:", or write a Bento config with input, pipeline or output`}
+	resourceFile = fileKind{"resource file", "list resources in it, or leave it out of -r", `start with a key such as "processor_resources:"`}
+	templateFile = fileKind{"template file", "write a template in it, or leave it out of -t", `give it the keys "name", "type" and "mapping"`}
+)
+
+// document turns a file into a plain tree, or nil if it is beyond checking. With no lookup, it has no variables.
+func (l *loader) document(raw []byte, kind fileKind, lookup func(string) (string, bool)) *yaml.Node {
 	if len(raw) > MaxSize {
-		l.failAt(0, "the scenario is larger than 4 MiB", "move long mappings and tables into files of their own")
+		l.failAt(0, "the "+kind.noun+" is larger than 4 MiB", "move long mappings and tables into files of their own")
 		return nil
 	}
 	if bytes.HasPrefix(raw, []byte("\xff\xfe")) || bytes.HasPrefix(raw, []byte("\xfe\xff")) || bytes.IndexByte(raw[:min(2, len(raw))], 0) >= 0 {
@@ -25,17 +34,20 @@ func (l *loader) document(raw []byte, lookup func(string) (string, bool)) *yaml.
 		return nil
 	}
 	vars := newVariables(lookup)
-	text := vars.hide(lineEnds.Replace(strings.TrimPrefix(string(raw), "\ufeff")))
+	text := lineEnds.Replace(strings.TrimPrefix(string(raw), "\ufeff"))
+	if lookup != nil {
+		text = vars.hide(text)
+	}
 	docs, err := parseDocuments(text)
 	switch {
 	case err != nil:
 		l.syntaxError(text, err)
 	case len(docs) == 0:
-		l.failAt(1, "the file is empty", `"gearbox init" writes a scenario to start from`)
+		l.failAt(1, "the file is empty", kind.emptyCure)
 	case len(docs) > 1:
-		l.fail(docs[1], "the file holds more than one YAML document", `remove the "---" above this line, or give each scenario a file of its own`)
+		l.fail(docs[1], "the file holds more than one YAML document", `remove the "---" above this line, or move what follows to a `+kind.noun+" of its own")
 	case docs[0].Kind != yaml.MappingNode:
-		l.fail(docs[0], "the file holds "+kindOf(docs[0])+", not a scenario", `start with "gears:", or write a Bento config with input, pipeline or output`)
+		l.fail(docs[0], "the file holds "+kindOf(docs[0])+", not a "+kind.noun, kind.shapeCure)
 	default:
 		return l.resolve(docs[0], vars)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/childcheck"
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/check"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/imports"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tune"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
@@ -42,7 +43,7 @@ func Init() *engine.Engine {
 	_ = os.Unsetenv(engine.WorkerEnv)
 	var err error
 	if job == engine.AsChecker {
-		err = childcheck.Serve(check.InChild)
+		err = childcheck.Serve(imports.Before(check.InChild))
 	} else {
 		err = work()
 	}
