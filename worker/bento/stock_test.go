@@ -81,8 +81,7 @@ func TestBuiltinNamesTheCureForWhatOnlyBentoHas(t *testing.T) {
 	each(t, map[string]string{
 		"input":                  "\ninput:\n  fsevent: {}",
 		"connector":              "\noutput:\n  sql_insert: {}",
-		"processor":              steps + "file: {}",
-		"scanner":                "\ninput:\n  file:\n    paths: [x]\n    scanner:\n      xml_documents: {}",
+		"processor":              steps + "awk: {}",
 		"field":                  "\nrate_limit_resources:\n  - label: r\n    local:\n      byte_size: 1",
 		"policy":                 "\noutput:\n  broker:\n    outputs: [{drop: {}}]\n    batching:\n      jitter: 0.1",
 		"format":                 steps + "unarchive: {format: xml_documents_to_json}",

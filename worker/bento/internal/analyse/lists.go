@@ -35,15 +35,15 @@ type Step struct {
 }
 
 var (
-	documentReaders = []string{"jmespath", "jq", "json_schema", "mutation"}
-	byteReaders     = []string{"bounds_check", "command", "compress", "decompress", "grok", "http", "parse_log", "subprocess"}
+	documentReaders = []string{"jmespath", "jq", "json_schema", "mutation", "template"}
+	byteReaders     = []string{"bounds_check", "command", "compress", "decompress", "grok", "http", "parse_log", "protobuf", "subprocess", "xml"}
 	stateless       = slices.Concat(mappers, []string{
 		"archive", "bounds_check", "branch", "catch", "compress", "decompress", "for_each", "grok", "group_by", "group_by_value",
-		"insert_part", "jmespath", "jq", "json_schema", "noop", "parse_log", "processors", "select_parts", "split", "switch",
-		"sync_response", "try", "unarchive", "while", "workflow",
+		"insert_part", "jmespath", "jq", "json_schema", "msgpack", "noop", "parse_log", "processors", "protobuf", "select_parts",
+		"split", "switch", "sync_response", "try", "unarchive", "while", "workflow", "xml",
 	})
 	// blindToMeta are the processors that read metadata only through Bloblang.
-	blindToMeta = append([]string{"cache", "dedupe", "log", "metric", "parallel", "rate_limit", "resource", "retry", "sleep"},
+	blindToMeta = append([]string{"cache", "dedupe", "file", "log", "metric", "parallel", "rate_limit", "resource", "retry", "sleep"},
 		slices.DeleteFunc(slices.Clone(stateless), func(kind string) bool { return kind == "sync_response" })...)
 )
 
@@ -81,7 +81,7 @@ func (p *Plan) describe(processors []tree.Component) List {
 			if IsResource(inner) {
 				step.Facts = step.Facts.With(factsOf(inner.Node))
 			}
-			step.Stateless = step.Stateless && (slices.Contains(stateless, inner.Kind) || p.onlyLooksUp(inner))
+			step.Stateless = step.Stateless && (isStateless(inner) || p.onlyLooksUp(inner))
 			list.Dedupes = list.Dedupes || inner.Kind == "dedupe"
 			document, bytes := formsRead(inner)
 			step.ReadsDocument, step.ReadsBytes = step.ReadsDocument || document, step.ReadsBytes || bytes
@@ -95,8 +95,19 @@ func (p *Plan) describe(processors []tree.Component) List {
 	return list
 }
 
+// isStateless takes a template's own functions for impure, since their Bloblang is among no facts.
+func isStateless(c tree.Component) bool {
+	return slices.Contains(stateless, c.Kind) || (c.Kind == "template" && tree.Get(c.Fields, "functions") == nil)
+}
+
 func formsRead(c tree.Component) (document, bytes bool) {
-	if c.Kind == "archive" || c.Kind == "unarchive" {
+	switch c.Kind {
+	case "file":
+		return false, tree.Text(c.Fields, "operation") == "write"
+	case "msgpack":
+		document = tree.Text(c.Fields, "operator") == "from_json"
+		return document, !document
+	case "archive", "unarchive":
 		document = slices.Contains([]string{"json_array", "json_map"}, tree.Text(c.Fields, "format"))
 		return document, !document
 	}

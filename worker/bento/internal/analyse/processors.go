@@ -17,8 +17,8 @@ var (
 	mappers = []string{"bloblang", "mapping", "mutation"}
 	// singles make each result of one message, unless Bloblang in their fields reads others.
 	singles = append([]string{
-		"cache", "command", "compress", "decompress", "grok", "http", "insert_part", "jmespath", "jq", "json_schema",
-		"parse_log", "subprocess", "unarchive",
+		"cache", "command", "compress", "decompress", "file", "grok", "http", "insert_part", "jmespath", "jq", "json_schema",
+		"msgpack", "parse_log", "protobuf", "subprocess", "template", "unarchive", "xml",
 	}, mappers...)
 	// passers hand messages on as they are, or not at all.
 	passers = []string{
@@ -115,7 +115,8 @@ func (k Knowledge) Merges(c tree.Component) bool {
 
 func (k Knowledge) maySplit(processors []tree.Component) bool {
 	return k.Any(processors, branchers, func(c tree.Component) bool {
-		return c.Kind == "unarchive" || c.Kind == "insert_part" || !isKnown(c)
+		return c.Kind == "unarchive" || c.Kind == "insert_part" || !isKnown(c) ||
+			(c.Kind == "file" && tree.Text(c.Fields, "operation") == "read")
 	})
 }
 

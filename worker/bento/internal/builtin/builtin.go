@@ -14,6 +14,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/dedupe"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/inside"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/memorycache"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/processors"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/scanners"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/serve"
@@ -50,7 +51,7 @@ func Environment(s Settings) (*service.Environment, error) {
 		memorycache.Register(env), dedupe.Register(env), s.Steps.Register(env), s.Inside.Register(env), s.Routes.RegisterOutput(env),
 		scanners.Register(env, s.MaxMessage), sockets.Register(env, reading, s.MaxMessage, passOver),
 		source.Register(env, s.Steps.Session, s.Steps.Log, s.Plan.Stdin == engine.StdinRaw),
-		registerInert(env, s.Plan.Gear),
+		processors.Register(env, s.Bloblang, s.MaxMessage), registerInert(env, s.Plan.Gear),
 	)
 }
 

@@ -23,8 +23,7 @@ func (c *checker) onlyBento() string {
 // bentoComponents leaves out the connectors, which are too many to list.
 var bentoComponents = map[string][]string{
 	"input":     {"file_tail", "fsevent"},
-	"processor": {"awk", "file", "msgpack", "parquet_decode", "parquet_encode", "protobuf", "template", "xml"},
-	"scanner":   {"xml_documents"},
+	"processor": {"awk", "parquet_decode", "parquet_encode"},
 }
 
 // bentoFields maps a key to the fields beneath it.

@@ -28,6 +28,7 @@ func Register(env *service.Environment, maxMessage int) error {
 		register("csv", csvSpec(), newCSVScanner),
 		register("re_match", matchSpec(), newMatchScanner),
 		register("chunker", chunkerSpec(), newChunkerScanner),
+		register("xml_documents", xmlSpec(), newXMLScanner),
 		plain("to_the_end", whole),
 		plain("tar", func(limit int) format { return tarFiles(limit, true) }),
 		plain("json_documents", jsonDocuments),
