@@ -23,6 +23,13 @@ type Reader interface {
 	Close(ctx context.Context) error
 }
 
+// A Receiver is a Reader that is AtMostOnce, and may receive messages between an Outage and the next Connect.
+// Its Connect is called during a drain too, so that it can hand them over.
+type Receiver interface {
+	Reader
+	ReceivesUnasked()
+}
+
 // Messages are what one Read returns. Keep them within a megabyte or so, unless there is only one.
 type Messages struct {
 	Batch service.MessageBatch
@@ -65,7 +72,8 @@ type input struct {
 
 func (in *input) Connect(ctx context.Context) error {
 	// At a drain, one that is not connected has nothing to hand over.
-	if in.host.worker.Dry || (in.atMostOnce && in.host.Reading().Err() != nil) {
+	_, receives := in.reader.(Receiver)
+	if in.host.worker.Dry || (in.atMostOnce && !receives && in.host.Reading().Err() != nil) {
 		return service.ErrEndOfInput
 	}
 	err := in.host.Hide(in.reader.Connect(ctx))
