@@ -26,6 +26,7 @@ var suites = []suite{
 	{"run", (*bench).runCommand},
 	{"configs", (*bench).configs},
 	{"connectors", (*bench).connectors},
+	{"tail", (*bench).tail},
 	{"bridge", (*bench).bridge},
 	{"command", (*bench).commands},
 	{"latency", (*bench).roundTrips},

@@ -74,7 +74,7 @@ func TestNewerStateFormatIsRefused(t *testing.T) {
 	r.command("dlq", "list").run(1).wantStderr("has format 999")
 }
 
-var addState = flag.String("add-state", "", "store a state directory as testdata/states/`NAME`.zip, for later releases to open; NAME begins with format- or resume-")
+var addState = flag.String("add-state", "", "store a state directory as testdata/states/`NAME`.zip, for later releases to open; NAME begins with format-, resume- or tail-")
 
 // eachStoredState opens each archive whose name has the prefix. Add one when the format changes; replace none.
 func eachStoredState(t *testing.T, prefix string, leave, open func(*rig)) {

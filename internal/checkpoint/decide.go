@@ -27,7 +27,7 @@ func decide(left *record, l *layout, now outputs) (notice, refusal error) {
 	if stored > 0 {
 		startOver += ", which discards " + count(stored, "stored message")
 	}
-	if l.job {
+	if l.job && (left.hasRead() || stored > 0) { // Otherwise it has only places of a service, which a job has no use for.
 		if problem, cure := obstacle(left, l, now); problem != "" {
 			return nil, hint.New("cannot resume the unfinished job: "+problem, cure+", or "+startOver)
 		}
@@ -80,6 +80,11 @@ func (l *layout) places(r *record, verb string) (parts []string) {
 	for _, name := range l.resuming {
 		if values := r.Gears[name].Values; cursor.HasRead(values) {
 			parts = append(parts, fmt.Sprintf("gear %q %s %s", name, verb, cursor.Describe(values)))
+		}
+	}
+	for _, name := range l.mayTail {
+		if where := cursor.DescribeTails(r.Gears[name].Values); where != "" {
+			parts = append(parts, fmt.Sprintf("gear %q %s %s", name, verb, where))
 		}
 	}
 	return parts

@@ -22,6 +22,8 @@ type layout struct {
 	job bool
 	// resuming are the gears whose file source keeps a cursor. startingOver are those that read only files, and keep none.
 	resuming, startingOver []string
+	// mayTail are the gears that read more than files to their end, and so may follow one.
+	mayTail []string
 	// dirs has the directory in which each resuming gear's relative paths start.
 	dirs map[string]string
 	// outputFiles are the outputs that the configs name, those of an engine binary too. Workers report any others.
@@ -44,6 +46,8 @@ func layoutOf(p *plan.Plan) layout {
 			l.dirs[g.Name] = cmp.Or(g.Supervise.Dir, ".")
 		case g.Traits.ReadsOnlyFiles:
 			l.startingOver = append(l.startingOver, g.Name)
+		case g.Traits.OwnInput:
+			l.mayTail = append(l.mayTail, g.Name)
 		}
 		hasOtherSource = hasOtherSource || isOtherSource(g)
 		l.outputFiles = append(l.outputFiles, g.Traits.OutputFiles...)

@@ -72,7 +72,9 @@ func (r *record) stored() (count int) {
 }
 
 // isEmpty reports whether a run that resumed from r would do the same as one that started afresh.
-func (r *record) isEmpty() bool { return !r.hasRead() && len(r.Inputs) == 0 }
+func (r *record) isEmpty() bool { return !r.hasRead() && len(r.Inputs) == 0 && !r.anyGear(hasTails) }
+
+func hasTails(values cursor.Kept) bool { return len(cursor.Tails(values)) > 0 }
 
 func (r *record) hasRead() bool { return r.anyGear(cursor.HasRead) }
 

@@ -114,6 +114,8 @@ func (r *Run) Begin(net *flow.Net, gears []*flow.Gear, deadLetter DeadLetterFunc
 		if slices.Contains(r.layout.resuming, g.Name()) {
 			maps.Copy(values, old.Values)
 			maps.Copy(values, written)
+		} else if slices.Contains(r.layout.mayTail, g.Name()) {
+			maps.Copy(values, cursor.Tails(old.Values))
 		}
 		g.Resume(flow.Checkpoint{Kept: values, Refused: old.Refused})
 	}

@@ -40,7 +40,7 @@ func (r *Run) Snapshot(gears []*flow.Gear) Snapshot {
 // Store puts a snapshot on disk, unless nothing has changed since the last.
 func (r *Run) Store(s Snapshot) error {
 	last, next := r.stored.record, s.record
-	if r.store == nil || (len(s.layout.resuming) == 0 && len(next.Inputs) == 0 && last.isEmpty()) {
+	if r.store == nil || (len(s.layout.resuming) == 0 && !s.hasTails() && len(next.Inputs) == 0 && last.isEmpty()) {
 		return nil
 	}
 	written := slices.Clone(s.layout.outputFiles)
@@ -64,6 +64,10 @@ func (r *Run) Store(s Snapshot) error {
 	return nil
 }
 
+func (s *Snapshot) hasTails() bool {
+	return slices.ContainsFunc(s.layout.mayTail, func(name string) bool { return s.gears[name] != nil && len(s.gears[name].tails()) > 0 })
+}
+
 func sameButForGears(a, b record) bool {
 	a.Gears, b.Gears = nil, nil
 	return reflect.DeepEqual(a, b)
@@ -76,6 +80,8 @@ func (s *Snapshot) kept() map[string]kept {
 		if slices.Contains(s.layout.resuming, name) {
 			gear = kept{Values: cursor.Lasting(state.Kept), Refused: state.Refused}
 			maps.Copy(gear.Values, cursor.LeftLists(state.Kept, s.record.Drained))
+		} else if slices.Contains(s.layout.mayTail, name) {
+			maps.Copy(gear.Values, state.tails())
 		}
 		if !s.record.Drained {
 			maps.Copy(gear.Values, cursor.Starts(state.Kept))
@@ -92,8 +98,14 @@ type gearState struct {
 	flow.Checkpoint
 	// outputs returns the files that the gear has appended to.
 	outputs func() []string
+	// tails returns its places in the files that it follows.
+	tails func() cursor.Kept
 }
 
 func newGearState(c flow.Checkpoint) *gearState {
-	return &gearState{Checkpoint: c, outputs: sync.OnceValue(func() []string { return cursor.Outputs(c.Kept) })}
+	return &gearState{
+		Checkpoint: c,
+		outputs:    sync.OnceValue(func() []string { return cursor.Outputs(c.Kept) }),
+		tails:      sync.OnceValue(func() cursor.Kept { return cursor.Tails(c.Kept) }),
+	}
 }

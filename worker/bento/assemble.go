@@ -229,5 +229,6 @@ func (g *gear) sourceEnv(builder *benthos.Builder) source.Env {
 		},
 		Awaited: func(msg *service.Message) bool { return g.dynamics.Responds() && benthos.TakesResponse(msg) },
 		Serve:   g.entry.Serve, BeforeStop: g.beforeStop, Ended: g.metrics.Connections.Ended, Dynamic: g.dynamics.Input,
+		Down: g.metrics.Connections.SetDown,
 	}
 }

@@ -71,7 +71,7 @@ output:
   kafka: {} # HERE`, `no output called "kafka"`, "http_client"},
 	"only in Bento": {`
 input:
-  file_tail: {} # HERE`, "file_tail", "Benthos"},
+  fsevent: {} # HERE`, "fsevent", "Benthos"},
 	"another gear's plugin": {`
 output:
   flux_out_first: {} # HERE`, "flux_out_first", `did you mean "flux_out_my_gear"?`},

@@ -16,7 +16,7 @@ import (
 func (p *Plan) KeepsInput(c tree.Component) bool {
 	_, isWrapper := c.Children(tree.Inputs)
 	return isWrapper || (c.Kind == "file" && p.ScansItself(c.Fields)) ||
-		slices.Contains([]string{p.InputPlugin(), "stdin", "http_server", "resource"}, c.Kind)
+		slices.Contains([]string{p.InputPlugin(), "stdin", "file_tail", "http_server", "resource"}, c.Kind)
 }
 
 // KeepsOutput is the same for an output.

@@ -2,6 +2,7 @@ package analyse
 
 import (
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -124,6 +125,34 @@ func respellCSVCodec(fields *yaml.Node) {
 	}
 	tree.Remove(fields, "codec")
 	tree.Set(fields, "scanner", scanner)
+}
+
+func (p *Plan) planTail(c tree.Component) {
+	path := tree.Text(c.Fields, "path")
+	info, err := os.Stat(path)
+	switch {
+	case p.isLeftToTheEngine(c, 0):
+		p.fail(c.Path, "a file_tail cannot keep its place in a read_until, a sharded_join, or a resource that is named twice or by a dynamic input's member",
+			"make it the gear's input, or put it in a broker; to read a file as far as it goes and stop, use a file input")
+	case path == "":
+		p.fail(c.Path, "the file_tail input has no path", "name the file to follow, as in path: app.log")
+	case paths.IsStdin(path):
+		p.fail(c.Path, "a file_tail cannot follow stdin", "use a stdin input")
+	case err == nil && !info.Mode().IsRegular():
+		p.fail(c.Path, fmt.Sprintf("%q is not a regular file", path), "name one file; a file input can read a pipe or a device")
+	case err != nil && strings.ContainsAny(path, "*?"):
+		p.warn(c.Path, fmt.Sprintf("a file_tail takes no pattern, and will wait for a file that is called %q", path), "put one for each file in a broker")
+	}
+}
+
+// isLeftToTheEngine is isCutOff for an input, by way of the resources that it is in. depth counts those, which may name each other.
+func (p *Plan) isLeftToTheEngine(c tree.Component, depth int) bool {
+	resources := byLabel(p.Root, "input_resources")
+	return p.isCutOff(c) || (depth < len(resources) && slices.ContainsFunc(p.All.Inputs, func(naming tree.Component) bool {
+		resource, known := resources[tree.Text(naming.Fields)]
+		namesIt := naming.Kind == "resource" && known && (c.Path == resource.Path || c.IsWithin(resource.Path))
+		return namesIt && (p.InDynamic(naming) || p.isLeftToTheEngine(naming, depth+1))
+	}))
 }
 
 // readsStdin reports whether c is an input that reads standard input, by any name.

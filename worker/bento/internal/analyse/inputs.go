@@ -23,7 +23,7 @@ func (p *Plan) planInputs() {
 	for _, c := range p.All.Inputs {
 		_, isWrapper := c.Children(tree.Inputs)
 		p.OwnInput = p.OwnInput || c.Kind == "dynamic" || (!isWrapper && c.Kind != "resource" && c.Kind != p.InputPlugin())
-		p.Lines = p.Lines || slices.Contains([]string{"file", "stdin", "socket", "socket_server", "subprocess", "dynamic"}, c.Kind)
+		p.Lines = p.Lines || slices.Contains([]string{"file", "file_tail", "stdin", "socket", "socket_server", "subprocess", "dynamic"}, c.Kind)
 		p.checkCSVCodec(c)
 		switch c.Kind {
 		case p.InputPlugin():
@@ -39,6 +39,8 @@ func (p *Plan) planInputs() {
 			p.planStdin(c)
 		case "file", "csv":
 			p.planFiles(c)
+		case "file_tail":
+			p.planTail(c)
 		case "http_server":
 			p.planServedInput(c)
 		case "dynamic":
@@ -201,7 +203,7 @@ func (p *Plan) FirstInputs() int { return p.firstInputs(tree.At(tree.Get(p.Root,
 func (p *Plan) firstInputs(c tree.Component) (count int) {
 	children, isWrapper := c.Children(tree.Inputs)
 	switch {
-	case slices.Contains([]string{"", "dynamic", "file", "generate", "http_server", "inproc", "resource", "stdin", p.InputPlugin()}, c.Kind):
+	case slices.Contains([]string{"", "dynamic", "file", "file_tail", "generate", "http_server", "inproc", "resource", "stdin", p.InputPlugin()}, c.Kind):
 		return 0
 	case !isWrapper:
 		return 1

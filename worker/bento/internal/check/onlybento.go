@@ -22,7 +22,7 @@ func (c *checker) onlyBento() string {
 
 // bentoComponents leaves out the connectors, which are too many to list.
 var bentoComponents = map[string][]string{
-	"input":     {"file_tail", "fsevent"},
+	"input":     {"fsevent"},
 	"processor": {"awk", "parquet_decode", "parquet_encode"},
 }
 

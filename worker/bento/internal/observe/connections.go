@@ -48,6 +48,9 @@ func (c *Connections) listener(counter, path string) func(by int64) {
 // Ended keeps an input that has ended from passing for one that is down.
 func (c *Connections) Ended(input string) { c.mark(input, false, 0) }
 
+// SetDown is for an input that the engine does not run, and so does not count.
+func (c *Connections) SetDown(input string, down bool) { c.mark(input, down, 0) }
+
 func (c *Connections) mark(input string, down bool, seen int) {
 	c.mu.Lock()
 	c.seen += seen

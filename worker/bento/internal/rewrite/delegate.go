@@ -308,7 +308,7 @@ func ForLinter(g analyse.Gear, root *yaml.Node) *yaml.Node {
 	root = tree.Clone(root)
 	all := analyse.Survey(root)
 	for _, c := range slices.Concat(all.Inputs, all.Outputs) {
-		if i := tree.KeyIndex(c.Node, c.Kind); i >= 0 && (c.Kind == g.InputPlugin() || c.Kind == g.OutputPlugin()) {
+		if i := tree.KeyIndex(c.Node, c.Kind); i >= 0 && (c.Kind == g.InputPlugin() || c.Kind == g.OutputPlugin() || c.Kind == "file_tail") {
 			c.Node.Content[i].Value, c.Node.Content[i+1] = "inproc", tree.Scalar("port")
 		}
 	}

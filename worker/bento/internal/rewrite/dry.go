@@ -21,7 +21,7 @@ func ForDryRun(plan *analyse.Plan) *Config {
 		_, isWrapper := c.Children(tree.Inputs)
 		// A server that still has an address would answer real callers, and discard what they send.
 		listens := c.Kind == "http_server" && tree.Text(c.Fields, "address") != ""
-		scansNothing := c.Kind == "file" && plan.ScansItself(c.Fields)
+		scansNothing := (c.Kind == "file" && plan.ScansItself(c.Fields)) || c.Kind == "file_tail"
 		_, isConnector := linked.Inputs[c.Kind]
 		if listens || (!isWrapper && !scansNothing && (!isConnector || plan.Delegates) && !slices.Contains(harmless, c.Kind)) {
 			replace(c, Inert)

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"errors"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/rs/zerolog"
@@ -12,6 +13,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/files"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/repeat"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/source/tail"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
@@ -41,6 +43,8 @@ type Env struct {
 	BeforeStop func()
 	// Ended is told the path of each input of the engine's that has closed.
 	Ended func(path string)
+	// Down is told when a leaf of ours cannot read, and when it can again.
+	Down func(path string, isDown bool)
 	// Read is called in the place of posting proto.End, and told whether all leaves have ended by themselves.
 	Read func(finished bool)
 	// Dynamic returns the leaf for a dynamic input.
@@ -60,7 +64,7 @@ type Leaf interface {
 // Register puts our file and stdin inputs in the place of the engine's, for the inputs that the engine
 // runs. With no session they read nothing. rawStdin says that os.Stdin is the supervisor's.
 func Register(env *service.Environment, s *session.Session, log zerolog.Logger, rawStdin bool) error {
-	return files.Register(env, files.Host{Session: s, Log: log, HasStdin: rawStdin})
+	return errors.Join(files.Register(env, files.Host{Session: s, Log: log, HasStdin: rawStdin}), tail.Register(env, s == nil))
 }
 
 func (e Env) reading() context.Context      { return e.Member.Reading(e.Session) }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/paths"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/source/tail"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -170,7 +171,7 @@ func (l Layout) HasOwn() bool { return len(l.top.ownLeaves()) > 0 }
 func (l Layout) Eager() bool {
 	return !slices.ContainsFunc(l.top.all(), func(p *part) bool {
 		if p.route != nil {
-			return !p.route.IsPort && !readsFiles(p.at) && l.resources.acksOnSettle(p.at)
+			return !p.route.IsPort && !hasCursor(p.at) && l.resources.acksOnSettle(p.at)
 		}
 		return p.inTurn && slices.ContainsFunc(p.children[:len(p.children)-1], (*part).holdsBack)
 	})
@@ -187,3 +188,6 @@ func (l Layout) Resumes() bool {
 
 // readsFiles reports whether a leaf is one for package files.
 func readsFiles(c tree.Component) bool { return c.Kind == "file" || c.Kind == "stdin" }
+
+// hasCursor reports whether a leaf is one of ours that keeps its place in files.
+func hasCursor(c tree.Component) bool { return readsFiles(c) || c.Kind == tail.Kind }

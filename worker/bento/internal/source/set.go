@@ -12,6 +12,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/files"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/generate"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/source/tail"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
@@ -23,6 +24,8 @@ type Set struct {
 	// scopes are those of the file leaves, and keys counts the nodes at each path.
 	scopes []cursor.Scope
 	keys   map[string]int
+	// tails are the keys of the file_tail leaves.
+	tails []cursor.TailKey
 	// stopped ends when the leaves are to stop.
 	stopped context.Context
 	stop    context.CancelFunc
@@ -63,7 +66,7 @@ func New(layout Layout, env Env) (*Set, error) {
 	if s.joins != nil {
 		s.deletions.Hold()
 	}
-	if slices.ContainsFunc(layout.top.ownLeaves(), func(r *Route) bool { return !readsFiles(r.Via[0]) && r.Via[0].Kind != "generate" }) {
+	if slices.ContainsFunc(layout.top.ownLeaves(), func(r *Route) bool { return !hasCursor(r.Via[0]) && r.Via[0].Kind != "generate" }) {
 		env.Poison() // A leaf that is built later would have missed the first delivery.
 	}
 	return s, s.build(s.top)
@@ -81,6 +84,8 @@ func (s *Set) plant(p *part, port string) *node {
 	}
 	switch {
 	case p.route == nil || p.route.IsPort:
+	case p.at.Kind == tail.Kind:
+		s.plantTail(n)
 	case readsFiles(p.at):
 		if p != s.layout.top {
 			n.scope = cursor.ScopeOf(files.Identity(p.at.Fields), s.scopes)
@@ -138,6 +143,8 @@ func (s *Set) newLeaf(n *node) (Leaf, error) {
 			return nil, fmt.Errorf("%s: %w", at.Path, err)
 		}
 		return leaf, nil
+	case tail.Kind:
+		return s.newTail(n)
 	case "dynamic":
 		return env.Dynamic(at), nil
 	case "generate":
@@ -190,6 +197,7 @@ func (s *Set) Run() {
 		joined = s.env.kept()[joinedKey]
 	default:
 		s.declareFiles()
+		s.forgetOtherTails()
 		s.warnOfRepeats()
 		finished := s.read(s.top)
 		joined = s.keepJoined()
