@@ -172,17 +172,17 @@ func TestTailDeadLettersHalfALineAndTellsOfALongOne(t *testing.T) {
 	wantLetters(t, r.letters(), "source", "fir", "st")
 }
 
-func TestTailIsUnhealthyWhileItCannotRead(t *testing.T) {
+func TestTailIsNotReadyWhileItCannotRead(t *testing.T) {
 	r := newRig(t)
 	run := r.scenario(tailing(tailInput)).start()
 	run.awaitStderr("waiting for it")
-	r.await("source", "to be healthy", func(g supervisor.GearStatus) bool { return g.Healthy })
+	r.await("source", "to be ready", func(g supervisor.GearStatus) bool { return g.Ready })
 	must(t, os.Mkdir(r.path("app.log"), 0o700))
-	r.await("source", "to be unhealthy", func(g supervisor.GearStatus) bool { return !g.Healthy })
+	r.await("source", "not to be ready", func(g supervisor.GearStatus) bool { return !g.Ready })
 	must(t, os.Remove(r.path("app.log")))
 	r.write("app.log", "1\n")
 	r.awaitLine("1")
-	r.await("source", "to be healthy again", func(g supervisor.GearStatus) bool { return g.Healthy })
+	r.await("source", "to be ready again", func(g supervisor.GearStatus) bool { return g.Ready })
 	run.signal(syscall.SIGTERM).wait(0).wantStderr("not a regular file")
 }
 

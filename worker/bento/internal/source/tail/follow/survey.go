@@ -205,7 +205,8 @@ func (s *surveyor) openMissed() (missed []*file, err error) {
 
 // awaitsTruncation reports whether a file is a copy of the one that is still at the path.
 func (s *surveyor) awaitsTruncation(other *file) bool {
-	if s.current == nil || (!s.inPlace && len(s.files) > 0) {
+	isFirstSight := len(s.files) == 0 && other.Mark.Size > 0 // Nothing shows yet how the file is rotated.
+	if s.current == nil || (!s.inPlace && !isFirstSight) {
 		return false
 	}
 	return other.isIn(s.current) || (s.current.Mark.Size > 0 && s.current.isIn(other))
