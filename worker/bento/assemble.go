@@ -18,6 +18,7 @@ import (
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/bloblextra"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/bridge"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/builtin"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/check"
@@ -121,7 +122,11 @@ func (g *gear) watchWaits(plan *analyse.Plan) {
 
 // startEngine starts the stream that holds the resources, and the engine binary if there is one.
 func (g *gear) startEngine(rules *job.Rules) (builder *benthos.Builder, err error) {
-	s, plan, blobl := g.session, g.config.Plan, bloblang.GlobalEnvironment()
+	s, plan, blobl, caches := g.session, g.config.Plan, bloblang.GlobalEnvironment(), new(bloblextra.Caches)
+	if !plan.Delegates {
+		blobl = bloblextra.ForGear(blobl, os.ReadFile, caches)
+	}
+	g.bloblang = blobl
 	g.log, g.routes = observe.NewLog(os.Stderr, s.Config.LogLevel), serve.NewRoutes(s.Config.MaxMessage)
 	g.log.Connections, g.log.Unreachable = observe.NewConnections(), g.watch.Output.Unreachable
 	g.metrics = &observe.Metrics{Session: s, Log: g.log.Out, Connections: g.log.Connections, UserPath: rules.UserPath, Listener: g.watch.Listener}
@@ -162,6 +167,7 @@ func (g *gear) startEngine(rules *job.Rules) (builder *benthos.Builder, err erro
 		Reading: s.Reading, MaxMessage: s.Config.MaxMessage, Patience: g.settings.Patience, Outages: &g.watch.Outages,
 		PassOver: func(err error) { s.Report(err, proto.Fault{}) },
 	})
+	caches.Open(builder.Resources())
 	return builder, benthos.BuildResources(builder.Resources(), stream, "cache_resources", "rate_limit_resources", "processor_resources")
 }
 
@@ -179,8 +185,8 @@ func (g *gear) lineParts(builder *benthos.Builder, rules *job.Rules) *line.Env {
 		return s.EmitWithin(ctx, session.CreditOnly, items, nil, settled)
 	}
 	keep := func(change cursor.Kept) { feed.Keep(s, change) }
-	parts := &line.Env{Run: g.runs, Bloblang: bloblang.GlobalEnvironment(), Sinks: sink.Env{
-		Loop: g.loop, Emitter: sink.NewEmitter(g.loop, rules, emit), Rules: rules, Builder: builder, Bloblang: bloblang.GlobalEnvironment(),
+	parts := &line.Env{Run: g.runs, Bloblang: g.bloblang, Sinks: sink.Env{
+		Loop: g.loop, Emitter: sink.NewEmitter(g.loop, rules, emit), Rules: rules, Builder: builder, Bloblang: g.bloblang,
 		Watch: &g.watch.Output, Starts: paths.NewStarts(s.Config.Kept, keep), Log: g.log.Out, MaxMessage: s.Config.MaxMessage,
 		Resources: map[string]tree.Component{}, Stdout: plan.Stdout, PortOf: plan.PortOf, Holds: g.holds.Load, Counter: g.counter,
 	}}

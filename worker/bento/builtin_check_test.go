@@ -102,7 +102,7 @@ pipeline:
 	"brackets": {`
 pipeline:
   processors:
-    - mapping: root = this.list[0] # HERE`, "bad Bloblang", ".index(i)"},
+    - mapping: root = this.list[0].nope() # HERE`, "bad Bloblang", "column 27 of"},
 	"Bloblang in a check": {`
 output:
   switch:

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/redpanda-data/benthos/v4/public/bloblang"
+
 	"github.com/gearbox-project/gearbox/internal/engine"
 	"github.com/gearbox-project/gearbox/internal/link"
 	"github.com/gearbox-project/gearbox/proto"
@@ -60,6 +62,7 @@ type gear struct {
 	// firstInputs counts the engine's inputs that connect at the start.
 	firstInputs int
 	dynamics    *dynamic.Sets
+	bloblang    *bloblang.Environment
 
 	// holds is set once it batches or windows, and acknowledged once its sources have heard the fate of all that they read.
 	holds, acknowledged atomic.Bool

@@ -79,19 +79,15 @@ func TestStockCheckNamesWhatTheWorkerCannotDoOfItsShare(t *testing.T) {
 func TestBuiltinNamesTheCureForWhatOnlyBentoHas(t *testing.T) {
 	const steps = "\npipeline:\n  processors:\n    - "
 	each(t, map[string]string{
-		"input":                  "\ninput:\n  fsevent: {}",
-		"connector":              "\noutput:\n  sql_insert: {}",
-		"processor":              steps + "awk: {}",
-		"field":                  "\nrate_limit_resources:\n  - label: r\n    local:\n      byte_size: 1",
-		"policy":                 "\noutput:\n  broker:\n    outputs: [{drop: {}}]\n    batching:\n      jitter: 0.1",
-		"format":                 steps + "unarchive: {format: xml_documents_to_json}",
-		"level":                  steps + "log: {message: x, level: FATAL}",
-		"function":               steps + "mapping: root = flow_id()",
-		"method":                 steps + "mapping: root = this.a.strip_html()",
-		"slice":                  steps + "mapping: root = this.a[1:2]",
-		"interpolated function":  "\noutput:\n  file:\n    path: '${! ulid() }'",
-		"interpolated brackets":  "\noutput:\n  file:\n    path: '${! this.a[0] }'",
-		"brackets in a function": steps + "mapping: root = [this.a.join(this.b[0])]",
+		"input":               "\ninput:\n  fsevent: {}",
+		"connector":           "\noutput:\n  gcp_pubsub: {}",
+		"processor":           steps + "awk: {}",
+		"field":               "\nrate_limit_resources:\n  - label: r\n    local:\n      byte_size: 1",
+		"policy":              "\noutput:\n  broker:\n    outputs: [{drop: {}}]\n    batching:\n      jitter: 0.1",
+		"format":              steps + "unarchive: {format: xml_documents_to_json}",
+		"level":               steps + "log: {message: x, level: FATAL}",
+		"method":              steps + "mapping: root = this.a.parse_parquet()",
+		"interpolated method": "\noutput:\n  file:\n    path: '${! @a.parse_jwt_hs256(@b) }'",
 	}, func(t *testing.T, config string) {
 		newRig(t, withBento(config+" # HERE")).assertOneMistake(config+" # HERE", "", "supervise: {engine: /usr/bin/bento}")
 	})

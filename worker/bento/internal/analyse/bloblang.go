@@ -2,6 +2,7 @@ package analyse
 
 import (
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -41,4 +42,37 @@ func AnyBloblang(root *yaml.Node, holds func(blobl.Facts) bool) (found bool) {
 		}
 	})
 	return found
+}
+
+// Lower turns the brackets in a tree's Bloblang into calls, in place. An engine binary gets the text as it was written.
+func (g Gear) Lower(root *yaml.Node) {
+	if g.Delegates {
+		return
+	}
+	mappings, verbatim := map[*yaml.Node]bool{}, map[*yaml.Node]bool{}
+	tree.EachEntry(root, func(key string, value *yaml.Node) {
+		mappings[value] = slices.Contains(mappingFields, key) || strings.HasSuffix(key, "_mapping")
+		// The first is a cache's data, and the second lists the fields of an engine binary's output.
+		for _, field := range []string{"init_values", "interpolated"} {
+			if values := tree.Get(value, field); values != nil {
+				tree.EachScalar(values, func(text *yaml.Node) { verbatim[text] = true })
+			}
+		}
+	})
+	tree.EachScalar(root, func(text *yaml.Node) {
+		if mappings[text] {
+			text.Value = blobl.Lower(text.Value)
+		} else if !verbatim[text] {
+			text.Value = blobl.LowerInterpolation(text.Value)
+		}
+	})
+}
+
+func writesToCaches(facts blobl.Facts) bool {
+	for call := range facts.Calls() {
+		if !call.IsMethod && slices.Contains([]string{"cache_add", "cache_delete", "cache_set"}, call.Name) {
+			return true
+		}
+	}
+	return !facts.Parsed()
 }

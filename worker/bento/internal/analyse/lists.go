@@ -135,7 +135,7 @@ func (p *Plan) onlyLooksUp(c tree.Component) bool {
 			others--
 		}
 	}
-	return others == 0
+	return others == 0 && !AnyBloblang(p.Root, writesToCaches)
 }
 
 // factsOf returns those of all the Bloblang in a tree of built-in components.

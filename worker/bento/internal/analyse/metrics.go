@@ -59,7 +59,7 @@ func readMetrics(section *yaml.Node) (metrics Metrics, problems []Problem) {
 	} else if section.Kind != yaml.MappingNode {
 		return metrics, []Problem{{Path: "metrics", Text: "metrics must be a mapping", Hint: "write it as in metrics: {none: {}}"}}
 	}
-	metrics.Mapping = blobl.SplitStatements(tree.Text(section, "mapping"))
+	metrics.Mapping = blobl.Lower(blobl.SplitStatements(tree.Text(section, "mapping")))
 	section = tree.Clone(section)
 	tree.Remove(section, "mapping")
 	switch exporter := tree.At(section, "metrics"); exporter.Kind {

@@ -148,6 +148,7 @@ func NewWithin(root *yaml.Node, gear Gear, outer *Plan) *Plan {
 	p.planProcessors()
 	p.planOutputs()
 	p.planDelegation()
+	p.Lower(root)
 	p.learnLists()
 	p.Awaited = p.Awaited && tree.HasKind(p.All.Inputs, "http_server")
 	return p

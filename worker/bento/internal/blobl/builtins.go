@@ -7,7 +7,8 @@ import (
 
 // rebinders are the methods that run their query with a value of their own for this.
 var rebinders = []string{
-	"all", "any", "catch", "filter", "find_all_by", "find_by", "fold", "map", "map_each", "map_each_key", "sort", "sort_by", "unique",
+	"all", "any", "catch", "filter", "find_all_by", "find_by", "fold", "map", "map_each", "map_each_key", "sort", "sort_by",
+	"split_by", "unique",
 }
 
 func (a *analysis) function(call *node, s scope) (isDocument bool) {
@@ -77,7 +78,7 @@ func (a *analysis) method(call *node, s scope) (isDocument bool) {
 		s.ofOthers = true
 	case "not":
 		s = s.negate()
-	case "values", "key_values":
+	case "values", "key_values", "json_path":
 		a.flags |= unordered
 	}
 	a.use(target, s)

@@ -1,6 +1,6 @@
 // Package blobl parses Bloblang, to learn what it reads and to rewrite it. The engine evaluates it, and words its errors.
 //
-// Beyond the engine's grammar, a semicolon is a line break, and Bento's x[i] and x[a:b:c] are queries.
+// Beyond the engine's grammar, a semicolon is a line break, and Bento's x[i] and x[a:b:c] are queries, which Lower turns into calls.
 package blobl
 
 import (

@@ -51,8 +51,33 @@ func Unsplit(mapping string, line, column int) (int, int) {
 // PlaceOfError is Unsplit for the place in one of the engine's errors, which is off after a line that is not all ASCII.
 // The engine takes the error's offset in runes, and finds its line by lengths in bytes.
 func PlaceOfError(mapping string, line, column int) (int, int) {
-	offset, runes := lineStart(SplitStatements(mapping), line)+column-1, []rune(mapping)
-	return placeAfter(string(runes[:max(0, min(offset, len(runes)))]))
+	return placeAfter(mapping[:offsetOfError(SplitStatements(mapping), line, column)])
+}
+
+// PlaceOfLoweredError is PlaceOfError where the engine was given what Lower made of the split mapping.
+func PlaceOfLoweredError(mapping string, line, column int) (int, int) {
+	split := SplitStatements(mapping)
+	edits := mappingLowering(split)
+	offset := offsetOfError(withEdits(split, edits), line, column)
+	for _, e := range edits {
+		if offset < e.from+len(e.text) {
+			offset = min(offset, e.from)
+			break
+		}
+		offset -= len(e.text) - (e.to - e.from)
+	}
+	return placeAfter(mapping[:offset])
+}
+
+func offsetOfError(text string, line, column int) int {
+	runes := lineStart(text, line) + column - 1
+	for offset := range text {
+		if runes <= 0 {
+			return offset
+		}
+		runes--
+	}
+	return len(text)
 }
 
 func lineStart(text string, line int) (offset int) {

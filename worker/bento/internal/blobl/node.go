@@ -17,8 +17,8 @@ const (
 	kindArgument              // name: value
 	kindField                 // target.name
 	kindWithin                // target.(query)
-	kindIndex                 // target[index], which only Bento knows
-	kindSlice                 // target[from:to:step], which only Bento knows
+	kindIndex                 // target[index]
+	kindSlice                 // target[from:to] or target[from:to:step]
 	kindGroup                 // (query)
 	kindNot                   // !query
 	kindMinus                 // -query

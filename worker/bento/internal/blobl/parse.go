@@ -12,22 +12,33 @@ type parser struct {
 	depth int
 	// parsed has the queries that were read to look ahead, by their starts, so that none is read twice.
 	parsed map[int]*node
+	// subscripts has the brackets that have been read whole, which outlast a mistake further on.
+	subscripts []subscript
 }
 
 func newParser(text string) *parser { return &parser{scanner: scanner{text: text}} }
 
 // parseMapping returns a block, a from or a single query, or nil if the text is none of them.
 func parseMapping(text string) *node {
+	tree, _ := readMapping(text)
+	return tree
+}
+
+// readMapping is parseMapping with the text's subscripts, or those before its first mistake.
+func readMapping(text string) (_ *node, subscripts []subscript) {
 	for _, form := range []func(*parser) *node{(*parser).from, (*parser).statements, (*parser).query} {
 		p := newParser(text)
 		p.blank()
 		tree := form(p)
 		p.blank()
 		if p.atEnd() && !p.failed {
-			return tree
+			return tree, p.subscripts
+		}
+		if len(p.subscripts) > len(subscripts) {
+			subscripts = p.subscripts
 		}
 	}
-	return nil
+	return nil, subscripts
 }
 
 const (
@@ -37,13 +48,16 @@ const (
 
 // parseInterpolation returns a group for each ${! … } in a text.
 func parseInterpolation(text string) (groups []*node, ok bool) {
-	p := newParser(text)
+	return newParser(text).interpolation()
+}
+
+func (p *parser) interpolation() (groups []*node, ok bool) {
 	for !p.atEnd() {
 		from := p.at
 		switch {
 		case p.take(escapeOpener):
-			_, rest, closed := strings.Cut(text[p.at:], "}}")
-			p.at = len(text) - len(rest)
+			_, rest, closed := strings.Cut(p.text[p.at:], "}}")
+			p.at = len(p.text) - len(rest)
 			p.require(closed)
 		case p.take(queryOpener):
 			query := p.query()

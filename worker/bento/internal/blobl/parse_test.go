@@ -125,7 +125,7 @@ func TestDeepNestingIsRefused(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, seeds := range [][]string{statements, oddMappings, {`a[1:][0]; b`, `${! error() } ${{! a }}`, `from "a"`, `import "a"`}} {
+	for _, seeds := range [][]string{statements, oddMappings, {`a[1:][0]; b`, `${! error() } ${{! a }}`, `from "a"`, `import "a"`}, bracketed} {
 		for _, seed := range seeds {
 			f.Add(seed)
 		}
@@ -142,9 +142,10 @@ func FuzzParse(f *testing.F) {
 				t.Fatalf("%q became %q", text, rewritten)
 			}
 		}
+		checkLowering(t, text)
 		// The engine's parser takes time that doubles with each level.
-		if len(text) < 60 {
-			compareWithEngine(t, text)
+		if len(text) < 60 && compareWithEngine(t, text) && Lower(text) != text {
+			t.Fatalf("the engine takes %q as it is, and it became %q", text, Lower(text))
 		}
 	})
 }

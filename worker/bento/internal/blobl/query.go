@@ -92,27 +92,33 @@ func (p *parser) member(target *node) *node {
 	return p.node(kindField, target.from, p.name(), target)
 }
 
+// subscript parses what follows a square bracket.
 func (p *parser) subscript(target *node) *node {
 	kids := []*node{target}
+	var parts subscript
 	for more := true; more; more = p.take(":") {
+		from := p.at
 		p.blank()
-		if p.sees(":") || p.sees("]") {
+		isOmitted := p.sees(":") || p.sees("]")
+		if isOmitted {
 			kids = append(kids, p.omitted())
 		} else {
 			kids = append(kids, p.query())
 		}
 		p.blank()
+		parts = append(parts, subscriptPart{span{from, p.at}, isOmitted})
 	}
 	p.need("]")
-	if len(kids) == 2 {
-		p.require(kids[1].kind != kindOmitted)
-		return p.node(kindIndex, target.from, "", kids...)
+	kind := kindSlice
+	if len(parts) == 1 {
+		kind = kindIndex
+		p.require(!parts[0].isOmitted)
 	}
-	if len(kids) == 3 {
-		kids = append(kids, p.omitted())
+	p.require(len(parts) <= len(sliceParameters))
+	if !p.failed {
+		p.subscripts = append(p.subscripts, parts)
 	}
-	p.require(len(kids) == 4)
-	return p.node(kindSlice, target.from, "", kids...)
+	return p.node(kind, target.from, "", kids...)
 }
 
 func (p *parser) enclosed(opener, closer string) *node {

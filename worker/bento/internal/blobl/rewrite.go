@@ -27,7 +27,15 @@ func rewrite(text string, change func(*node) (edit, bool), trees ...*node) strin
 			}
 		})
 	}
+	return withEdits(text, inOrder(edits))
+}
+
+func inOrder(edits []edit) []edit {
 	slices.SortFunc(edits, func(a, b edit) int { return a.from - b.from })
+	return edits
+}
+
+func withEdits(text string, edits []edit) string {
 	var edited strings.Builder
 	at := 0
 	for _, e := range edits {

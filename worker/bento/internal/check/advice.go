@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,8 +14,6 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
-
-var brackets = regexp.MustCompile(`^\[[^\]]*\]`)
 
 // commonFields belong to no one component.
 var commonFields = []string{
@@ -46,7 +43,7 @@ func (c *checker) advise(env *service.Environment, lint service.Lint, rendered s
 		}
 		return lint.What, suggest(match[1], fieldsOf(env, keys), "check its spelling and its indentation")
 	}
-	if bentoWords.MatchString(lint.What) {
+	if bentoWords.MatchString(lint.What) || (c.spec.Supervise.Engine != "" && addedWords.MatchString(lint.What)) {
 		return lint.What, c.onlyBento()
 	}
 	component := mappingOn(linted, lint.Line)
@@ -184,10 +181,6 @@ func (c *checker) adviseConstructor(err error) string {
 }
 
 func (c *checker) adviseBloblang(complaint, statement string, column int) string {
-	characters := []rune(statement)
-	if brackets.MatchString(string(characters[min(max(column, 1)-1, len(characters)):])) {
-		return "only Bento indexes with brackets, and the built-in engine is Benthos; use .index(i) or .slice(a, b), or " + engineCure
-	}
 	if bentoWords.MatchString(complaint) {
 		return c.onlyBento()
 	}

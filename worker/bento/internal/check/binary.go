@@ -9,6 +9,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/rewrite"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/stock"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
@@ -39,7 +40,7 @@ func (c *checker) lintWithBinary(plan *analyse.Plan, path string) {
 		analyse.EachMapping(c.spec.Bento, func(mapping *yaml.Node) {
 			if line > 0 && mapping.Line == scalar.Line && mapping.Column == scalar.Column && inside <= 1+strings.Count(scalar.Value, "\n") {
 				var statement string
-				line, statement, _ = placeIn(mapping, inside, 1)
+				line, statement, _ = placeIn(mapping, blobl.PlaceOfError, inside, 1)
 				what, hint = "bad Bloblang: "+lint.Text, "look at: "+strings.TrimSpace(statement)
 			}
 		})

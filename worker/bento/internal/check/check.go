@@ -20,6 +20,7 @@ import (
 	"github.com/gearbox-project/gearbox/internal/scenario"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/bloblextra"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
@@ -41,7 +42,7 @@ func InChild(request engine.Request) engine.Verdict {
 	}
 	for _, text := range analyse.GenerateMappings(analyse.Tidy(request.Gear.Bento)) {
 		// One that does not parse here is an engine binary's.
-		if mapping, err := bloblang.Parse(text); err == nil {
+		if mapping, err := bloblang.Parse(blobl.Lower(text)); err == nil {
 			_, _ = service.NewMessage(nil).BloblangQuery(mapping) // An error may well pass by the next message.
 		}
 	}
@@ -54,6 +55,9 @@ func Gear(request engine.Request) engine.Verdict {
 	spec := request.Gear
 	c := &checker{spec: spec, root: analyse.Tidy(spec.Bento)}
 	c.bloblang = bloblang.NewEnvironment().WithCustomImporter(c.readImport)
+	if request.Binary == "" {
+		c.bloblang = bloblextra.ForGear(c.bloblang, c.readImport, new(bloblextra.Caches))
+	}
 	text, err := tree.Render(c.root)
 	if err != nil {
 		c.report(0, err.Error(), "")
@@ -64,7 +68,7 @@ func Gear(request engine.Request) engine.Verdict {
 	if plan.Delegates {
 		c.lintWithBinary(plan, request.Binary)
 	} else {
-		c.lint(plan, text)
+		c.lint(plan)
 	}
 	if len(c.problems) > 0 {
 		return engine.Verdict{Problems: c.problems}
@@ -111,7 +115,10 @@ func (c *checker) warn(line int, text, cure string) {
 	c.problems[len(c.problems)-1].Warning = true
 }
 
-func (c *checker) lint(plan *analyse.Plan, text string) {
+func (c *checker) lint(plan *analyse.Plan) {
+	lowered := tree.Clone(c.root)
+	plan.Lower(lowered)
+	text, _ := tree.Render(lowered) // It has been rendered before.
 	env, err := c.environment(plan)
 	var lints []service.Lint
 	if err == nil {
@@ -137,10 +144,10 @@ func (c *checker) lint(plan *analyse.Plan, text string) {
 func (c *checker) lintMappings() (found bool) {
 	analyse.EachMapping(c.spec.Bento, func(mapping *yaml.Node) {
 		var parseErr *bloblang.ParseError
-		if _, err := c.bloblang.Deactivated().Parse(blobl.SplitStatements(mapping.Value)); mapping.Value == "" || !errors.As(err, &parseErr) {
+		if _, err := c.bloblang.Deactivated().Parse(blobl.Lower(blobl.SplitStatements(mapping.Value))); mapping.Value == "" || !errors.As(err, &parseErr) {
 			return
 		}
-		line, statement, column := placeIn(mapping, parseErr.Line, parseErr.Column)
+		line, statement, column := placeIn(mapping, blobl.PlaceOfLoweredError, parseErr.Line, parseErr.Column)
 		c.report(line, "bad Bloblang: "+parseErr.Error(), c.adviseBloblang(parseErr.Error(), statement, column))
 		found = true
 	})
@@ -148,8 +155,8 @@ func (c *checker) lintMappings() (found bool) {
 }
 
 // placeIn takes a place in a mapping as the engine saw it, and returns the scenario's line, its text, and the column in that.
-func placeIn(mapping *yaml.Node, row, column int) (line int, statement string, _ int) {
-	row, column = blobl.PlaceOfError(mapping.Value, row, column)
+func placeIn(mapping *yaml.Node, asWritten func(string, int, int) (int, int), row, column int) (line int, statement string, _ int) {
+	row, column = asWritten(mapping.Value, row, column)
 	if line = mapping.Line; mapping.Style&yaml.LiteralStyle != 0 && line > 0 {
 		line += row
 	}

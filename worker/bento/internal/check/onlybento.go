@@ -45,8 +45,12 @@ func isBentoField(name string, keysAround []string) bool {
 	})
 }
 
-// bentoWords matches the engine's complaint about a function, a method, a field's value or a bracket.
-var bentoWords = regexp.MustCompile(
+// addedWords matches a Benthos binary's complaint about a function, a method or a bracket that Bento and the built-in engine have.
+var addedWords = regexp.MustCompile(
 	`unrecognised function '(cache_(add|delete|get|set)|cosine_similarity|error_source_type|file_rel_json|flow_id|fake|snowflake_id|ulid)'|` +
-		`unrecognised method '(set|split_by|strip_html|(format|parse)_(msgpack|xml)|json_path|parse_parquet|parse_big_decimal|slug)'|` +
-		`got: \[[^\]]|xml_documents_to_json|(?i:\b(fatal|all) is not a valid option|level not recognised: (fatal|all)\b)`)
+		`unrecognised method '(set|split_by|strip_html|(format|parse)_(msgpack|xml)|json_path|slug)'|got: \[[^\]]`)
+
+// bentoWords matches the engine's complaint about a method or a field's value.
+var bentoWords = regexp.MustCompile(
+	`unrecognised method '(parse_parquet|parse_big_decimal|(parse|sign)_jwt_[ehr]s(256|384|512)|compare_(argon2|bcrypt)|geoip_\w+|diff|patch)'|` +
+		`xml_documents_to_json|(?i:\b(fatal|all) is not a valid option|level not recognised: (fatal|all)\b)`)

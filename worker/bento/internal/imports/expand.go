@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -30,7 +31,8 @@ type template struct {
 func (a *assembly) parseTemplates() {
 	for i := range a.gear.Imports.Templates {
 		t := &a.gear.Imports.Templates[i]
-		mapping, err := bloblang.Parse(tree.Text(analyse.Tidy(tree.Object("mapping", t.Mapping)), "mapping"))
+		text := blobl.Lower(tree.Text(analyse.Tidy(tree.Object("mapping", t.Mapping)), "mapping"))
+		mapping, err := bloblang.GlobalEnvironment().WithCustomImporter(blobl.Lowered(os.ReadFile)).Parse(text)
 		if err == nil {
 			a.templates = append(a.templates, &template{t, mapping})
 			continue
@@ -38,7 +40,7 @@ func (a *assembly) parseTemplates() {
 		// It is the file's fault, and the same for every gear.
 		problem := scenario.Problem{Line: a.places.add(place{file: t.File}) + t.Mapping.Line, Text: "bad Bloblang: " + err.Error()}
 		if parseErr, ok := errors.AsType[*bloblang.ParseError](err); ok {
-			row, column := blobl.PlaceOfError(t.Mapping.Value, parseErr.Line, parseErr.Column)
+			row, column := blobl.PlaceOfLoweredError(t.Mapping.Value, parseErr.Line, parseErr.Column)
 			problem.Hint = fmt.Sprintf("look at column %d of: %s", column, strings.TrimSpace(strings.Split(t.Mapping.Value, "\n")[row-1]))
 			if t.Mapping.Style&yaml.LiteralStyle != 0 {
 				problem.Line += row

@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
 	"github.com/gearbox-project/gearbox/worker/internal/session"
 )
 
@@ -45,7 +47,7 @@ func (e *Metrics) Start(text string) error {
 		return err
 	}
 	if section.Mapping != "" {
-		if e.mapping, err = bloblang.Parse(section.Mapping); err != nil {
+		if e.mapping, err = bloblang.GlobalEnvironment().WithCustomImporter(blobl.Lowered(os.ReadFile)).Parse(section.Mapping); err != nil {
 			return fmt.Errorf("metrics.mapping: %w", err)
 		}
 	}

@@ -22,7 +22,7 @@ import (
 //go:embed pure.txt
 var pure string
 
-// pureInBento has the lines of those same built-ins where Bento describes them in other words.
+// pureInBento has the lines of those same built-ins where an engine binary describes them in other words.
 // The test adds to it when given -update and a binary in GEARBOX_TEST_ENGINE.
 //
 //go:embed bento.txt
@@ -52,7 +52,7 @@ func IsPureInterpolation(text string, env *bloblang.Environment) bool {
 // IsPureFacts reports whether the Bloblang that has these facts is pure when it runs in env.
 // The engine has no way to look up one name, so asking once for many mappings saves walks of its lists.
 func IsPureFacts(facts blobl.Facts, env *bloblang.Environment) bool {
-	if !facts.Parsed() {
+	if !facts.Parsed() || mayAlterAFile(facts) {
 		return false
 	}
 	doubtful := map[string]map[string]bool{function: {}, method: {}}
@@ -78,6 +78,16 @@ func IsPureFacts(facts blobl.Facts, env *bloblang.Environment) bool {
 		walkMethods(env, vouch)
 	}
 	return len(doubtful[function])+len(doubtful[method]) == 0
+}
+
+// mayAlterAFile reports whether the document of a file, which all messages share, may be merged into. The engine does that in place.
+func mayAlterAFile(facts blobl.Facts) bool {
+	var reads, merges bool
+	for call := range facts.Calls() {
+		reads = reads || call.Name == "file_rel_json"
+		merges = merges || call.Name == "assign" || call.Name == "merge"
+	}
+	return reads && merges
 }
 
 const (

@@ -16,12 +16,15 @@ import (
 	_ "github.com/redpanda-data/benthos/v4/public/components/io"
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure"
 	_ "github.com/redpanda-data/benthos/v4/public/components/pure/extended"
+
+	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/bloblextra"
 )
 
 var update = flag.Bool("update", false, "rewrite pure.txt, and add to bento.txt")
 
 // impure are the built-ins that count or remember, that read other messages or a span, or that run code which is not in the text.
-var impure = []string{"count", "counter", "random_int", "from", "from_all", "tracing_id", "tracing_span", "bloblang"}
+var impure = []string{"count", "counter", "random_int", "from", "from_all", "tracing_id", "tracing_span", "bloblang", "snowflake_id"}
 
 func TestTheListMatchesTheEngine(t *testing.T) {
 	var lines []string
@@ -47,6 +50,9 @@ func TestTheListsKnowTheBinarysBuiltins(t *testing.T) {
 	must(t, err)
 	var unknown []string
 	walkListing(listing, func(sort, name string, description []byte) {
+		if name == "set" {
+			return // Bento's changes its target, even a literal that all messages share.
+		}
 		if line := lineFor(sort, name, description); strings.Contains(pure, sort+" "+name+" ") && !strings.Contains(pure+pureInBento, line) {
 			unknown = append(unknown, line)
 		}
@@ -83,7 +89,7 @@ func withPlugins(t *testing.T) *bloblang.Environment {
 		env.RegisterMethodV2("uppercase", spec(), method),
 		env.RegisterMethodV2("match", spec(), method),
 	))
-	return env
+	return bloblextra.ForGear(env, os.ReadFile, new(bloblextra.Caches))
 }
 
 func TestOnlyKnownBuiltinsArePure(t *testing.T) {
@@ -101,30 +107,41 @@ func TestOnlyKnownBuiltinsArePure(t *testing.T) {
 		"import \t" + strconv.Quote(file) + "\nroot = this.apply(\"same\")":                       true,
 		`root = [now(), timestamp_unix(), uuid_v4(), env("A"), errored(), error(), batch_size()]`: true,
 
-		`root = counter()`:                    false,
-		`root = json("a").from_all()`:         false,
-		`root = json("a").from(0)`:            false,
-		`root = this.bloblang(this.code)`:     false,
-		`root = ticket()`:                     false,
-		`root = ticket ()`:                    false,
-		"root = ticket( # none\n)":            false,
-		`root = hostname()`:                   false,
-		`root = length()`:                     false,
-		`root = this.a.uppercase()`:           false,
-		"root = this.a.\n  uppercase()":       false,
-		`root = this.a.match()`:               false,
-		`root = [1].map_each(ticket())`:       false,
-		`root = "".or(ticket()).string()`:     false,
-		"map m {\n root = ticket()\n}\n":      false,
-		`root = unheard_of()`:                 false,
-		`root = random_int(seed: 1)`:          false,
-		`root = count("a")`:                   false,
-		"from " + strconv.Quote(file+".gone"): false,
+		`root = this.a[0][1:].split(1).set("a", ulid()).json_path("$")`: true,
+		`root = file_rel_json("a").get(this.id)`:                        true,
+
+		`root = this.a[counter():]`:                 false,
+		`root = this.split_by(x -> x == counter())`: false,
+		`root = snowflake_id()`:                     false,
+		`root = cache_get("c", "k")`:                false,
+		`root = file_rel_json("a").assign(this)`:    false,
+		`root = counter()`:                          false,
+		`root = json("a").from_all()`:               false,
+		`root = json("a").from(0)`:                  false,
+		`root = this.bloblang(this.code)`:           false,
+		`root = ticket()`:                           false,
+		`root = ticket ()`:                          false,
+		"root = ticket( # none\n)":                  false,
+		`root = hostname()`:                         false,
+		`root = length()`:                           false,
+		`root = this.a.uppercase()`:                 false,
+		"root = this.a.\n  uppercase()":             false,
+		`root = this.a.match()`:                     false,
+		`root = [1].map_each(ticket())`:             false,
+		`root = "".or(ticket()).string()`:           false,
+		"map m {\n root = ticket()\n}\n":            false,
+		`root = unheard_of()`:                       false,
+		`root = random_int(seed: 1)`:                false,
+		`root = count("a")`:                         false,
+		"from " + strconv.Quote(file+".gone"):       false,
 		"import " + strconv.Quote(counting) + "\nroot = this.apply(\"next\")": false,
 		"": false,
 	} {
 		if got := IsPure(mapping, env); got != want {
 			t.Errorf("IsPure(%q) = %v", mapping, got)
+		}
+		if got := IsPure(blobl.Lower(mapping), env); got != want {
+			t.Errorf("lowered, IsPure(%q) = %v", mapping, got)
 		}
 	}
 }

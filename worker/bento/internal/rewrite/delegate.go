@@ -84,6 +84,7 @@ func (cfg *Config) Delegate(parses func(mapping string) bool) *Delegation {
 		}
 	}
 	d.takeChecks(cfg.Root, parses)
+	analyse.Gear{}.Lower(cfg.Root) // What is left runs on the built-in engine.
 	return d
 }
 

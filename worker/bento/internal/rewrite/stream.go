@@ -73,6 +73,7 @@ func ForWorker(plan *analyse.Plan, options Options) *Config {
 		}
 	}
 	cfg.wrapMerges(options)
+	plan.Lower(plan.Root) // Some mappings have taken in the text of a file.
 	return cfg
 }
 
