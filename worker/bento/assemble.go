@@ -165,7 +165,7 @@ func (g *gear) startEngine(rules *job.Rules) (builder *benthos.Builder, err erro
 	g.watch.Outages.Changed = g.log.Connections.Changed
 	builder.Resources().SetGeneric(linked.WorkerKey{}, &linked.Worker{
 		Reading: s.Reading, MaxMessage: s.Config.MaxMessage, Patience: g.settings.Patience, Outages: &g.watch.Outages,
-		PassOver: func(err error) { s.Report(err, proto.Fault{}) },
+		PassOver: func(err error) { s.Report(err, proto.Fault{}) }, Kept: s.Config.Kept, Keep: s.Keep,
 	})
 	caches.Open(builder.Resources())
 	return builder, benthos.BuildResources(builder.Resources(), stream, "cache_resources", "rate_limit_resources", "processor_resources")

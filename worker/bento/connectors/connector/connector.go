@@ -80,6 +80,16 @@ func (h *Host) PassOver(err error) {
 	}
 }
 
+// Kept returns what the gear's earlier workers in this run have kept, and the worker's own keys besides. It must not be changed.
+func (h *Host) Kept() map[string][]byte { return h.worker.Kept }
+
+// Keep leaves a value for the gear's next worker, even if this one is killed. An empty one removes its key.
+func (h *Host) Keep(key string, value []byte) {
+	if h.worker.Keep != nil {
+		h.worker.Keep(key, value)
+	}
+}
+
 // Hide returns err with the config's passwords blotted out. Errors that a component returns need not be given to it.
 func (h *Host) Hide(err error) error { return h.secrets.hide(err) }
 

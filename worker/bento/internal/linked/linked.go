@@ -51,6 +51,9 @@ type Worker struct {
 	// PassOver reports input that was skipped.
 	PassOver func(error)
 	Outages  Outages
+	// Kept is what the gear's earlier workers in this run gave to Keep, which may be nil.
+	Kept map[string][]byte
+	Keep func(key string, value []byte)
 }
 
 // Outages is told what the connectors wait for. A nil error says that who waits no longer.
