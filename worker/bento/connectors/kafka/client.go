@@ -1,0 +1,107 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/redpanda-data/benthos/v4/public/service"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
+	"github.com/gearbox-project/gearbox/worker/bento/connectors/connector"
+)
+
+const (
+	// answerTime is how long a question to the cluster may take. It leaves time for a second broker after dialTime.
+	answerTime, dialTime = 8 * time.Second, 5 * time.Second
+	// metadataPause is the least time between two looks at the cluster's layout, and so how late a new leader is found.
+	metadataPause = 250 * time.Millisecond
+)
+
+func classicClientFields() []*service.ConfigField {
+	return append(clientFields(),
+		service.NewStringListField("addresses"),
+		service.NewStringField("target_version").Optional(),
+		service.NewObjectField("sasl",
+			service.NewStringField("mechanism").Default("none"),
+			service.NewStringField("user").Default(""),
+			service.NewStringField("password").Default("").Secret()))
+}
+
+func franzClientFields() []*service.ConfigField {
+	return append(clientFields(),
+		service.NewStringListField("seed_brokers"),
+		service.NewDurationField("metadata_max_age").Default("5m"),
+		service.NewObjectListField("sasl",
+			service.NewStringField("mechanism"),
+			service.NewStringField("username").Default(""),
+			service.NewStringField("password").Default("").Secret()).Optional())
+}
+
+func clientFields() []*service.ConfigField {
+	return []*service.ConfigField{
+		service.NewStringField("client_id").Default("bento"),
+		service.NewStringField("rack_id").Default(""),
+		service.NewTLSToggledField("tls"),
+		service.NewBatchPolicyField("batching"),
+	}
+}
+
+func classicClient(f fields) []kgo.Opt {
+	return clientOptions(f, f.list("addresses"), login(f, f.text("sasl", "mechanism"), f.text("sasl", "user"), f.text("sasl", "password")))
+}
+
+func franzClient(f fields) []kgo.Opt {
+	var logins []sasl.Mechanism
+	for _, conf := range connector.Optional(f.Fields, f.FieldObjectList, "sasl") {
+		item := fields{&connector.Fields{ParsedConfig: conf}}
+		logins = append(logins, login(item, item.text("mechanism"), item.text("username"), item.text("password"))...)
+		f.fail(item.Err)
+	}
+	age := min(max(f.duration("metadata_max_age"), metadataPause), time.Hour)
+	return append(clientOptions(f, f.list("seed_brokers"), logins), kgo.MetadataMaxAge(age))
+}
+
+func clientOptions(f fields, brokers []string, logins []sasl.Mechanism) []kgo.Opt {
+	options := []kgo.Opt{
+		kgo.SeedBrokers(brokers...), kgo.ClientID(f.text("client_id")), kgo.Rack(f.text("rack_id")), kgo.SASL(logins...),
+		kgo.DialTimeout(dialTime), kgo.MetadataMinAge(metadataPause), kgo.DisableClientMetrics(),
+		kgo.RetryBackoffFn(func(failures int) time.Duration { return time.Duration(min(1+failures, 10)) * 100 * time.Millisecond }),
+	}
+	config, enabled, err := f.FieldTLSToggled("tls")
+	f.fail(err)
+	switch {
+	case enabled && config == nil:
+		options = append(options, kgo.DialTLS())
+	case enabled:
+		options = append(options, kgo.DialTLSConfig(config))
+	}
+	return options
+}
+
+func login(f fields, mechanism, user, password string) []sasl.Mechanism {
+	if mechanism == "OAUTHBEARER" || mechanism == "AWS_MSK_IAM" {
+		f.fail(hint.New("the SASL mechanism "+mechanism+" is not built in", "name a bento binary in supervise.engine"))
+		return nil
+	}
+	return choose(f, "sasl.mechanism", mechanism, map[string][]sasl.Mechanism{
+		"": nil, "none": nil,
+		"PLAIN":         {plain.Auth{User: user, Pass: password}.AsMechanism()},
+		"SCRAM-SHA-256": {scram.Auth{User: user, Pass: password}.AsSha256Mechanism()},
+		"SCRAM-SHA-512": {scram.Auth{User: user, Pass: password}.AsSha512Mechanism()},
+	})
+}
+
+// ping returns nil if any broker takes the login and answers.
+func ping(ctx context.Context, client *kgo.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	if err := client.Ping(ctx); err != nil {
+		return fmt.Errorf("no broker answers: %w", err)
+	}
+	return nil
+}
