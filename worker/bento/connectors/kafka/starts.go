@@ -34,7 +34,7 @@ func (r *reader) startsOfListed(ctx context.Context) (byTopic[kgo.Offset], error
 		return starts, nil
 	}
 	response, err := request.RequestWith(ctx, r.client)
-	if err == nil {
+	if err == nil && response.ErrorCode != kerr.GroupIDNotFound.Code {
 		err = kerr.ErrorForCode(response.ErrorCode)
 		for _, topic := range response.Topics {
 			for _, p := range topic.Partitions {
