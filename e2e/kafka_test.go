@@ -289,7 +289,9 @@ func TestKafkaLoginOverTLS(t *testing.T) {
 		right, file := fmt.Sprintf(l.field, l.mechanism, "sesame"), "input: {file: {paths: ["+k.write("in", "1\n")+"]}}, "
 		for _, fields := range []string{trusted + fmt.Sprintf(l.field, l.mechanism, "sesame-2"), "tls: {enabled: true}, " + right} {
 			run := k.start(k.input(fields)+", "+k.output(fields), "timeout: 1s")
-			gear := k.await("main", "to be turned away", func(g supervisor.GearStatus) bool { return !g.Healthy && strings.Contains(g.Detail, "no broker answers") })
+			gear := k.await("main", "to be turned away", func(g supervisor.GearStatus) bool {
+				return !g.Healthy && strings.Contains(g.Detail, "no broker answers")
+			})
 			run.signal(syscall.SIGTERM).wait(0)
 			k.wantNoPassword(run)
 			if strings.Contains(gear.Detail, "sesame") {
