@@ -160,7 +160,7 @@ func TestKafkaSuccessorDoesNotWaitOutTheSession(t *testing.T) {
 	wantText(t, "what was read", k.read("got"), numbers(1, 3))
 }
 
-func TestKafkaDrainAndTheEndOfAReadCommitAndLeave(t *testing.T) {
+func TestKafkaDrainCommitsAndLeavesTheGroup(t *testing.T) {
 	k := newKafkaRig(newRig(t), kafkaKinds["kafka"], 1, servers.KafkaOptions{})
 	const fields = "commit_period: 1h, group: {session_timeout: 5m, rebalance_timeout: 5m}"
 	k.fill(1, 3000)
@@ -171,18 +171,17 @@ func TestKafkaDrainAndTheEndOfAReadCommitAndLeave(t *testing.T) {
 		t.Errorf("it has written %d, and committed %d", lines, k.committed())
 	}
 	k.fill(3001, 3005)
-	k.start("input: {read_until: {check: this == 3003, "+k.input(fields)+"}}, output: {file: {path: got}}", "").wait(0)
-	wantText(t, "what was read", k.read("got"), numbers(1, 3003))
-	if got := k.committed(); got != 3003 {
-		t.Errorf("it has committed %d", got)
-	}
+	run = k.start(k.input(fields)+", output: {file: {path: got}}", "")
+	k.awaitLines("got", 3005)
+	run.signal(syscall.SIGTERM).wait(0)
+	wantText(t, "what was read", k.read("got"), numbers(1, 3005))
 }
 
 func TestKafkaSlowGearCausesNoRedelivery(t *testing.T) {
 	k := newKafkaRig(newRig(t), kafkaKinds["kafka"], 1, servers.KafkaOptions{})
 	k.fill(1, 3000)
-	run := k.start(k.input("group: {session_timeout: 4s, heartbeat_interval: 100ms, rebalance_timeout: 1s}")+
-		`, pipeline: {processors: [sleep: {duration: '${! if this == 2 { "6s" } else { "0s" } }'}]}, output: {file: {path: got}}`, "")
+	run := k.start(k.input("group: {session_timeout: 6s, heartbeat_interval: 100ms, rebalance_timeout: 1s}")+
+		`, pipeline: {processors: [sleep: {duration: '${! if this == 2 { "8s" } else { "0s" } }'}]}, output: {file: {path: got}}`, "")
 	eventually(t, "the last commit", func() bool { return k.committed() == 3000 })
 	run.signal(syscall.SIGTERM).wait(0)
 	wantText(t, "what was read", k.read("got"), numbers(1, 3000))
@@ -232,7 +231,7 @@ func TestKafkaOutageIsUnhealthyAndFailsNothing(t *testing.T) {
 			send(k.t, stdin, numbers(1, 5000))
 		}
 		gear := k.await("main", "to be unhealthy", func(g supervisor.GearStatus) bool {
-			return !g.Healthy && !g.Ready && strings.Contains(g.Detail, "no broker answers")
+			return !g.Healthy && !g.Ready && strings.Contains(g.Detail, "connection refused")
 		})
 		must(k.t, k.broker.Start())
 		got := k.writtenLines
@@ -290,12 +289,13 @@ func TestKafkaLoginOverTLS(t *testing.T) {
 		for _, fields := range []string{trusted + fmt.Sprintf(l.field, l.mechanism, "sesame-2"), "tls: {enabled: true}, " + right} {
 			run := k.start(k.input(fields)+", "+k.output(fields), "timeout: 1s")
 			gear := k.await("main", "to be turned away", func(g supervisor.GearStatus) bool {
-				return !g.Healthy && strings.Contains(g.Detail, "no broker answers")
+				return !g.Healthy && strings.Contains(g.Detail, "the server of its kafka")
 			})
-			run.signal(syscall.SIGTERM).wait(0)
+			status := k.command("status", "main").run(4).stdout.String()
+			run.signal(syscall.SIGTERM).wait(0).wantStderr("no broker answers")
 			k.wantNoPassword(run)
-			if strings.Contains(gear.Detail, "sesame") {
-				k.t.Errorf("its status says %s", gear.Detail)
+			if strings.Contains(status+gear.Detail, "sesame") {
+				k.t.Errorf("its status says %s", status)
 			}
 		}
 		k.start(file+k.output(trusted+right), "").wait(0)

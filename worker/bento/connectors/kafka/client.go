@@ -2,7 +2,9 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
@@ -100,7 +102,10 @@ func login(f fields, mechanism, user, password string) []sasl.Mechanism {
 func ping(ctx context.Context, client *kgo.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
-	if err := client.Ping(ctx); err != nil {
+	switch err := client.Ping(ctx); {
+	case errors.Is(err, io.EOF):
+		return fmt.Errorf("no broker answers; one hangs up, as it may for a wrong tls or sasl: %w", err)
+	case err != nil:
 		return fmt.Errorf("no broker answers: %w", err)
 	}
 	return nil
