@@ -291,7 +291,7 @@ func TestKafkaLoginOverTLS(t *testing.T) {
 			gear := k.await("main", "to be turned away", func(g supervisor.GearStatus) bool {
 				return !g.Healthy && strings.Contains(g.Detail, "the server of its kafka")
 			})
-			status := k.command("status", "main").run(4).stdout.String()
+			status := k.command("status", "main").run(3).stdout.String()
 			run.signal(syscall.SIGTERM).wait(0).wantStderr("no broker answers")
 			k.wantNoPassword(run)
 			if strings.Contains(status+gear.Detail, "sesame") {
