@@ -160,10 +160,7 @@ func (s *mysqlSession) prepare(text string) (*mysqlStatement, error) {
 		return known, nil
 	}
 	if len(s.statements) == mostPrepared {
-		for _, old := range s.statements {
-			old.close()
-		}
-		clear(s.statements)
+		s.forget()
 	}
 	statement := new(mysqlStatement)
 	if err := statement.prepare(s.conn, text); err != nil {
@@ -171,6 +168,14 @@ func (s *mysqlSession) prepare(text string) (*mysqlStatement, error) {
 	}
 	s.statements[text] = statement
 	return statement, nil
+}
+
+func (s *mysqlSession) forget() {
+	for _, old := range s.statements {
+		old.close()
+	}
+	clear(s.statements)
+	s.wide.close()
 }
 
 func (m *mysqlStatement) prepare(conn mysqlConn, text string) error {
