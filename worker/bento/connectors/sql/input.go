@@ -3,6 +3,7 @@ package sql
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 
@@ -37,6 +38,19 @@ func (r *reader) Connect(ctx context.Context) error {
 		r.end(r.query.err)
 		return nil
 	}
+	if err := r.start(ctx); err != nil {
+		return err
+	}
+	// A missing table shows at once, and then the gear is not ready. A slow query does not keep it from being so.
+	briefly, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if err := r.await(briefly); connector.IsOutage(err) {
+		return err
+	}
+	return nil
+}
+
+func (r *reader) start(ctx context.Context) error {
 	ctx, stop := r.watch(ctx)
 	defer stop()
 	s, err := r.server.dial(ctx)
