@@ -6,30 +6,30 @@ import (
 	"io"
 	"log"
 	"maps"
-	"net"
 	"os"
 	"os/exec"
-	"strings"
 	"syscall"
 	"time"
+
+	"github.com/gearbox-project/gearbox/e2e/servers"
 )
 
 // bridgeRedis compares an engine binary's connectors through the bridge with that binary alone. The server's CPU time is not counted.
 func (b *bench) bridgeRedis(binary string) {
 	inputs, _ := exec.Command(binary, "list", "inputs").Output() // Then it has none.
-	if _, err := exec.LookPath("redis-server"); err != nil || !bytes.Contains(inputs, []byte("redis_streams")) {
+	if _, err := exec.LookPath(servers.RedisProgram); err != nil || !bytes.Contains(inputs, []byte("redis_streams")) {
 		fmt.Printf("\nsupervise.engine, Redis: left out, as it needs redis-server and a binary with redis_streams in %s\n", peerEnv)
 		return
 	}
-	server := b.startRedis()
-	defer server.stop()
+	server := startRedis()
+	defer server.Close()
 	messages := orders(sizes[0].bytes, b.count(sizes[0].count/4))
 	file := b.fileConfig(b.writeLines("in", messages), pipelineOf("mapping", mappings[0].text))
 	few := b.fileConfig(b.writeLines("few", messages[:len(messages)/10]), pipelineOf("mapping", mappings[0].text))
-	server.fill("in", messages)
+	check(server.Fill("in", messages))
 
 	with := func(config object, section string, fields object) object {
-		config, fields["url"] = maps.Clone(config), "redis://127.0.0.1:"+server.port
+		config, fields["url"] = maps.Clone(config), server.URL
 		config[section] = object{"redis_streams": fields}
 		return config
 	}
@@ -47,13 +47,12 @@ func (b *bench) bridgeRedis(binary string) {
 	} {
 		timed := func(argv ...string) func() trial {
 			return func() trial {
-				server.call(nil, "del", "out")
-				server.call(nil, "xgroup", "destroy", "in", "bench")
+				server.reset()
 				if _, toFile := c.config["output"].(object)["file"]; toFile {
 					return b.untilLines(c.count, argv)
 				}
 				t := b.program("", argv...)()
-				t.output = server.digest("out")
+				t.output = server.digestOfStream()
 				return t
 			}
 		}
@@ -82,55 +81,4 @@ func (b *bench) untilLines(lines int, argv []string) trial {
 		log.Panicf("%s: %v\n%s", argv[0], err, &said)
 	}
 	return trial{wall: wall, cpu: cpuUsed() - cpu, output: digestOfLines(out.Name())}
-}
-
-// redis is a server on loopback that stores nothing on disk.
-type redis struct {
-	cmd  *exec.Cmd
-	port string
-}
-
-func (b *bench) startRedis() redis {
-	free := must(net.Listen("tcp", "127.0.0.1:0"))
-	_, port, _ := strings.Cut(free.Addr().String(), ":")
-	check(free.Close())
-	r := redis{cmd: exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", b.dir), port: port}
-	check(r.cmd.Start())
-	for start := time.Now(); exec.Command("redis-cli", "-p", port, "ping").Run() != nil; time.Sleep(10 * time.Millisecond) {
-		if time.Since(start) > 10*time.Second {
-			log.Panic("redis-server did not start")
-		}
-	}
-	return r
-}
-
-func (r redis) stop() {
-	check(r.cmd.Process.Signal(syscall.SIGTERM))
-	check(r.cmd.Wait())
-}
-
-func (r redis) call(stdin []byte, args ...string) []byte {
-	cmd := exec.Command("redis-cli", append([]string{"-p", r.port}, args...)...)
-	cmd.Stdin = bytes.NewReader(stdin)
-	return must(cmd.Output())
-}
-
-func (r redis) fill(stream string, bodies [][]byte) {
-	var commands []byte
-	for _, body := range bodies {
-		commands = fmt.Appendf(commands, "XADD %s * body '%s'\r\n", stream, body)
-	}
-	r.call(commands, "--pipe")
-}
-
-// digest sums up the bodies in a stream. The client prints each key and each value on a line.
-func (r redis) digest(stream string) string {
-	var d digest
-	lines := bytes.Split(r.call(nil, "--raw", "xrange", stream, "-", "+"), []byte("\n"))
-	for i := 1; i < len(lines); i++ {
-		if string(lines[i-1]) == "body" {
-			d.add(lines[i])
-		}
-	}
-	return d.String()
 }

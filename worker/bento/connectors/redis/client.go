@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -161,6 +160,9 @@ func (c *client) round(ctx context.Context, commands []goredis.Cmder) []error {
 	isShutOut := !slices.ContainsFunc(commands, func(command goredis.Cmder) bool { return codeOf(command.Err()) != "ERR" }) && c.Ping(ctx) != nil
 	unanswered := 0
 	for i, command := range commands {
+		if plain, ok := command.(*goredis.Cmd); ok && plain.Val() != nil {
+			continue // When a connection breaks, the library fails those that it has had answered too.
+		}
 		errs[i] = command.Err()
 		if isShutOut || isOutage(errs[i]) {
 			errs[i] = connector.Outage(errs[i])
@@ -170,7 +172,7 @@ func (c *client) round(ctx context.Context, commands []goredis.Cmder) []error {
 		}
 	}
 	if unanswered > 0 && ctx.Err() == nil {
-		c.host.Logger().Warn(fmt.Sprintf("Redis left %d commands unanswered: those that it has run will run twice when they are sent again", unanswered))
+		c.host.Logger().Warnf("Redis left %d commands unanswered, so sending them again may run them twice", unanswered)
 	}
 	return errs
 }

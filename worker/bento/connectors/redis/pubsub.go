@@ -3,7 +3,6 @@ package redis
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -73,7 +72,10 @@ func (r *pubsubReader) Read(ctx context.Context, most int) (connector.Messages, 
 		return connector.Messages{Batch: batch}, err
 	}
 	r.current.close()
-	return connector.Messages{}, connector.Outage(fmt.Errorf("the subscription has ended, and what is published meanwhile is lost: %w", err))
+	if ctx.Err() == nil {
+		r.host.Logger().Warn("The subscription has broken off, so what is published until it is back is lost")
+	}
+	return connector.Messages{}, connector.Outage(err)
 }
 
 func (r *pubsubReader) Close(ctx context.Context) error {
