@@ -166,6 +166,7 @@ func (g *gear) startEngine(rules *job.Rules) (builder *benthos.Builder, err erro
 	builder.Resources().SetGeneric(linked.WorkerKey{}, &linked.Worker{
 		Reading: s.Reading, MaxMessage: s.Config.MaxMessage, Patience: g.settings.Patience, Outages: &g.watch.Outages,
 		PassOver: func(err error) { s.Report(err, proto.Fault{}) }, Kept: s.Config.Kept, Keep: s.Keep,
+		Warn: func(name, text string) { g.log.Out.Warn().Str("connector", name).Msg(text) },
 	})
 	caches.Open(builder.Resources())
 	return builder, benthos.BuildResources(builder.Resources(), stream, "cache_resources", "rate_limit_resources", "processor_resources")

@@ -90,6 +90,15 @@ func (h *Host) Keep(key string, value []byte) {
 	}
 }
 
+// Warn logs text, which must quote no payload or password. A warning through Logger is cut short, and a processor's is not shown.
+func (h *Host) Warn(text string) {
+	if h.worker == nil || h.worker.Warn == nil {
+		h.Logger().Warn(text)
+	} else {
+		h.worker.Warn(h.name, text)
+	}
+}
+
 // Hide returns err with the config's passwords blotted out. Errors that a component returns need not be given to it.
 func (h *Host) Hide(err error) error { return h.secrets.hide(err) }
 

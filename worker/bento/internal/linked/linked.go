@@ -50,7 +50,9 @@ type Worker struct {
 	Patience time.Duration
 	// PassOver reports input that was skipped.
 	PassOver func(error)
-	Outages  Outages
+	// Warn, if set, logs a line as it is.
+	Warn    func(name, text string)
+	Outages Outages
 	// Kept is what the gear's earlier workers in this run gave to Keep, which may be nil.
 	Kept map[string][]byte
 	Keep func(key string, value []byte)
