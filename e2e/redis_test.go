@@ -269,7 +269,6 @@ pipeline: {threads: 1, processors: [{sleep: {duration: 10ms}}]}`)
 	written := strings.Fields(run.signal(syscall.SIGTERM).wait(0).stdout.String())
 	left := r.server.Client.LRange(t.Context(), "in", 0, -1).Val()
 	slices.Reverse(left)
-	t.Logf("written %d", len(written))
 	r.wantLines("stdout and the list", append(written, left...), r.counting(0, total))
 }
 

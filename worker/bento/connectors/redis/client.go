@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -172,7 +173,7 @@ func (c *client) round(ctx context.Context, commands []goredis.Cmder) []error {
 		}
 	}
 	if unanswered > 0 && ctx.Err() == nil {
-		c.host.Logger().Warnf("Redis left %d commands unanswered, so sending them again may run them twice", unanswered)
+		c.host.Warn(fmt.Sprintf("the server left %d commands unanswered, so sending them again may run them twice", unanswered))
 	}
 	return errs
 }

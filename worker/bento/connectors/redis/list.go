@@ -73,7 +73,7 @@ func (r *listReader) Read(ctx context.Context, most int) (connector.Messages, er
 		return connector.Messages{}, r.awaitElement(ctx)
 	}
 	if mayHaveRun(err) {
-		r.host.Logger().Warn("Redis left a pop unanswered, so what that may have taken is lost")
+		r.host.Warn("the server left a pop unanswered, so what that may have taken is lost")
 	}
 	if err != nil {
 		return connector.Messages{}, connector.Outage(err)

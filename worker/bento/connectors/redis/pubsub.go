@@ -73,7 +73,7 @@ func (r *pubsubReader) Read(ctx context.Context, most int) (connector.Messages, 
 	}
 	r.current.close()
 	if ctx.Err() == nil {
-		r.host.Logger().Warn("The subscription has broken off, so what is published until it is back is lost")
+		r.host.Warn("the subscription has broken off, so what is published until it is back is lost")
 	}
 	return connector.Messages{}, connector.Outage(err)
 }
