@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/gearbox-project/gearbox/e2e/servers"
 )
 
 // example is what it takes to test a folder of examples/, beyond running its
@@ -26,6 +28,7 @@ var examples = map[string]example{
 	"go-worker":     {needs: []string{"go"}},
 	"plugin":        {needs: []string{"go"}, test: pluginExample},
 	"python-scorer": {test: pythonScorerExample},
+	"payments":      {needs: []string{"python3", servers.RedisProgram, servers.PostgresProgram()}, test: paymentsExample},
 	"enrich":        {endless: true},
 	"dynamic":       {needs: []string{"curl"}, test: dynamicExample},
 	"router":        {unordered: true},
