@@ -98,13 +98,14 @@ func TestNATSStreamLosesNothingThroughKills(t *testing.T) {
 	const total, step = 100_000, 25_000
 	const config = `input: {nats_jetstream: {URLS, subject: in, durable: d, ack_wait: 2s}},
     pipeline: {processors: [mapping: 'root = this']}, output: {nats_jetstream: {URLS, subject: out}}`
+	const patient = "supervise: {timeout: 5m}"
 	r := newNATSRig(t, "in", "out")
-	run := r.runMain(config)
+	run := r.runMain(config, patient)
 	for i, kill := range []func(){
 		func() { r.kill("main") },
 		func() {
 			run.signal(syscall.SIGKILL).wait(-1)
-			run = r.runMain(config)
+			run = r.runMain(config, patient)
 		},
 		func() {
 			r.server.Kill()
@@ -233,6 +234,20 @@ func TestNATSStreamKeepsOnlyTheMessageThatIsRejected(t *testing.T) {
 	r.awaitConsumer("to keep it", func(c *jetstream.ConsumerInfo) bool { return c.NumAckPending == 1 && c.AckFloor.Stream == 1 })
 	run.awaitStdout("1\n2\n")
 	run.wantStdout("1\n2\n")
+}
+
+func TestNATSStreamWithNoDurableMissesNothingWhenItsWorkerIsKilled(t *testing.T) {
+	r := newNATSRig(t, "in")
+	r.fill("in", "old")
+	run := r.runMain("input: {nats_jetstream: {URLS, subject: in, deliver: new}}, output: {stdout: {}}")
+	worker := r.await("main", "to connect", func(g supervisor.GearStatus) bool { return g.Ready }).PIDs[0]
+	r.fill("in", "1")
+	run.awaitStdout("1\n")
+	must(t, syscall.Kill(worker, syscall.SIGSTOP))
+	r.fill("in", "2")
+	must(t, syscall.Kill(worker, syscall.SIGKILL))
+	run.awaitStdout("2\n")
+	wantText(t, "what was printed", distinct(run.signal(syscall.SIGTERM).wait(0).stdout.String()), "1\n2\n")
 }
 
 func TestNATSSubscriptionAccountsForAllThatItReceived(t *testing.T) {

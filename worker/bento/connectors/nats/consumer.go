@@ -35,7 +35,7 @@ type consumerPlan struct {
 // A consumer is one that has been found or made.
 type consumer struct {
 	*jetstream.ConsumerInfo
-	// streamCreated tells a stream from its successor. It is known only for a temporary consumer.
+	// streamCreated is known only for a temporary consumer.
 	streamCreated time.Time
 }
 
@@ -72,8 +72,8 @@ func planOf(f *connector.Fields) consumerPlan {
 
 func (p consumerPlan) isTemporary() bool { return p.config.Durable == "" }
 
-// attach finds or makes the consumer. earlier is the one that has been read so far, if any.
-func (p consumerPlan) attach(ctx context.Context, conn *nats.Conn, earlier *consumer) (*consumer, error) {
+// attach finds or makes the consumer. earlier is the one that has been read so far, if any, and inherited the last worker's place.
+func (p consumerPlan) attach(ctx context.Context, conn *nats.Conn, earlier *consumer, inherited place) (*consumer, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	js, err := jetstream.New(conn)
@@ -88,7 +88,7 @@ func (p consumerPlan) attach(ctx context.Context, conn *nats.Conn, earlier *cons
 		}
 	}
 	if err == nil && p.isTemporary() {
-		found, err = p.attachTemporary(ctx, js, stream, earlier)
+		found, err = p.attachTemporary(ctx, js, stream, earlier, inherited)
 	} else if err == nil {
 		found, err = p.attachDurable(ctx, js, stream)
 	}
@@ -115,12 +115,13 @@ func (p consumerPlan) attachDurable(ctx context.Context, js jetstream.JetStream,
 }
 
 // attachTemporary goes on where earlier was, even if the server has removed that meanwhile.
-func (p consumerPlan) attachTemporary(ctx context.Context, js jetstream.JetStream, name string, earlier *consumer) (*consumer, error) {
+func (p consumerPlan) attachTemporary(ctx context.Context, js jetstream.JetStream, name string, earlier *consumer, from place) (*consumer, error) {
 	if earlier != nil {
 		info, err := lookUp(ctx, js, name, earlier.Name)
 		if !errors.Is(err, jetstream.ErrConsumerNotFound) {
 			return &consumer{ConsumerInfo: info, streamCreated: earlier.streamCreated}, err
 		}
+		from = earlier.place()
 	}
 	stream, err := js.Stream(ctx, name)
 	if err != nil {
@@ -128,22 +129,13 @@ func (p consumerPlan) attachTemporary(ctx context.Context, js jetstream.JetStrea
 	}
 	config, created := p.config, stream.CachedInfo().Created
 	config.InactiveThreshold = max(inactiveTime, config.AckWait)
-	if earlier != nil && earlier.streamCreated.Equal(created) {
-		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, earlier.settledUpTo()+1
-	} else if earlier != nil {
+	if from.streamCreated.Equal(created) {
+		config.DeliverPolicy, config.OptStartSeq = jetstream.DeliverByStartSequencePolicy, from.settled+1
+	} else if !from.streamCreated.IsZero() {
 		config.DeliverPolicy = jetstream.DeliverAllPolicy
 	}
 	info, err := create(ctx, js, name, config)
 	return &consumer{ConsumerInfo: info, streamCreated: created}, err
-}
-
-// settledUpTo is a sequence up to which nothing was left to read when the server last told of c.
-func (c *consumer) settledUpTo() uint64 {
-	floor := c.AckFloor.Stream
-	if c.NumAckPending == 0 {
-		floor = c.Delivered.Stream
-	}
-	return max(floor, max(c.Config.OptStartSeq, 1)-1)
 }
 
 func lookUp(ctx context.Context, js jetstream.JetStream, stream, name string) (*jetstream.ConsumerInfo, error) {

@@ -3,6 +3,7 @@ package nats
 import (
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"strconv"
 	"strings"
@@ -60,6 +61,7 @@ type rig struct {
 
 	mu         sync.Mutex
 	passedOver []string
+	kept       map[string][]byte
 }
 
 // newRig also makes the test parallel. GEARBOX_TEST_NATS may name another release's server.
@@ -71,7 +73,7 @@ func newRig(t *testing.T, options servers.NATSOptions) *rig {
 	t.Cleanup(server.Close)
 	ctx, cancel := context.WithTimeout(context.Background(), testPatience)
 	t.Cleanup(cancel)
-	r := &rig{NATS: server, t: t, ctx: ctx}
+	r := &rig{NATS: server, t: t, ctx: ctx, kept: map[string][]byte{}}
 	r.reading, r.drain = context.WithCancel(context.Background())
 	return r
 }
@@ -84,6 +86,18 @@ func (r *rig) PassOver(err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.passedOver = append(r.passedOver, err.Error())
+}
+
+func (r *rig) Keep(key string, value []byte) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.kept[key] = value
+}
+
+func (r *rig) Kept() map[string][]byte {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.kept)
 }
 
 func (r *rig) reports() string {

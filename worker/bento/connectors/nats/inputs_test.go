@@ -180,6 +180,8 @@ func inEachConsumer(t *testing.T, ackWait time.Duration, test func(t *testing.T,
 			if config.DeliverSubject == "" {
 				_, err = r.JetStream.CreateConsumer(r.ctx, "s", config)
 			} else {
+				// What it pushes just as a reader leaves comes again only after that.
+				config.AckWait = min(ackWait, 5*time.Second)
 				_, err = r.JetStream.CreatePushConsumer(r.ctx, "s", config)
 			}
 			must(t, err)
@@ -189,7 +191,7 @@ func inEachConsumer(t *testing.T, ackWait time.Duration, test func(t *testing.T,
 }
 
 func TestNeitherReadNorFetchedMessagesComeAgainWhileTheGearIsHeldUp(t *testing.T) {
-	const ackWait, total = 3 * time.Second, 45
+	const ackWait, total = 4 * time.Second, 45
 	inEachConsumer(t, ackWait, func(t *testing.T, r *rig) {
 		padding := strings.Repeat(" ", 1000_000) // A push consumer sends more than there is room for.
 		for _, n := range numbers(1, total) {
@@ -252,7 +254,7 @@ func TestAcknowledgementOutlastsAnOutage(t *testing.T) {
 	eventually(t, "the acknowledgement", func() bool { return r.consumer("d").AckFloor.Stream == 1 })
 }
 
-func TestTemporaryConsumerThatIsRemovedMissesNothing(t *testing.T) {
+func TestTemporaryConsumersSuccessorMissesNothing(t *testing.T) {
 	r := newRig(t, servers.NATSOptions{})
 	must(t, r.CreateStream("s"))
 	r.fill("s", "old")
@@ -265,6 +267,17 @@ func TestTemporaryConsumerThatIsRemovedMissesNothing(t *testing.T) {
 	must(t, stream.DeleteConsumer(r.ctx, <-stream.ConsumerNames(r.ctx).Name()))
 	r.fill("s", "2")
 	r.wantRead(reader, 1, 2)
+
+	must(t, reader.Close(r.ctx))
+	r.fill("s", "3")
+	next := r.streamReader("subject: s, deliver: new")
+	r.connect(next)
+	r.wantRead(next, 3, 3)
+
+	must(t, r.JetStream.DeleteStream(r.ctx, "s"))
+	must(t, r.CreateStream("s"))
+	r.fill("s", "4")
+	r.wantRead(next, 4, 4)
 }
 
 func TestServerThatFreezesIsAnOutage(t *testing.T) {

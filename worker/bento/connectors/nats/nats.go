@@ -32,6 +32,8 @@ func init() {
 type gear interface {
 	Reading() context.Context
 	PassOver(error)
+	Kept() map[string][]byte
+	Keep(key string, value []byte)
 	Hide(error) error
 	Logger() *service.Logger
 }

@@ -35,6 +35,8 @@ type streamReader struct {
 	host gear
 	link *link
 	plan consumerPlan
+	// placeKey is what the gear keeps a temporary consumer's place under.
+	placeKey string
 	// arrived wakes Read, and due wakes tend.
 	arrived, due signal
 	// stopTending is nil until the first Connect that succeeds.
@@ -60,6 +62,7 @@ type streamReader struct {
 func newStreamReader(conf *service.ParsedConfig, host *connector.Host) (connector.Reader, error) {
 	f := &connector.Fields{ParsedConfig: conf}
 	r := &streamReader{host: host, link: newLink(f, host), plan: planOf(f), arrived: newSignal(), due: newSignal()}
+	r.placeKey = fmt.Sprintf("nats_jetstream %q %d", []string{host.Label(), r.plan.stream, r.plan.config.FilterSubject}, r.plan.config.DeliverPolicy)
 	r.link.complaints.listen(func(complaint error) {
 		if errors.Is(complaint, nats.ErrPermissionViolation) {
 			r.mu.Lock()
@@ -87,7 +90,7 @@ func (r *streamReader) Connect(ctx context.Context) error {
 	r.mu.Lock()
 	earlier := r.consumer
 	r.mu.Unlock()
-	c, err := r.plan.attach(ctx, s.Conn, earlier)
+	c, err := r.plan.attach(ctx, s.Conn, earlier, decodePlace(r.host.Kept()[r.placeKey]))
 	if err != nil {
 		return connector.Outage(err)
 	}
@@ -95,6 +98,7 @@ func (r *streamReader) Connect(ctx context.Context) error {
 		return connector.Outage(hint.Wrap(fmt.Errorf("push consumer %s has a reader already", c.Name),
 			"stop the other reader, or use a consumer that pulls or has a queue"))
 	}
+	r.keepPlace(c)
 
 	inbox := nats.NewInbox() + "."
 	subject, queue := inbox+"*", ""
@@ -123,6 +127,12 @@ func (r *streamReader) Connect(ctx context.Context) error {
 	}
 	r.due.raise()
 	return nil
+}
+
+func (r *streamReader) keepPlace(c *consumer) {
+	if r.plan.isTemporary() {
+		r.host.Keep(r.placeKey, c.place().encode())
+	}
 }
 
 func (r *streamReader) unsubscribe(ctx context.Context) {
@@ -294,6 +304,9 @@ func (r *streamReader) takeLeave(ctx context.Context) error {
 		}
 	}
 	if js, err := jetstream.New(s.Conn); err == nil && r.plan.isTemporary() {
+		if info, err := lookUp(ctx, js, c.Stream, c.Name); err == nil {
+			r.keepPlace(&consumer{ConsumerInfo: info, streamCreated: c.streamCreated})
+		}
 		_ = js.DeleteConsumer(ctx, c.Stream, c.Name) // Otherwise the server does so later.
 	}
 	return r.link.flush(ctx, s.Conn)

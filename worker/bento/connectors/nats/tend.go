@@ -127,12 +127,16 @@ func (r *streamReader) inspect(ctx context.Context) {
 		if err == nil && !info.Created.Equal(c.Created) {
 			err = errors.New("it has been replaced")
 		}
+		seen := &consumer{ConsumerInfo: info, streamCreated: c.streamCreated}
 		r.mu.Lock()
 		if r.consumer == c && err != nil {
 			r.fail(worded(err))
 		} else if r.consumer == c {
-			r.consumer = &consumer{ConsumerInfo: info, streamCreated: c.streamCreated}
+			r.consumer = seen
 		}
 		r.mu.Unlock()
+		if err == nil && seen.place() != c.place() {
+			r.keepPlace(seen)
+		}
 	}
 }
