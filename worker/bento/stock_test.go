@@ -83,7 +83,6 @@ func TestBuiltinNamesTheCureForWhatOnlyBentoHas(t *testing.T) {
 		"connector":           "\noutput:\n  gcp_pubsub: {}",
 		"processor":           steps + "awk: {}",
 		"field":               "\nrate_limit_resources:\n  - label: r\n    local:\n      byte_size: 1",
-		"policy":              "\noutput:\n  broker:\n    outputs: [{drop: {}}]\n    batching:\n      jitter: 0.1",
 		"format":              steps + "unarchive: {format: xml_documents_to_json}",
 		"level":               steps + "log: {message: x, level: FATAL}",
 		"method":              steps + "mapping: root = this.a.parse_parquet()",

@@ -80,6 +80,8 @@ func takeCSVFields(input *yaml.Node) (scanner *yaml.Node) {
 	move(scanner, "delimiter", "custom_delimiter")
 	move(scanner, "parse_header_row", "parse_header_row")
 	move(scanner, "lazy_quotes", "lazy_quotes")
+	move(scanner, "expected_headers", "expected_headers")
+	move(scanner, "expected_number_of_fields", "expected_number_of_fields")
 	return scanner
 }
 

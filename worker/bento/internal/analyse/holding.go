@@ -26,9 +26,10 @@ func (p *Plan) planHolding() {
 	const unbounded = 1 << 20
 	filling := 1
 	for _, c := range slices.Concat(p.All.Inputs, p.All.Outputs, []tree.Component{p.All.Buffer}) {
-		policy, _ := c.BatchPolicy()
+		policy, path := c.BatchPolicy()
+		p.checkJitter(policy, path)
 		if period := tree.Duration(policy, "period"); period > 0 || tree.Waits(policy) {
-			p.Holds, p.Hold = true, max(p.Hold, period)
+			p.Holds, p.Hold = true, max(p.Hold, period+Jitter(policy))
 			filling = min(filling*min(max(tree.Int(policy, "count"), 0), unbounded), unbounded)
 		}
 	}

@@ -57,7 +57,7 @@ func (c *checker) lintSkeleton(of *analyse.Plan) {
 	root := config.Root
 	text, _ := tree.Render(root)
 	lints, _ := env.FullConfigSchema("", "").NewStreamConfigLinter().LintYAML([]byte(text))
-	for _, lint := range lints {
+	for _, lint := range withoutOwnFields(lints, text) {
 		line := tree.SourceLine(root, text, lint.Line)
 		if match := benthos.UnknownField.FindStringSubmatch(lint.What); match != nil {
 			c.warn(line, fmt.Sprintf("the field %s has no effect", match[1]), workersShare)

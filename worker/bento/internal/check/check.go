@@ -128,7 +128,7 @@ func (c *checker) lint(plan *analyse.Plan) {
 		c.report(0, err.Error(), "")
 	}
 	located := false
-	for _, lint := range lints {
+	for _, lint := range withoutOwnFields(lints, text) {
 		// The engine's line is no guide to the place inside a mapping.
 		if lint.Type == service.LintBadBloblang && (located || c.lintMappings()) {
 			located = true

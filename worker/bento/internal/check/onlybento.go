@@ -28,14 +28,12 @@ var bentoComponents = map[string][]string{
 
 // bentoFields maps a key to the fields beneath it.
 var bentoFields = map[string][]string{
-	"batching": {"jitter"}, "batch_policy": {"jitter"}, "policy": {"jitter"},
-	"memory": {"spillover"}, "dedupe": {"strategy"}, "local": {"byte_size"},
-	"csv":         {"expected_headers", "expected_number_of_fields"},
+	"memory": {"spillover"}, "local": {"byte_size"},
 	"http":        {"digest_auth", "transport", "payload"},
 	"http_client": {"digest_auth", "transport", "payload"},
 	"cors":        {"allowed_headers", "allowed_methods"},
 	"http_server": analyse.BentoServerFields,
-	"websocket":   {"headers", "open_messages"},
+	"websocket":   {"headers"},
 }
 
 func isBentoField(name string, keysAround []string) bool {

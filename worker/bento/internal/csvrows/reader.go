@@ -30,7 +30,8 @@ type Options struct {
 	// LazyQuotes takes a quote in the middle of a field for text.
 	LazyQuotes bool
 	// MaxRow is the most bytes of one row that are held.
-	MaxRow int
+	MaxRow   int
+	Expected Expected
 }
 
 // ParseDelimiter returns the Delimiter that a setting names.
@@ -148,6 +149,8 @@ func (r *Reader) begin() (record, error) {
 		return top, notUTF8(top.line) // UTF-16 with no byte order mark has NULs.
 	case r.options.Header && !utf8.ValidString(top.text):
 		return top, r.decoder.invalid(top.line)
+	case r.options.Expected.check(top) != nil:
+		return top, r.options.Expected.check(top)
 	case r.options.Header:
 		return r.beginBelow(top)
 	}
@@ -221,4 +224,6 @@ func (r *Reader) checkShort(next record) *Error {
 }
 
 // hasFixedWidth reports whether each array must be as long as the first.
-func (r *Reader) hasFixedWidth() bool { return !r.options.AnyWidth && !r.first.strayQuote }
+func (r *Reader) hasFixedWidth() bool {
+	return (!r.options.AnyWidth || r.options.Expected.Width > 0) && !r.first.strayQuote
+}

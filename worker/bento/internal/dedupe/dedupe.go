@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +24,7 @@ func Register(env *service.Environment) error {
 		service.NewStringField("cache"),
 		service.NewInterpolatedStringField("key"),
 		service.NewBoolField("drop_on_err").Default(false),
+		service.NewStringField("strategy").Default("FIFO"),
 	)
 	return env.RegisterBatchProcessor("dedupe", spec, newFilter)
 }
@@ -47,13 +50,18 @@ func newFilter(conf *service.ParsedConfig, resources *service.Resources) (servic
 	if !resources.HasCache(cache) {
 		return nil, fmt.Errorf("cache resource '%s' was not found", cache)
 	}
-	return &filter{resources: resources, cache: cache, key: key, dropOnErr: dropOnErr}, nil
+	return withStrategy(conf, &filter{resources: resources, cache: cache, key: key, dropOnErr: dropOnErr})
 }
 
 func (f *filter) ProcessBatch(ctx context.Context, batch service.MessageBatch) ([]service.MessageBatch, error) {
+	return f.keep(ctx, batch, slices.All(batch)), nil
+}
+
+// keep returns the messages that are the first of their key, in the given order.
+func (f *filter) keep(ctx context.Context, batch service.MessageBatch, order iter.Seq2[int, *service.Message]) []service.MessageBatch {
 	keys := batch.InterpolationExecutor(f.key)
 	var kept service.MessageBatch
-	for i, msg := range batch {
+	for i, msg := range order {
 		key, err := keys.TryString(i)
 		if err != nil {
 			err = fmt.Errorf("dedupe cannot work out the key: %w", err)
@@ -69,9 +77,9 @@ func (f *filter) ProcessBatch(ctx context.Context, batch service.MessageBatch) (
 		kept = append(kept, msg)
 	}
 	if kept == nil {
-		return nil, nil
+		return nil
 	}
-	return []service.MessageBatch{kept}, nil
+	return []service.MessageBatch{kept}
 }
 
 func (*filter) Close(context.Context) error { return nil }

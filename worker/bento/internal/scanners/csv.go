@@ -33,7 +33,7 @@ func csvSpec() *service.ConfigSpec {
 		service.NewBoolField("lazy_quotes").Default(false),
 		service.NewBoolField("continue_on_error").Default(false),
 		service.NewObjectField(analyse.CSVInput, service.NewIntField("batch_count")).Optional(),
-	)
+	).Fields(expectedFields()...)
 }
 
 func newCSVScanner(conf *service.ParsedConfig, maxMessage int) (service.BatchScannerCreator, error) {
@@ -48,7 +48,8 @@ func newCSVScanner(conf *service.ParsedConfig, maxMessage int) (service.BatchSca
 	if delimiter != "" {
 		s.options.Delimiter, delimiterErr = csvrows.ParseDelimiter(delimiter)
 	}
-	var countErr error
+	var countErr, expectedErr error
+	s.options.Expected, expectedErr = expectedOf(conf, header)
 	if s.forInput {
 		s.options.DelimiterField, s.options.AnyWidth = "delimiter", true
 		s.batchCount, countErr = conf.FieldInt(analyse.CSVInput, "batch_count")
@@ -56,7 +57,7 @@ func newCSVScanner(conf *service.ParsedConfig, maxMessage int) (service.BatchSca
 	if countErr == nil && s.batchCount < 1 {
 		countErr = errors.New("batch_count is less than 1")
 	}
-	return s, errors.Join(delimiterErr, headerErr, lazyErr, continueErr, countErr)
+	return s, errors.Join(delimiterErr, headerErr, lazyErr, continueErr, countErr, expectedErr)
 }
 
 // AutoCSV reads a .csv file for the auto codec, which has no settings.

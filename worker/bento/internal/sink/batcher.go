@@ -1,11 +1,13 @@
 package sink
 
 import (
+	"math/rand/v2"
 	"time"
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/job"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/loop"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
@@ -47,7 +49,7 @@ type batcher struct {
 	env             *Env
 	to              Sink
 	count, byteSize int
-	period          time.Duration
+	period, jitter  time.Duration
 	check           *check
 	// created counts batches by what has closed them.
 	created map[string]Counter
@@ -66,7 +68,7 @@ func (t *Tree) newBatcher(policy *yaml.Node, path string, to Sink) (Sink, error)
 	if err != nil {
 		return nil, err
 	}
-	b := &batcher{env: e, to: to, period: tree.Duration(policy, "period"), created: map[string]Counter{}}
+	b := &batcher{env: e, to: to, period: tree.Duration(policy, "period"), jitter: analyse.Jitter(policy), created: map[string]Counter{}}
 	b.count, _ = conf.FieldInt("count") // The check has built the same policy.
 	b.byteSize, _ = conf.FieldInt("byte_size")
 	if b.check, err = e.newCheck(tree.Text(policy, "check"), path); err != nil {
@@ -108,8 +110,9 @@ func (b *batcher) Write(batch service.MessageBatch, done Done) {
 		b.created[closedBy].Incr(1)
 		b.Flush(false)
 	case b.period > 0 && b.timer == nil:
-		b.due = time.Now().Add(b.period)
-		b.timer = b.env.Loop.After(b.period, func() {
+		wait := b.period + rand.N(b.jitter+1)
+		b.due = time.Now().Add(wait)
+		b.timer = b.env.Loop.After(wait, func() {
 			b.created["period"].Incr(1)
 			b.Flush(false)
 		})

@@ -20,29 +20,26 @@ func websocketSpec() *service.ConfigSpec {
 	return service.NewConfigSpec().Fields(
 		service.NewURLField("url"),
 		service.NewURLField("proxy_url").Optional(),
-		service.NewStringField("open_message").Optional(),
-		service.NewStringEnumField("open_message_type", "binary", "text").Default("binary"),
 		service.NewAutoRetryNacksToggleField(),
 		service.NewTLSToggledField("tls"),
 		service.NewObjectField("connection", service.NewIntField("max_retries").Optional()).Optional(),
-	).Fields(service.NewHTTPRequestAuthSignerFields()...)
+	).Fields(service.NewHTTPRequestAuthSignerFields()...).Fields(greetingFields()...)
 }
 
 // websocketClient is the websocket input.
 type websocketClient struct {
 	*feed
-	url          *url.URL
-	dialer       websocket.Dialer
-	sign         func(fs.FS, *http.Request) error
-	greeting     string
-	greetingType int
+	url      *url.URL
+	dialer   websocket.Dialer
+	sign     func(fs.FS, *http.Request) error
+	greeting greeting
 	// maxRetries is negative for no limit. failures counts those since the last connection.
 	maxRetries, failures int
 }
 
 func newWebsocket(f *feed, conf *service.ParsedConfig) (opener, error) {
-	w := &websocketClient{feed: f, dialer: *websocket.DefaultDialer, greetingType: websocket.BinaryMessage, maxRetries: -1}
-	var urlErr, proxyErr, tlsErr, signErr, retriesErr error
+	w := &websocketClient{feed: f, dialer: *websocket.DefaultDialer, maxRetries: -1}
+	var urlErr, proxyErr, tlsErr, signErr, greetingErr, retriesErr error
 	w.url, urlErr = conf.FieldURL("url")
 	if conf.Contains("proxy_url") {
 		var proxy *url.URL
@@ -51,15 +48,11 @@ func newWebsocket(f *feed, conf *service.ParsedConfig) (opener, error) {
 	}
 	w.dialer.TLSClientConfig, tlsErr = clientTLS(conf)
 	w.sign, signErr = conf.HTTPRequestAuthSignerFromParsed()
-	w.greeting, _ = conf.FieldString("open_message") // It is optional.
-	greetingType, typeErr := conf.FieldString("open_message_type")
-	if greetingType == "text" {
-		w.greetingType = websocket.TextMessage
-	}
+	w.greeting, greetingErr = greetingOf(conf)
 	if conf.Contains("connection", "max_retries") {
 		w.maxRetries, retriesErr = conf.FieldInt("connection", "max_retries")
 	}
-	return w.dialOrGiveUp, errors.Join(urlErr, proxyErr, tlsErr, signErr, typeErr, retriesErr)
+	return w.dialOrGiveUp, errors.Join(urlErr, proxyErr, tlsErr, signErr, greetingErr, retriesErr)
 }
 
 func (w *websocketClient) dialOrGiveUp(ctx context.Context) (read func(), err error) {
@@ -77,7 +70,10 @@ func (w *websocketClient) dialOrGiveUp(ctx context.Context) (read func(), err er
 }
 
 func (w *websocketClient) dial(ctx context.Context) (read func(), err error) {
-	header := http.Header{}
+	header, err := w.greeting.header()
+	if err != nil {
+		return nil, err
+	}
 	if err := w.sign(w.resources.FS(), &http.Request{URL: w.url, Header: header}); err != nil {
 		return nil, err
 	}
@@ -94,8 +90,8 @@ func (w *websocketClient) dial(ctx context.Context) (read func(), err error) {
 		return wire, nil
 	}
 	conn, _, err := dialer.DialContext(ctx, w.url.String(), header) //nolint:bodyclose // The dialer's responses need no closing.
-	if err == nil && w.greeting != "" {
-		err = conn.WriteMessage(w.greetingType, []byte(w.greeting))
+	if err == nil {
+		err = w.greeting.send(conn)
 	}
 	unwatch()
 	if err != nil {

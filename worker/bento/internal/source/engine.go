@@ -10,6 +10,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 
 	"github.com/gearbox-project/gearbox/proto"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/inside"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/note"
@@ -122,6 +123,7 @@ func (l *EngineLeaf) take(batch service.MessageBatch, ack func(error)) {
 	for i, msg := range batch {
 		batch[i] = withTrace(msg, l.env.Session.Config.Traced)
 	}
+	benthos.MarkFinalAsBento(batch[0])
 	isAwaited := l.env.Awaited != nil && l.env.Awaited(batch[0])
 	if isAwaited && !slices.ContainsFunc(batch, inside.IsConvicted) {
 		l.serve(batch, ack)

@@ -12,6 +12,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/csvrows"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/note"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/scanners"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/source/feed"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
@@ -38,7 +39,7 @@ func csvFormatOf(input *yaml.Node, maxMessage int) *csvFormat {
 	f := &csvFormat{
 		continueOnError: tree.Bool(fields, "continue_on_error"), forInput: analyse.IsCSVInput(input), batchCount: 1,
 		options: csvrows.Options{
-			DelimiterField: "custom_delimiter", LazyQuotes: tree.Bool(fields, "lazy_quotes"), MaxRow: maxMessage,
+			DelimiterField: "custom_delimiter", LazyQuotes: tree.Bool(fields, "lazy_quotes"), MaxRow: maxMessage, Expected: scanners.CSVExpected(fields),
 			Header: tree.Get(fields, "parse_header_row") == nil || tree.Bool(fields, "parse_header_row"),
 		},
 	}
