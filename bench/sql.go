@@ -22,7 +22,7 @@ func init() {
 			defer server.Close()
 			conn := must(pgconn.Connect(context.Background(), server.DSN()))
 			defer conn.Close(context.Background())
-			b.sql("PostgreSQL", server, barePostgres{conn})
+			b.sql("PostgreSQL", server, barePostgres{conn}, 10_000) // Bento logs in anew for most writes, which is slow here.
 		}
 	}
 	systems["mysql"] = func(b *bench) {
@@ -31,7 +31,7 @@ func init() {
 			defer server.Close()
 			db := must(sql.Open("mysql", server.DSN()))
 			defer db.Close()
-			b.sql("MariaDB", server, bareMySQL{db})
+			b.sql("MariaDB", server, bareMySQL{db}, 50_000)
 		}
 	}
 }
@@ -60,9 +60,9 @@ type bareClient interface {
 	read(query string, first, last int)
 }
 
-func (b *bench) sql(title string, server sqlServer, bare bareClient) {
+func (b *bench) sql(title string, server sqlServer, bare bareClient, unbatched int) {
 	const table = "create table %s (id int %s, card varchar(20), amount double precision)"
-	rows := b.count(500_000)
+	rows := b.count(1_000_000)
 	must(server.Query(fmt.Sprintf(table, "source", "primary key") + ";" + fmt.Sprintf(table, "target", "")))
 	bare.write("insert into source values (?,?,?)", rows)
 
@@ -91,7 +91,7 @@ func (b *bench) sql(title string, server sqlServer, bare bareClient) {
 		bare:   timed(func() { bare.read("select * from source where id > ?", 0, 0) }),
 	})
 
-	lookups := b.count(50_000)
+	lookups := b.count(100_000)
 	lookup := component("sql_select", object{"table": "source", "columns": []string{"card"}, "where": "id = ?", "args_mapping": "root = [this.id]"})
 	b.compareConnector(connectorCase{
 		name: title + ", a sql_select lookup between two files", messages: lookups, run: toFile,
@@ -110,9 +110,9 @@ func (b *bench) sql(title string, server sqlServer, bare bareClient) {
 		count  int
 		output object
 	}{
-		{"sql_insert", b.count(25_000), component("sql_insert", plain)},
-		{"sql_raw", b.count(25_000), component("sql_raw", object{"query": bare.numbered(insert), "args_mapping": args})},
-		{"sql_insert with batching", b.count(250_000), component("sql_insert", batched)},
+		{"sql_insert", b.count(unbatched), component("sql_insert", plain)},
+		{"sql_raw", b.count(unbatched), component("sql_raw", object{"query": bare.numbered(insert), "args_mapping": args})},
+		{"sql_insert with batching", b.count(400_000), component("sql_insert", batched)},
 	} {
 		b.compareConnector(connectorCase{
 			name: "file to " + title + ", " + c.name, messages: c.count, config: fromFile(c.count, "output", c.output),

@@ -182,10 +182,6 @@ func TestSQLFailsABadRowAlone(t *testing.T) {
 	onEachDatabase(t, func(t *testing.T, r sqlRig) {
 		r.write("schema/1.sql", "create table seen (n int check (n <> 300))")
 		r.write("schema/2.sql", "this is only logged")
-		var lines strings.Builder
-		for n := 1; n <= 1000; n++ {
-			fmt.Fprintln(&lines, n)
-		}
 		run := r.run("", `
 input: {stdin: {}}
 pipeline:
@@ -193,7 +189,7 @@ pipeline:
     - sql_insert: {$DB, table: seen, columns: [n], args_mapping: 'root = [this]', init_files: [schema/*.sql]}
 output:
   sql_insert: {$DB, table: target, columns: [n], init_statement: 'create table target (n int primary key)',
-    args_mapping: 'root = [match this { 500 => "five hundred", 700 => 699, 900 => {}, _ => this }]'}`).feed(lines.String()).run(3)
+    args_mapping: 'root = [match this { 500 => "five hundred", 700 => 699, 900 => {}, _ => this }]'}`).feed(numbers(1, 1000)).run(3)
 		run.wantStderr("2.sql failed")
 		wantText(t, "the counts", r.query("select count(*) from seen; select count(*) from target"), "999\n996")
 		failed := 0
@@ -258,6 +254,16 @@ output: {stdout: {}}`).feed(`{"word":"a';--","rest":""}
 failed: c
 [{"word":"a';--"},{"word":"b"}]
 `)
+
+		r.query("create table squares as select n, n * n square from "+r.series, 1000)
+		var squares strings.Builder
+		for n := 1; n <= 1000; n++ {
+			fmt.Fprintf(&squares, "[{\"square\":%d}]\n", n*n)
+		}
+		r.run("", `
+input: {stdin: {}}
+pipeline: {processors: [{sql_select: {$DB, table: squares, columns: [square], where: 'n = ?', args_mapping: 'root = [this]', conn_max_idle: 3}}]}
+output: {stdout: {}}`).feed(numbers(1, 1000)).run(0).wantStdout(squares.String())
 	})
 }
 

@@ -33,6 +33,8 @@ type database struct {
 	server   server
 	template template
 	pool     *pool
+	// spread is how many sessions one batch may use at once.
+	spread int
 
 	setupLock sync.Mutex
 	// setup has the scripts that have yet to run.
@@ -55,7 +57,10 @@ func databaseOf(conf *service.ParsedConfig, host *connector.Host, readText textR
 	if f.Err != nil {
 		return nil, f.Err
 	}
-	d.pool = newPool(server, limits)
+	d.pool, d.spread = newPool(server, limits), 1
+	if d.template.onlyReads && !server.pipelines() {
+		d.spread = max(1, limits.idle) // Any more would have to log in for each batch.
+	}
 	return d, nil
 }
 
@@ -92,9 +97,20 @@ func (d *database) setUp(ctx context.Context, s session) error {
 
 // run sets the err of each call.
 func (d *database) run(ctx context.Context, calls []*call) {
-	if len(calls) == 0 {
-		return
+	const fewestEach = 4
+	var others sync.WaitGroup
+	defer others.Wait()
+	for sessions := min(d.spread, len(calls)/fewestEach); sessions > 1; sessions-- {
+		share := calls[:len(calls)/sessions]
+		calls = calls[len(share):]
+		others.Go(func() { d.runOnOne(ctx, share) })
 	}
+	if len(calls) > 0 {
+		d.runOnOne(ctx, calls)
+	}
+}
+
+func (d *database) runOnOne(ctx context.Context, calls []*call) {
 	ctx, stop := d.watch(ctx)
 	defer stop()
 	sent := false

@@ -56,6 +56,8 @@ func (m mysqlServer) dial(ctx context.Context) (session, error) {
 
 func (mysqlServer) placeholders(text string) string { return text }
 
+func (mysqlServer) pipelines() bool { return false }
+
 func (mysqlServer) faultOf(err error) fault {
 	if errors.Is(err, errUnsendable) || errors.Is(err, mysql.ErrPktTooLarge) {
 		return ofData

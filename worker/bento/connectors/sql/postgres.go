@@ -101,6 +101,8 @@ func (postgres) placeholders(text string) string {
 	}
 }
 
+func (postgres) pipelines() bool { return true }
+
 func (postgres) faultOf(err error) fault {
 	if errors.Is(err, errUnsendable) {
 		return ofData

@@ -20,6 +20,8 @@ type server interface {
 	dial(ctx context.Context) (session, error)
 	// placeholders turns the question marks of a statement into the driver's own.
 	placeholders(text string) string
+	// pipelines reports whether a session sends a statement before the last is answered.
+	pipelines() bool
 	// faultOf sorts an error of a session.
 	faultOf(err error) fault
 }

@@ -21,6 +21,8 @@ type template struct {
 	fixed   statement
 	dynamic *service.InterpolatedString
 	byCount func(args int) statement
+	// onlyReads says that the order of its calls cannot matter.
+	onlyReads bool
 }
 
 // A textReader reads the fields that make up one component's statement.
@@ -42,7 +44,8 @@ func selectText(f *connector.Fields, s server) template {
 	if where := connector.Optional(f, f.FieldString, "where"); where != "" {
 		text += " WHERE " + where
 	}
-	return template{fixed: framer(f, s)(text)}
+	query := framer(f, s)(text)
+	return template{fixed: query, onlyReads: query.kind == reading}
 }
 
 func insertText(f *connector.Fields, s server) template {
