@@ -19,6 +19,9 @@ func writerOf(readText textReader) func(*service.ParsedConfig, *connector.Host) 
 
 func (w writer) Write(ctx context.Context, batch service.MessageBatch) (errs []error) {
 	calls := w.template.calls(batch)
+	for i := range calls {
+		calls[i].statement = calls[i].asWrite()
+	}
 	w.run(ctx, sendable(calls))
 	for i, c := range calls {
 		if c.err == nil {

@@ -130,6 +130,8 @@ func postgresFault(reply *pgconn.PgError) fault {
 		return ofServer
 	case "42P01", "3F000", "3D000", "25006", "55P03", "55006": // no table, schema or database; read only; locked; in use
 		return ofServer
+	case "26000": // the prepared statement is gone, as its table went just after it was described
+		return ofServer
 	case "42703", "42883", "42704", "42P10": // no column, function, type or unique index
 		return ofName
 	case "57014": // cancelled, as by a statement_timeout that this message may meet every time

@@ -36,6 +36,15 @@ func statementOf(text string) statement {
 	return s
 }
 
+// asWrite is for an output, whose SELECT is there for a function's effects, and so has to keep its order and commit.
+// A notification stays apart, since a transaction sends two that are alike only once.
+func (s statement) asWrite() statement {
+	if s.kind == reading && !strings.Contains(strings.ToLower(s.text), "pg_notify") {
+		s.kind = writing
+	}
+	return s
+}
+
 // pastComments stops at one that MySQL or MariaDB would run.
 func pastComments(text string) string {
 	for {

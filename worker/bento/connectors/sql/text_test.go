@@ -25,6 +25,14 @@ func TestOnlyKnownStatementsGoTogether(t *testing.T) {
 	}
 }
 
+func TestAnOutputsSelectIsAWriteUnlessItNotifies(t *testing.T) {
+	for text, want := range map[string]kind{"select put($1)": writing, "select PG_NOTIFY('a', $1)": reading, "call put($1)": solitary} {
+		if got := statementOf(text).asWrite().kind; got != want {
+			t.Errorf("%q is of kind %d, want %d", text, got, want)
+		}
+	}
+}
+
 var widenings = map[string]string{
 	"INSERT INTO t (a,b) VALUES (?,?)":                                 "INSERT INTO t (a,b) VALUES (?,?),(?,?)",
 	"/* x */ replace into `d`.t values( ? ) ;\n":                       "/* x */ replace into `d`.t values( ? ),( ? )",
