@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// largestFetch bounds what one broker sends at once. It sends one batch of records whatever its size.
-	largestFetch = 4 << 20
+	// usualFetch bounds what one broker sends at once, which takes some twenty times as much once it is
+	// unpacked. A broker sends one batch of records whatever its size.
+	usualFetch, largestFetch = 1 << 20, 100 << 20
 	// franzSession is how long the group waits for a kafka_franz input that has vanished. No field sets it.
 	franzSession = 10 * time.Second
 )
@@ -69,7 +70,7 @@ func franzInputSpec() *service.ConfigSpec {
 		service.NewBoolField("regexp_topics").Default(false),
 		service.NewStringField("auto_offset_reset").Optional(),
 		service.NewStringListField("group_balancers").Default([]any{"cooperative_sticky"}),
-		service.NewStringField("fetch_max_bytes").Default("50MiB"),
+		service.NewStringField("fetch_max_bytes").Default("1MiB"),
 		service.NewStringField("fetch_max_partition_bytes").Default("1MiB"),
 		service.NewDurationField("fetch_max_wait").Default("5s"),
 		service.NewIntField("preferring_lag").Optional(),
@@ -119,7 +120,7 @@ func classicInput(f fields) inputConfig {
 	}
 	rebalance := f.duration("group", "rebalance_timeout")
 	c.handOverTime = min(c.handOverTime, rebalance/4)
-	c.options = append(c.options, kgo.Balancers(kgo.RangeBalancer()), kgo.FetchMaxBytes(largestFetch), kgo.FetchMaxWait(500*time.Millisecond),
+	c.options = append(c.options, kgo.Balancers(kgo.RangeBalancer()), kgo.FetchMaxBytes(usualFetch), kgo.FetchMaxWait(500*time.Millisecond),
 		kgo.SessionTimeout(f.duration("group", "session_timeout")), kgo.HeartbeatInterval(f.duration("group", "heartbeat_interval")),
 		kgo.RebalanceTimeout(rebalance))
 	return c

@@ -26,6 +26,7 @@ type reader struct {
 	// client is nil until the first Connect.
 	client     *kgo.Client
 	membership membership
+	stride     stride
 	// hasStarts is set once the listed partitions have been given to the client.
 	hasStarts bool
 	// wasMissing is set if the last probe did not find every partition.
@@ -194,6 +195,7 @@ func (r *reader) book(fetched kgo.FetchTopicPartition) {
 }
 
 func (r *reader) Read(ctx context.Context, most int) (connector.Messages, error) {
+	most = r.stride.next(time.Now(), most)
 	for {
 		read, shares, err := r.next(ctx, most)
 		if err == nil && read.Joined {
@@ -206,6 +208,7 @@ func (r *reader) Read(ctx context.Context, most int) (connector.Messages, error)
 		case err != nil:
 			return connector.Messages{}, err
 		case len(read.Batch) > 0:
+			r.stride.took(len(read.Batch), time.Now())
 			read.Settle = func(refused []bool) { r.settle(shares, refused) }
 			return read, nil
 		}
