@@ -6,5 +6,6 @@ import (
 	_ "github.com/gearbox-project/gearbox/worker/bento/connectors/kafka"
 	_ "github.com/gearbox-project/gearbox/worker/bento/connectors/nats"
 	_ "github.com/gearbox-project/gearbox/worker/bento/connectors/redis"
+	_ "github.com/gearbox-project/gearbox/worker/bento/connectors/s3"
 	_ "github.com/gearbox-project/gearbox/worker/bento/connectors/sql"
 )
