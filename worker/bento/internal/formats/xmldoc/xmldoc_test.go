@@ -2,6 +2,7 @@ package xmldoc
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 )
 
@@ -13,6 +14,7 @@ func TestParse(t *testing.T) {
 	}{
 		{`<a x="1">t<b>1</b><b/><c> s </c></a>`, false, `{"a":{"#text":"t","-x":"1","b":["1",""],"c":"s"}}`},
 		{`<a x=1><b>1e3</b><b>NaN</b><b>TRUE</b></a>`, true, `{"a":{"-x":1,"b":[1000,"NaN",true]}}`},
+		{`<a x="+Inf"><b>Infinity</b><b>1e999</b><b>f</b><b>0</b></a>`, true, `{"a":{"-x":"+Inf","b":["Infinity","1e999",false,0]}}`},
 		{`<n:a xmlns:n="u"><n:b>1</n:b></n:a>`, false, `{"a":{"-n":"u","b":"1"}}`},
 		{"<?xml version=\"1.0\" encoding=\"ISO-8859-1\"?><a>\xe9</a>", false, `{"a":"é"}`},
 		{`<a><b></a>`, false, `{"a":{"b":""}}`},
@@ -26,6 +28,20 @@ func TestParse(t *testing.T) {
 	for _, bad := range []string{"", "text", "<a>", `<?xml version="1.0" encoding="none"?><a/>`} {
 		if doc, err := Parse([]byte(bad), false); err == nil {
 			t.Errorf("%q: got %v, want an error", bad, doc)
+		}
+	}
+}
+
+func TestParseBoundsDepthAndNotLength(t *testing.T) {
+	const many = 20_000
+	for text, isDeep := range map[string]bool{
+		"<r>" + strings.Repeat("<a>", many) + "</r>":             true,
+		"<r>" + strings.Repeat("<a><!--</a>-->", many) + "</r>":  true,
+		"<r>" + strings.Repeat("<a><br></a><b/>", many) + "</r>": false,
+		"<r/>" + strings.Repeat("<a>", many):                     false,
+	} {
+		if _, err := Parse([]byte(text), false); (err != nil) != isDeep {
+			t.Errorf("%.30s: got %v", text, err)
 		}
 	}
 }
