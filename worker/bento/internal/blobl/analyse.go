@@ -82,6 +82,18 @@ func (a *analysis) noteCall(n *node) {
 	if n.kind == kindFunction || n.kind == kindMethod {
 		a.calls.add(Call{Name: n.name, IsMethod: n.kind == kindMethod})
 	}
+	if n.kind != kindFunction || !strings.HasPrefix(n.name, "cache_") {
+		return
+	}
+	for i, argument := range n.kids {
+		isResource := i == 0
+		if argument.kind == kindArgument {
+			isResource = argument.name == "resource"
+		}
+		if label, isLiteral := literals(n.kids[i : i+1]); isResource && isLiteral {
+			a.caches.add(label[0])
+		}
+	}
 }
 
 func (a *analysis) apply(use application) {

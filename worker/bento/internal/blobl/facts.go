@@ -15,6 +15,7 @@ type Facts struct {
 	flags            flags
 	fields, metaKeys set[string]
 	calls            set[Call]
+	caches           set[string]
 }
 
 type flags uint16
@@ -83,7 +84,9 @@ func AnyText(text string) Facts {
 
 // With returns the facts of both, run one after the other. A field that the first only moves keeps its name for the second.
 func (f Facts) With(other Facts) Facts {
-	return Facts{f.flags | other.flags, f.fields.with(other.fields), f.metaKeys.with(other.metaKeys), f.calls.with(other.calls)}
+	return Facts{
+		f.flags | other.flags, f.fields.with(other.fields), f.metaKeys.with(other.metaKeys), f.calls.with(other.calls), f.caches.with(other.caches),
+	}
 }
 
 func (f Facts) has(some flags) bool { return f.flags&some != 0 }
@@ -93,6 +96,9 @@ func (f Facts) Parsed() bool { return !f.has(unparsed) }
 
 // Calls returns the functions and methods that are called, even by a map that nothing applies. It is whole only if Parsed.
 func (f Facts) Calls() iter.Seq[Call] { return maps.Keys(f.calls) }
+
+// Caches returns the labels that are given as literals to cache_get and its like, wherever Calls finds those.
+func (f Facts) Caches() iter.Seq[string] { return maps.Keys(f.caches) }
 
 // ReadsBytes reports whether content() is called.
 func (f Facts) ReadsBytes() bool { return f.has(readsBytes) }

@@ -2,6 +2,7 @@ package imports
 
 import (
 	"os"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -83,6 +84,24 @@ func TestAGearGetsWhatItNames(t *testing.T) {
 		slices.Sort(labels)
 		if got := strings.Join(labels, " "); got != want || problems != "" {
 			t.Errorf("%s got %q, want %q. %s", config, got, want, problems)
+		}
+	}
+}
+
+func TestAGearGetsTheCachesThatItsBloblangCallsFor(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "maps.blobl")
+	if err := os.WriteFile(file, []byte("map look {\n root = cache_get(\"far\", this.id)\n}\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for mapping, want := range map[string]int{
+		`import "` + file + `"; root = this.apply("look")`: 1,
+		`root = cache_set("""far""", this.id, "near")`:     1,
+		`root = cache_get(this.cache, "far")`:              0,
+		`root = this # cache_get("far", "k")`:              0,
+	} {
+		root, problems := assembled(t, "pipeline: {processors: [mapping: '"+mapping+"']}", library)
+		if got := len(tree.Items(root, "cache_resources")); got != want || problems != "" {
+			t.Errorf("%s got %d caches, want %d. %s", mapping, got, want, problems)
 		}
 	}
 }

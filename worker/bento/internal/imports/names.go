@@ -1,13 +1,13 @@
 package imports
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
 	"github.com/gearbox-project/gearbox/internal/scenario"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/blobl"
 )
 
 // names holds the labels that a config names, each with the keys that it stands under.
@@ -21,17 +21,14 @@ var namingKeys = map[string]func(key string) bool{
 	"rate_limit_resources": func(key string) bool { return strings.Contains(key, "rate_limit") },
 }
 
-// cacheCall finds the cache of a Bloblang function such as cache_get, whether its arguments are named or not.
-var cacheCall = regexp.MustCompile(`\bcache_(?:add|delete|get|set)\(\s*"([^"]*)"|\bresource\s*:\s*"([^"]*)"`)
-
 func namesIn(root *yaml.Node) names {
 	found := names{}
 	var walk func(key string, node *yaml.Node)
 	walk = func(key string, node *yaml.Node) {
 		if node.Kind == yaml.ScalarNode {
 			found[node.Value] = append(found[node.Value], key)
-			for _, call := range cacheCall.FindAllStringSubmatch(node.Value, -1) {
-				found[call[1]+call[2]] = append(found[call[1]+call[2]], "cache")
+			for label := range blobl.AnyText(node.Value).Caches() {
+				found[label] = append(found[label], "cache")
 			}
 		}
 		for i, element := range node.Content {
