@@ -115,7 +115,7 @@ func TestTextAndFormats(t *testing.T) {
 
 func TestFunctions(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "table.json")
-	if err := os.WriteFile(file, []byte(`{"a":[1.5]}`), 0o600); err != nil {
+	if err := os.WriteFile(file, []byte("\ufeff"+`{"a":[1.5]}`+"\r\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	expect(t, bloblang.GlobalEnvironment(), map[string]string{

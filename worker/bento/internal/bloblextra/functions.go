@@ -1,6 +1,7 @@
 package bloblextra
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -45,7 +46,7 @@ func newFileJSON(args *bloblang.ParsedParams) (bloblang.Function, error) {
 		return nil, err
 	}
 	var document any
-	if err := json.Unmarshal(text, &document); err != nil {
+	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &document); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return func() (any, error) { return document, nil }, nil
