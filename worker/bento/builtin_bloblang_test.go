@@ -17,6 +17,7 @@ func TestBuiltinTakesBracketsWhereverBloblangStands(t *testing.T) {
 pipeline: {processors: [cached: {cache: c, key: '${! this.w[0] }', skip_on: 'from "@DIR@/skip.blobl"', processors: [` + last + `]}]}`,
 		"an output's check": `pipeline: {processors: [` + last + `]}
 output: {switch: {cases: [{check: 'content().string()[0] == "é"', output: {flux_out_g: {}}}, {output: {drop: {}}}]}}`,
+		"a template's function": `pipeline: {processors: [template: {text: '{{last .w}}', functions: {last: 'let w = this[-1]; root = $w[:2]'}}]}`,
 		"metrics": `pipeline: {processors: [` + last + `]}
 metrics: {mapping: 'root = this[0:]'}`,
 	}
@@ -36,6 +37,19 @@ func TestBuiltinLeavesBracketsInData(t *testing.T) {
 pipeline: {processors: [mapping: 'root = cache_get("c", "mapping").string() + cache_get("c", "k").string()']}`).host()
 	r.pass("x")
 	same(t, "out", r.bodies("out"), "a[0]${! a[0] }")
+}
+
+func TestBuiltinLeavesBracketsInOtherLanguages(t *testing.T) {
+	each(t, map[string]string{
+		"a template":     `template: {text: '${! a[0] }'}`,
+		"a sub-template": `template: {text: '{{template "s"}}', sub_templates: {s: {text: '${! a[0] }'}}}`,
+		"jq":             `jq: {query: '"${! a[0] }"', output_raw: true}`,
+		"jmespath":       `jmespath: {query: "'${! a[0] }'"}, mapping: root = this`,
+	}, func(t *testing.T, steps string) {
+		r := newRig(t, "pipeline: {processors: ["+steps+"]}").host()
+		r.pass("{}")
+		same(t, "out", r.bodies("out"), "${! a[0] }")
+	})
 }
 
 func TestBuiltinCacheFunctionsShareTheGearsCaches(t *testing.T) {

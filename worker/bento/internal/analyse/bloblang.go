@@ -16,11 +16,18 @@ var mappingFields = []string{
 	"args_mapping", "fields_mapping", "timestamp_mapping", "open_message_mapping", "skip_on",
 }
 
-// EachMapping visits the Bloblang mappings in a tree.
+// EachMapping visits the Bloblang mappings in a tree. A template's functions are among them.
 func EachMapping(root *yaml.Node, visit func(mapping *yaml.Node)) {
 	tree.EachEntry(root, func(key string, value *yaml.Node) {
 		if value.Kind == yaml.ScalarNode && slices.Contains(mappingFields, key) {
 			visit(value)
+		} else if functions := tree.Get(value, "functions"); key == "template" && functions != nil {
+			for i := 1; i < len(functions.Content); i += 2 {
+				// One with the name of such a field is visited as that.
+				if !slices.Contains(mappingFields, functions.Content[i-1].Value) {
+					visit(functions.Content[i])
+				}
+			}
 		}
 	})
 }
@@ -44,23 +51,29 @@ func AnyBloblang(root *yaml.Node, holds func(blobl.Facts) bool) (found bool) {
 	return found
 }
 
+// verbatimFields are those of a component, or with "" of any, in which "${!" is only text.
+var verbatimFields = map[string][]string{
+	// The first is a cache's data, and the second lists the fields of an engine binary's output.
+	"":   {"init_values", "interpolated"},
+	"jq": {"query"}, "jmespath": {"query"}, "template": {"text", "sub_templates"},
+}
+
 // Lower turns the brackets in a tree's Bloblang into calls, in place. An engine binary gets the text as it was written.
 func (g Gear) Lower(root *yaml.Node) {
 	if g.Delegates {
 		return
 	}
-	mappings, verbatim := map[*yaml.Node]bool{}, map[*yaml.Node]bool{}
+	likelyMappings, verbatim := map[*yaml.Node]bool{}, map[*yaml.Node]bool{}
 	tree.EachEntry(root, func(key string, value *yaml.Node) {
-		mappings[value] = slices.Contains(mappingFields, key) || strings.HasSuffix(key, "_mapping")
-		// The first is a cache's data, and the second lists the fields of an engine binary's output.
-		for _, field := range []string{"init_values", "interpolated"} {
+		likelyMappings[value] = strings.HasSuffix(key, "_mapping")
+		for _, field := range slices.Concat(verbatimFields[""], verbatimFields[key]) {
 			if values := tree.Get(value, field); values != nil {
 				tree.EachScalar(values, func(text *yaml.Node) { verbatim[text] = true })
 			}
 		}
 	})
-	tree.EachScalar(root, func(text *yaml.Node) {
-		if mappings[text] {
+	EachText(root, func(text *yaml.Node, isMapping bool) {
+		if isMapping || likelyMappings[text] {
 			text.Value = blobl.Lower(text.Value)
 		} else if !verbatim[text] {
 			text.Value = blobl.LowerInterpolation(text.Value)

@@ -95,7 +95,7 @@ func (p *Plan) describe(processors []tree.Component) List {
 	return list
 }
 
-// isStateless takes a template's own functions for impure, since their Bloblang is among no facts.
+// isStateless takes a template with functions for impure: Sprig's set may change an object that one returns to every message.
 func isStateless(c tree.Component) bool {
 	return slices.Contains(stateless, c.Kind) || (c.Kind == "template" && tree.Get(c.Fields, "functions") == nil)
 }

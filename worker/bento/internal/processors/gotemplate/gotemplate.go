@@ -16,9 +16,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/bloblang"
 	"github.com/redpanda-data/benthos/v4/public/service"
 
-	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/processors/convert"
-	"github.com/gearbox-project/gearbox/worker/bento/internal/tree"
 )
 
 // Register adds the processor. A result may have limit bytes.
@@ -59,7 +57,7 @@ func functionsOf(conf *service.ParsedConfig, mappings *bloblang.Environment) (te
 		if !regexp.MustCompile(`^[\pL_][\pL\p{Nd}_]*$`).MatchString(name) || name == "meta" {
 			return nil, fmt.Errorf("functions: %q cannot be a function's name: use letters, digits and _, other than meta", name)
 		}
-		mapping, err := mappings.Parse(tree.Text(analyse.Tidy(tree.Object("mapping", text)), "mapping"))
+		mapping, err := mappings.Parse(text)
 		if err != nil {
 			return nil, fmt.Errorf("functions.%s: bad Bloblang: %w", name, err)
 		}
