@@ -30,7 +30,7 @@ type Receiver interface {
 	ReceivesUnasked()
 }
 
-// Messages are what one Read returns. Keep them within a megabyte or so, unless there is only one.
+// Messages are what one Read returns. Keep them within about ReadBytes, unless there is only one.
 type Messages struct {
 	Batch service.MessageBatch
 	// Joined makes them one batch to the gear, as a batch policy does, and lets them be more than most. Otherwise each goes by itself.

@@ -28,6 +28,16 @@ func Each(count int, err error) []error {
 	return slices.Repeat([]error{err}, count)
 }
 
+// OrNil returns the result of a Write that has an error or nil for each message.
+func OrNil(errs []error) []error {
+	if !slices.ContainsFunc(errs, isError) {
+		return nil
+	}
+	return errs
+}
+
+func isError(err error) bool { return err != nil }
+
 // RegisterOutput adds an output to the engine. It heeds the fields max_in_flight and batching, if spec has them.
 func RegisterOutput(name string, spec *service.ConfigSpec, traits Traits, construct func(*service.ParsedConfig, *Host) (Writer, error)) {
 	linked.Outputs[name] = traits
@@ -95,7 +105,7 @@ func (out *output) watch() {
 
 func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) error {
 	errs := out.writer.Write(ctx, batch)
-	first := slices.IndexFunc(errs, func(err error) bool { return err != nil })
+	first := slices.IndexFunc(errs, isError)
 	if first < 0 {
 		return nil
 	}

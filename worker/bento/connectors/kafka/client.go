@@ -53,41 +53,38 @@ func clientFields() []*service.ConfigField {
 	}
 }
 
-func classicClient(f fields) []kgo.Opt {
-	return clientOptions(f, f.list("addresses"), login(f, f.text("sasl", "mechanism"), f.text("sasl", "user"), f.text("sasl", "password")))
+func classicClient(f *connector.Fields) []kgo.Opt {
+	return clientOptions(f, listIn(f, "addresses"), login(f, f.Text("sasl", "mechanism"), f.Text("sasl", "user"), f.Text("sasl", "password")))
 }
 
-func franzClient(f fields) []kgo.Opt {
+func franzClient(f *connector.Fields) []kgo.Opt {
 	var logins []sasl.Mechanism
-	for _, conf := range connector.Optional(f.Fields, f.FieldObjectList, "sasl") {
-		item := fields{&connector.Fields{ParsedConfig: conf}}
-		logins = append(logins, login(item, item.text("mechanism"), item.text("username"), item.text("password"))...)
-		f.fail(item.Err)
+	for _, conf := range connector.Optional(f, f.FieldObjectList, "sasl") {
+		item := &connector.Fields{ParsedConfig: conf}
+		logins = append(logins, login(item, item.Text("mechanism"), item.Text("username"), item.Text("password"))...)
+		f.Fail(item.Err)
 	}
-	age := min(max(f.duration("metadata_max_age"), metadataPause), time.Hour)
-	return append(clientOptions(f, f.list("seed_brokers"), logins), kgo.MetadataMaxAge(age))
+	age := min(max(f.Duration("metadata_max_age"), metadataPause), time.Hour)
+	return append(clientOptions(f, listIn(f, "seed_brokers"), logins), kgo.MetadataMaxAge(age))
 }
 
-func clientOptions(f fields, brokers []string, logins []sasl.Mechanism) []kgo.Opt {
+func clientOptions(f *connector.Fields, brokers []string, logins []sasl.Mechanism) []kgo.Opt {
 	options := []kgo.Opt{
-		kgo.SeedBrokers(brokers...), kgo.ClientID(f.text("client_id")), kgo.Rack(f.text("rack_id")), kgo.SASL(logins...),
+		kgo.SeedBrokers(brokers...), kgo.ClientID(f.Text("client_id")), kgo.Rack(f.Text("rack_id")), kgo.SASL(logins...),
 		kgo.DialTimeout(dialTime), kgo.MetadataMinAge(metadataPause), kgo.DisableClientMetrics(),
 		kgo.RetryBackoffFn(func(failures int) time.Duration { return time.Duration(min(1+failures, 10)) * 100 * time.Millisecond }),
 	}
 	config, enabled, err := f.FieldTLSToggled("tls")
-	f.fail(err)
-	switch {
-	case enabled && config == nil:
-		options = append(options, kgo.DialTLS())
-	case enabled:
+	f.Fail(err)
+	if enabled {
 		options = append(options, kgo.DialTLSConfig(config))
 	}
 	return options
 }
 
-func login(f fields, mechanism, user, password string) []sasl.Mechanism {
+func login(f *connector.Fields, mechanism, user, password string) []sasl.Mechanism {
 	if mechanism == "OAUTHBEARER" || mechanism == "AWS_MSK_IAM" {
-		f.fail(hint.New("the SASL mechanism "+mechanism+" is not built in", "name a bento binary in supervise.engine"))
+		f.Fail(hint.New("the SASL mechanism "+mechanism+" is not built in", "name a bento binary in supervise.engine"))
 		return nil
 	}
 	return choose(f, "sasl.mechanism", mechanism, map[string][]sasl.Mechanism{

@@ -144,25 +144,6 @@ func TestOpenBatchesAreBoundedInBytes(t *testing.T) {
 	}
 }
 
-func TestReadsGrowForAFastGearAndShrinkForASlowOne(t *testing.T) {
-	var s stride
-	now := time.Unix(0, 0)
-	for _, c := range []struct {
-		each time.Duration
-		want int
-	}{{10 * time.Microsecond, 512}, {10 * time.Millisecond, 20}, {time.Second, leastStride}, {0, 512}} {
-		size := 0
-		for range 12 {
-			size = s.next(now, 512)
-			s.took(size, now)
-			now = now.Add(time.Duration(size) * c.each)
-		}
-		if size > c.want || size < c.want/2 {
-			t.Errorf("at %v for each message a read has %d", c.each, size)
-		}
-	}
-}
-
 func TestBadRecordsFailAloneAndNothingOvertakes(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		partitions := rapid.SliceOfN(rapid.IntRange(0, 2), 1, 40).Draw(t, "partitions")

@@ -77,81 +77,81 @@ func franzInputSpec() *service.ConfigSpec {
 		service.NewBoolField("reconnect_on_unknown_topic_or_partition").Default(false))
 }
 
-func sharedInput(f fields, client []kgo.Opt) inputConfig {
+func sharedInput(f *connector.Fields, client []kgo.Opt) inputConfig {
 	c := inputConfig{
-		options: client, group: f.text("consumer_group"), start: kgo.NewOffset().AtEnd(), limit: f.number("checkpoint_limit"),
-		commitPeriod: f.duration("commit_period"), handOverTime: 5 * time.Second,
-		policy: connector.Get(f.Fields, f.FieldBatchPolicy, "batching"), metadata: metadataStyle{lists: f.flag("multi_header")},
+		options: client, group: f.Text("consumer_group"), start: kgo.NewOffset().AtEnd(), limit: f.Number("checkpoint_limit"),
+		commitPeriod: f.Duration("commit_period"), handOverTime: 5 * time.Second,
+		policy: connector.Get(f, f.FieldBatchPolicy, "batching"), metadata: metadataStyle{lists: f.Flag("multi_header")},
 	}
-	if f.flag("start_from_oldest") {
+	if f.Flag("start_from_oldest") {
 		c.start = kgo.NewOffset().AtStart()
 	}
 	if c.limit < 1 {
-		f.fail(errors.New("checkpoint_limit has to be at least 1"))
+		f.Fail(errors.New("checkpoint_limit has to be at least 1"))
 	}
 	if c.commitPeriod <= 0 {
-		f.fail(errors.New("commit_period has to be more than 0"))
+		f.Fail(errors.New("commit_period has to be more than 0"))
 	}
 	return c
 }
 
-func (f fields) selection() selection {
-	s, err := parseTopics(f.list("topics"))
-	f.fail(err)
+func selectionIn(f *connector.Fields) selection {
+	s, err := parseTopics(listIn(f, "topics"))
+	f.Fail(err)
 	return s
 }
 
-func classicInput(f fields) inputConfig {
+func classicInput(f *connector.Fields) inputConfig {
 	c := sharedInput(f, classicClient(f))
-	c.selection, c.metadata.hasLag = f.selection(), true
+	c.selection, c.metadata.hasLag = selectionIn(f), true
 	switch {
 	case c.whole != nil && len(c.listed) > 0:
-		f.fail(hint.New("topics has both whole topics and single partitions", "give each sort an input of its own, in a broker"))
+		f.Fail(hint.New("topics has both whole topics and single partitions", "give each sort an input of its own, in a broker"))
 	case c.whole != nil && c.group == "":
-		f.fail(hint.New("whole topics need a consumer_group", "name one, or list the partitions, as in "+c.whole[0]+":0-3"))
+		f.Fail(hint.New("whole topics need a consumer_group", "name one, or list the partitions, as in "+c.whole[0]+":0-3"))
 	}
 	for topic, partitions := range c.listed {
 		for _, offset := range partitions {
 			if offset != noOffset {
-				f.fail(hint.New(fmt.Sprintf("topics gives an offset for %s, which this input does not take", topic), "use kafka_franz"))
+				f.Fail(hint.New(fmt.Sprintf("topics gives an offset for %s, which this input does not take", topic), "use kafka_franz"))
 				break
 			}
 		}
 	}
-	rebalance := f.duration("group", "rebalance_timeout")
+	rebalance := f.Duration("group", "rebalance_timeout")
 	c.handOverTime = min(c.handOverTime, rebalance/4)
 	c.options = append(c.options, kgo.Balancers(kgo.RangeBalancer()), kgo.FetchMaxBytes(usualFetch), kgo.FetchMaxWait(500*time.Millisecond),
-		kgo.SessionTimeout(f.duration("group", "session_timeout")), kgo.HeartbeatInterval(f.duration("group", "heartbeat_interval")),
+		kgo.SessionTimeout(f.Duration("group", "session_timeout")), kgo.HeartbeatInterval(f.Duration("group", "heartbeat_interval")),
 		kgo.RebalanceTimeout(rebalance))
 	return c
 }
 
-func franzInput(f fields) inputConfig {
+func franzInput(f *connector.Fields) inputConfig {
 	c := sharedInput(f, franzClient(f))
 	c.metadata.headersWin = true
-	if f.flag("regexp_topics") {
-		c.patterns = f.list("topics")
+	if f.Flag("regexp_topics") {
+		c.patterns = listIn(f, "topics")
 	} else {
-		c.selection = f.selection()
+		c.selection = selectionIn(f)
 	}
 	if c.group != "" && len(c.listed) > 0 {
-		f.fail(hint.New("topics lists partitions, so this input takes no consumer_group", "remove it, or use kafka, which stores their offsets in the group"))
+		f.Fail(hint.New("topics lists partitions, so this input takes no consumer_group", "remove it, or use kafka, which stores their offsets in the group"))
 	}
-	reset := f.text("auto_offset_reset")
+	reset := f.Text("auto_offset_reset")
 	c.needsCommit = reset == "none"
 	c.start = choose(f, "auto_offset_reset", reset, map[string]kgo.Offset{
 		"": c.start, "earliest": kgo.NewOffset().AtStart(), "latest": kgo.NewOffset().AtEnd(), "none": kgo.NewOffset().AtCommitted(),
 	})
 	var balancers []kgo.GroupBalancer
-	for _, name := range f.list("group_balancers") {
+	for _, name := range listIn(f, "group_balancers") {
 		balancers = append(balancers, choose(f, "group_balancers", name, map[string]kgo.GroupBalancer{
 			"cooperative_sticky": kgo.CooperativeStickyBalancer(), "sticky": kgo.StickyBalancer(),
 			"range": kgo.RangeBalancer(), "round_robin": kgo.RoundRobinBalancer(),
 		}))
 	}
-	fetch := min(f.size("fetch_max_bytes"), largestFetch)
+	fetch := min(sizeIn(f, "fetch_max_bytes"), largestFetch)
 	c.options = append(c.options, kgo.Balancers(balancers...), kgo.SessionTimeout(franzSession), kgo.FetchMaxBytes(fetch),
-		kgo.FetchMaxPartitionBytes(min(f.size("fetch_max_partition_bytes"), fetch)),
-		kgo.FetchMaxWait(cmp.Or(f.duration("fetch_max_wait"), 10*time.Millisecond)))
+		kgo.FetchMaxPartitionBytes(min(sizeIn(f, "fetch_max_partition_bytes"), fetch)),
+		kgo.FetchMaxWait(cmp.Or(f.Duration("fetch_max_wait"), 10*time.Millisecond)))
 	return c
 }

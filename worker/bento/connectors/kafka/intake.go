@@ -7,11 +7,13 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/gearbox-project/gearbox/worker/bento/connectors/connector"
 )
 
 const (
 	// readBytes ends a read, and is how much may wait before the next fetch is taken from the client.
-	readBytes = 1 << 20
+	readBytes = connector.ReadBytes
 	// openBytes is how much all open batches may hold. Past that, the one that grows is closed.
 	openBytes = 16 << 20
 )

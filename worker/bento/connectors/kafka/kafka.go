@@ -18,9 +18,9 @@ func init() {
 	connector.RegisterOutput("kafka_franz", franzOutputSpec(), output, writerOf(franzOutput))
 }
 
-func readerOf(read func(fields) inputConfig) func(*service.ParsedConfig, *connector.Host) (connector.Reader, error) {
+func readerOf(read func(*connector.Fields) inputConfig) func(*service.ParsedConfig, *connector.Host) (connector.Reader, error) {
 	return func(conf *service.ParsedConfig, host *connector.Host) (connector.Reader, error) {
-		f := fields{&connector.Fields{ParsedConfig: conf}}
+		f := &connector.Fields{ParsedConfig: conf}
 		config := read(f)
 		if f.Err != nil {
 			return nil, f.Err
@@ -29,9 +29,9 @@ func readerOf(read func(fields) inputConfig) func(*service.ParsedConfig, *connec
 	}
 }
 
-func writerOf(read func(fields) outputConfig) func(*service.ParsedConfig, *connector.Host) (connector.Writer, error) {
+func writerOf(read func(*connector.Fields) outputConfig) func(*service.ParsedConfig, *connector.Host) (connector.Writer, error) {
 	return func(conf *service.ParsedConfig, _ *connector.Host) (connector.Writer, error) {
-		f := fields{&connector.Fields{ParsedConfig: conf}}
+		f := &connector.Fields{ParsedConfig: conf}
 		config := read(f)
 		if f.Err != nil {
 			return nil, f.Err

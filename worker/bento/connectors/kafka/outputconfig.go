@@ -66,72 +66,72 @@ func franzOutputSpec() *service.ConfigSpec {
 		service.NewDurationField("timeout").Default("10s"))
 }
 
-func sharedOutput(f fields, client []kgo.Opt, partitioners map[string]kgo.Partitioner, largest int32) outputConfig {
-	c := outputConfig{timeout: f.duration("timeout"), layout: layout{
-		topic: connector.Get(f.Fields, f.FieldInterpolatedString, "topic"),
-		key:   connector.Optional(f.Fields, f.FieldInterpolatedString, "key"),
+func sharedOutput(f *connector.Fields, client []kgo.Opt, partitioners map[string]kgo.Partitioner, largest int32) outputConfig {
+	c := outputConfig{timeout: f.Duration("timeout"), layout: layout{
+		topic: connector.Get(f, f.FieldInterpolatedString, "topic"),
+		key:   connector.Optional(f, f.FieldInterpolatedString, "key"),
 	}}
 	if c.layout.topic != nil {
 		if name, isFixed := c.layout.topic.Static(); isFixed {
-			f.fail(checkTopic(name))
+			f.Fail(checkTopic(name))
 		}
 	}
-	partitioner := f.text("partitioner")
-	switch hasPartition := f.text("partition") != ""; {
+	partitioner := f.Text("partitioner")
+	switch hasPartition := f.Text("partition") != ""; {
 	case hasPartition != (partitioner == "manual"):
-		f.fail(hint.New("partition and partitioner: manual go together", "set both, or neither"))
+		f.Fail(hint.New("partition and partitioner: manual go together", "set both, or neither"))
 	case hasPartition:
-		c.layout.partition = connector.Get(f.Fields, f.FieldInterpolatedString, "partition")
+		c.layout.partition = connector.Get(f, f.FieldInterpolatedString, "partition")
 	}
 	partitioners["manual"], partitioners["round_robin"] = manualPartitioner(), kgo.RoundRobinPartitioner()
 	partitioners["murmur2_hash"] = kgo.StickyKeyPartitioner(nil)
-	codec := choose(f, "compression", f.text("compression"), map[string]kgo.CompressionCodec{
+	codec := choose(f, "compression", f.Text("compression"), map[string]kgo.CompressionCodec{
 		"": kgo.SnappyCompression(), "none": kgo.NoCompression(), "snappy": kgo.SnappyCompression(),
 		"gzip": kgo.GzipCompression(), "lz4": kgo.Lz4Compression(), "zstd": kgo.ZstdCompression(),
 	})
 	c.options = append(client, kgo.RecordPartitioner(choose(f, "partitioner", partitioner, partitioners)), kgo.ProducerBatchCompression(codec, kgo.NoCompression()),
 		kgo.ProducerBatchMaxBytes(largest), kgo.BrokerMaxWriteBytes(min(max(100<<20, largest+1<<20), largestSize)))
-	if !f.flag("idempotent_write") {
+	if !f.Flag("idempotent_write") {
 		c.options = append(c.options, kgo.DisableIdempotentWrite()) // It then has one request under way to each broker, which keeps the order.
 	}
 	return c
 }
 
-func classicOutput(f fields) outputConfig {
+func classicOutput(f *connector.Fields) outputConfig {
 	c := sharedOutput(f, classicClient(f), map[string]kgo.Partitioner{
 		"fnv1a_hash": kgo.StickyKeyPartitioner(kgo.SaramaCompatHasher(fnv1a)),
 		"random": kgo.BasicConsistentPartitioner(func(string) func(*kgo.Record, int) int {
 			return func(_ *kgo.Record, count int) int { return rand.IntN(count) }
 		}),
-	}, int32(min(max(0, f.number("max_msg_bytes")), largestSize)))
+	}, int32(min(max(0, f.Number("max_msg_bytes")), largestSize)))
 	c.layout.omitsEmptyKey = true
-	if filter := connector.Get(f.Fields, f.FieldMetadataExcludeFilter, "metadata"); filter != nil {
+	if filter := connector.Get(f, f.FieldMetadataExcludeFilter, "metadata"); filter != nil {
 		c.layout.walkHeaders = filter.Walk
 	}
-	c.layout.addStatic(connector.Optional(f.Fields, f.FieldStringMap, "static_headers"))
-	if !f.flag("ack_replicas") && !f.flag("idempotent_write") {
+	c.layout.addStatic(connector.Optional(f, f.FieldStringMap, "static_headers"))
+	if !f.Flag("ack_replicas") && !f.Flag("idempotent_write") {
 		c.options = append(c.options, kgo.RequiredAcks(kgo.LeaderAck()))
 	}
-	if !f.flag("custom_topic_creation", "enabled") {
+	if !f.Flag("custom_topic_creation", "enabled") {
 		c.options = append(c.options, kgo.AllowAutoTopicCreation())
 		return c
 	}
-	partitions, replicas := f.number("custom_topic_creation", "partitions"), f.number("custom_topic_creation", "replication_factor")
+	partitions, replicas := f.Number("custom_topic_creation", "partitions"), f.Number("custom_topic_creation", "replication_factor")
 	if partitions == 0 || partitions < -1 || partitions > mostPartitions || replicas == 0 || replicas < -1 || replicas > 1<<10 {
-		f.fail(hint.New("custom_topic_creation has a number of partitions or replicas that no topic can have", "give 1 or more, or -1 for the broker's default"))
+		f.Fail(hint.New("custom_topic_creation has a number of partitions or replicas that no topic can have", "give 1 or more, or -1 for the broker's default"))
 	}
 	c.newTopic = &kmsg.CreateTopicsRequestTopic{NumPartitions: int32(partitions), ReplicationFactor: int16(replicas)}
 	return c
 }
 
-func franzOutput(f fields) outputConfig {
+func franzOutput(f *connector.Fields) outputConfig {
 	const uniform = "uniform_bytes_options"
 	c := sharedOutput(f, append(franzClient(f), kgo.AllowAutoTopicCreation()), map[string]kgo.Partitioner{
 		"":              kgo.UniformBytesPartitioner(64<<10, true, true, nil),
 		"least_backup":  kgo.LeastBackupPartitioner(),
-		"uniform_bytes": kgo.UniformBytesPartitioner(int(f.size(uniform, "bytes")), f.flag(uniform, "adaptive"), f.flag(uniform, "keys"), nil),
-	}, f.size("max_message_bytes"))
-	if filter := connector.Optional(f.Fields, f.FieldMetadataFilter, "metadata"); filter != nil && !filter.IsEmpty() {
+		"uniform_bytes": kgo.UniformBytesPartitioner(int(sizeIn(f, uniform, "bytes")), f.Flag(uniform, "adaptive"), f.Flag(uniform, "keys"), nil),
+	}, sizeIn(f, "max_message_bytes"))
+	if filter := connector.Optional(f, f.FieldMetadataFilter, "metadata"); filter != nil && !filter.IsEmpty() {
 		c.layout.walkHeaders = filter.Walk
 	}
 	return c

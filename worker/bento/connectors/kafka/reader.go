@@ -26,7 +26,7 @@ type reader struct {
 	// client is nil until the first Connect.
 	client     *kgo.Client
 	membership membership
-	stride     stride
+	stride     connector.Stride
 	// hasStarts is set once the listed partitions have been given to the client.
 	hasStarts bool
 	// wasMissing is set if the last probe did not find every partition.
@@ -50,6 +50,7 @@ type reader struct {
 
 func newReader(config inputConfig, host *connector.Host) (connector.Reader, error) {
 	r := &reader{inputConfig: config, host: host, changed: make(chan struct{}), membership: membership{host: host, group: config.group}}
+	r.stride = connector.Stride{Pace: 100 * time.Millisecond, Least: 4}
 	r.running, r.stop = context.WithCancel(context.Background())
 	r.intake = intake{limit: config.limit, metadata: config.metadata, owned: map[place]*partition{}}
 	r.options = slices.Concat(config.options, r.consumerOptions())
@@ -195,7 +196,7 @@ func (r *reader) book(fetched kgo.FetchTopicPartition) {
 }
 
 func (r *reader) Read(ctx context.Context, most int) (connector.Messages, error) {
-	most = r.stride.next(time.Now(), most)
+	most = r.stride.Next(time.Now(), most)
 	for {
 		read, shares, err := r.next(ctx, most)
 		if err == nil && read.Joined {
@@ -208,7 +209,7 @@ func (r *reader) Read(ctx context.Context, most int) (connector.Messages, error)
 		case err != nil:
 			return connector.Messages{}, err
 		case len(read.Batch) > 0:
-			r.stride.took(len(read.Batch), time.Now())
+			r.stride.Took(time.Now(), len(read.Batch), 0)
 			read.Settle = func(refused []bool) { r.settle(shares, refused) }
 			return read, nil
 		}

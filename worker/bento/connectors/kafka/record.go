@@ -10,6 +10,8 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/gearbox-project/gearbox/worker/bento/connectors/connector"
 )
 
 // A layout says how a message becomes a record. All but topic may be unset.
@@ -27,23 +29,10 @@ func (l *layout) addStatic(headers map[string]string) {
 	}
 }
 
-// A filler gives a field's text for a message of one batch.
-type filler func(index int) (string, error)
-
-func fillerOf(field *service.InterpolatedString, batch service.MessageBatch) filler {
-	if field == nil {
-		return nil
-	}
-	if text, isFixed := field.Static(); isFixed {
-		return func(int) (string, error) { return text, nil }
-	}
-	return batch.InterpolationExecutor(field).TryString
-}
-
 // records returns one for each message, or why it has none.
 func (l *layout) records(batch service.MessageBatch) ([]kgo.Record, []error) {
 	records, errs := make([]kgo.Record, len(batch)), make([]error, len(batch))
-	topic, key, partition := fillerOf(l.topic, batch), fillerOf(l.key, batch), fillerOf(l.partition, batch)
+	topic, key, partition := connector.Interpolate(batch, l.topic), connector.Interpolate(batch, l.key), connector.Interpolate(batch, l.partition)
 	var headers []kgo.RecordHeader
 	addHeader := func(key, value string) error {
 		headers = append(headers, kgo.RecordHeader{Key: key, Value: []byte(value)})
@@ -65,7 +54,7 @@ func (l *layout) records(batch service.MessageBatch) ([]kgo.Record, []error) {
 	return records, errs
 }
 
-func (l *layout) address(record *kgo.Record, index int, topic, key, partition filler) (err error) {
+func (l *layout) address(record *kgo.Record, index int, topic, key, partition connector.Texts) (err error) {
 	if record.Topic, err = topic(index); err != nil {
 		return fmt.Errorf("topic: %w", err)
 	}

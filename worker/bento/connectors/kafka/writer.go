@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 	"time"
 
@@ -105,10 +104,7 @@ func (w *writer) Write(ctx context.Context, batch service.MessageBatch) []error 
 		w.disconnect()
 	}
 	_ = deliver(func(indexes []int) []error { return w.send(ctx, records, indexes) }, indexes, errs) // errs has it too.
-	if !slices.ContainsFunc(errs, func(err error) bool { return err != nil }) {
-		return nil
-	}
-	return errs
+	return connector.OrNil(errs)
 }
 
 // send is a sender. The client holds the records until all are in it, so that a failure takes all later ones of its partition along.

@@ -49,7 +49,7 @@ func newComposer(f *connector.Fields, host *connector.Host) *composer {
 	}
 	for name := range c.headers {
 		if !isHeaderName(name) {
-			f.Err = errors.Join(f.Err, fmt.Errorf("%q cannot be the name of a header", name))
+			f.Fail(fmt.Errorf("%q cannot be the name of a header", name))
 		}
 	}
 	return c
@@ -107,16 +107,6 @@ func (c *composer) headersOf(msg *service.Message) (nats.Header, error) {
 
 // results has an error for each message of a write.
 type results []error
-
-// orNil is what a Writer returns.
-func (r results) orNil() []error {
-	for _, err := range r {
-		if err != nil {
-			return r
-		}
-	}
-	return nil
-}
 
 // failRest gives err to those that have no error yet.
 func (r results) failRest(err error) {

@@ -40,15 +40,14 @@ type consumer struct {
 }
 
 func planOf(f *connector.Fields) consumerPlan {
-	text := func(field string) string { return connector.Optional(f, f.FieldString, field) }
-	subject, durable, queue := text("subject"), text("durable"), text("queue")
-	policy, known := deliverPolicies[strings.ToLower(text("deliver"))]
-	p := consumerPlan{stream: text("stream"), config: jetstream.ConsumerConfig{
+	subject, durable, queue := f.Text("subject"), f.Text("durable"), f.Text("queue")
+	policy, known := deliverPolicies[strings.ToLower(f.Text("deliver"))]
+	p := consumerPlan{stream: f.Text("stream"), config: jetstream.ConsumerConfig{
 		Durable: cmp.Or(durable, queue), FilterSubject: subject, DeliverPolicy: policy, AckPolicy: jetstream.AckExplicitPolicy,
-		MaxAckPending: connector.Get(f, f.FieldInt, "max_ack_pending"),
+		MaxAckPending: f.Number("max_ack_pending"),
 	}}
-	if text("ack_wait") != "" {
-		p.config.AckWait = connector.Get(f, f.FieldDuration, "ack_wait")
+	if f.Text("ack_wait") != "" {
+		p.config.AckWait = f.Duration("ack_wait")
 	}
 	p.mustExist = connector.Optional(f, f.FieldBool, "bind") && p.stream != "" && durable != ""
 

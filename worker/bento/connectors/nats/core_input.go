@@ -71,16 +71,16 @@ func newCoreReader(conf *service.ParsedConfig, host *connector.Host) (connector.
 	f := &connector.Fields{ParsedConfig: conf}
 	r := &coreReader{
 		host: host, link: newLink(f, host), changed: newSignal(),
-		subject:     connector.Get(f, f.FieldString, "subject"),
-		queue:       connector.Optional(f, f.FieldString, "queue"),
+		subject:     f.Text("subject"),
+		queue:       f.Text("queue"),
 		nakDelay:    connector.Optional(f, f.FieldDuration, "nak_delay"),
-		mostWaiting: connector.Get(f, f.FieldInt, "prefetch_count"),
+		mostWaiting: f.Number("prefetch_count"),
 	}
 	if r.mostWaiting < 0 {
-		f.Err = errors.Join(f.Err, errors.New("prefetch_count is negative"))
+		f.Fail(errors.New("prefetch_count is negative"))
 	}
 	if strings.ContainsAny(r.queue, whiteSpace) {
-		f.Err = errors.Join(f.Err, errors.New("queue has white space in it"))
+		f.Fail(errors.New("queue has white space in it"))
 	}
 	r.link.complaints.listen(func(complaint error) {
 		if denies(complaint, r.subject) {
@@ -194,7 +194,7 @@ func (r *coreReader) take(most int) (taken []*nats.Msg, conn *nats.Conn, end err
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	taken = make([]*nats.Msg, 0, min(most, r.waiting.Len()))
-	for bytes := 0; len(taken) < cap(taken) && bytes < readBytes; {
+	for bytes := 0; len(taken) < cap(taken) && bytes < connector.ReadBytes; {
 		msg := r.waiting.PopFront()
 		taken, bytes = append(taken, msg), bytes+msg.Size()
 		r.waitingBytes -= weightOf(msg)

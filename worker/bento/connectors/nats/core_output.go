@@ -62,5 +62,5 @@ func (w *coreWriter) Write(ctx context.Context, batch service.MessageBatch) []er
 	default:
 		errs.failRest(connector.Outage(last))
 	}
-	return errs.orNil()
+	return connector.OrNil(errs)
 }

@@ -36,9 +36,9 @@ type bucketHandle struct {
 
 func newBucket(conf *service.ParsedConfig, host *connector.Host) (service.Cache, error) {
 	f := &connector.Fields{ParsedConfig: conf}
-	b := &bucket{link: newLink(f, host), name: connector.Get(f, f.FieldString, "bucket")}
+	b := &bucket{link: newLink(f, host), name: f.Text("bucket")}
 	if b.name == "" || strings.Trim(strings.ToLower(b.name), "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
-		f.Err = errors.Join(f.Err, hint.Wrap(fmt.Errorf("%q cannot be the name of a bucket", b.name), "use letters, digits, - and _"))
+		f.Fail(hint.Wrap(fmt.Errorf("%q cannot be the name of a bucket", b.name), "use letters, digits, - and _"))
 	}
 	return b, f.Err
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/gammazero/deque"
 	"github.com/nats-io/nats.go"
+
+	"github.com/gearbox-project/gearbox/worker/bento/connectors/connector"
 )
 
 const (
@@ -73,7 +75,7 @@ func (l *ledger) receive(msg *nats.Msg, s stamp, now time.Time) {
 // take returns the next to be read. One that has to be fetched is the last, as its size is not known.
 func (l *ledger) take(most int) []arrival {
 	taken := make([]arrival, 0, min(most, l.ahead.Len()))
-	for bytes := 0; len(taken) < cap(taken) && bytes < readBytes; {
+	for bytes := 0; len(taken) < cap(taken) && bytes < connector.ReadBytes; {
 		d := l.ahead.PopFront()
 		taken = append(taken, arrival{of: d, stamp: d.stamp, msg: d.msg})
 		if d.msg == nil {

@@ -38,10 +38,10 @@ type login struct {
 
 func loginOf(f *connector.Fields) login {
 	l := login{
-		nkeyFile:  connector.Optional(f, f.FieldString, "auth", "nkey_file"),
-		credsFile: connector.Optional(f, f.FieldString, "auth", "user_credentials_file"),
-		jwt:       connector.Optional(f, f.FieldString, "auth", "user_jwt"),
-		seed:      connector.Optional(f, f.FieldString, "auth", "user_nkey_seed"),
+		nkeyFile:  f.Text("auth", "nkey_file"),
+		credsFile: f.Text("auth", "user_credentials_file"),
+		jwt:       f.Text("auth", "user_jwt"),
+		seed:      f.Text("auth", "user_nkey_seed"),
 	}
 	config, enabled, tlsErr := f.FieldTLSToggled("tls")
 	if enabled {

@@ -13,8 +13,6 @@ import (
 const (
 	// patience is how long the server may take over a handshake, a request or an acknowledgement.
 	patience = 5 * time.Second
-	// readBytes ends a Read.
-	readBytes = 1 << 20
 )
 
 func init() {

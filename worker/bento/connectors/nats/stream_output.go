@@ -42,7 +42,7 @@ type verdict struct {
 func newStreamWriter(conf *service.ParsedConfig, host *connector.Host) (connector.Writer, error) {
 	f := &connector.Fields{ParsedConfig: conf}
 	w := &streamWriter{
-		link: newLink(f, host), composer: newComposer(f, host), maxInFlight: max(1, connector.Get(f, f.FieldInt, "max_in_flight")),
+		link: newLink(f, host), composer: newComposer(f, host), maxInFlight: max(1, f.Number("max_in_flight")),
 		inbox: nats.NewInbox() + ".", writes: map[string]chan<- verdict{},
 	}
 	return w, f.Err
@@ -68,7 +68,7 @@ func (w *streamWriter) Write(ctx context.Context, batch service.MessageBatch) []
 		}
 	}
 	f.await(ctx, 0)
-	return f.errs.orNil()
+	return connector.OrNil(f.errs)
 }
 
 func (w *streamWriter) takeOff(s *session, count int) (f *flight, err error) {

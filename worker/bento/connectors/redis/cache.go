@@ -31,9 +31,9 @@ type cache struct {
 
 func newCache(conf *service.ParsedConfig, host *connector.Host) (service.Cache, error) {
 	f := &connector.Fields{ParsedConfig: conf}
-	c := &cache{client: newClient(f, host), prefix: connector.Optional(f, f.FieldString, "prefix")}
-	if connector.Optional(f, f.FieldString, "default_ttl") != "" {
-		c.ttl = connector.Get(f, f.FieldDuration, "default_ttl")
+	c := &cache{client: newClient(f, host), prefix: f.Text("prefix")}
+	if f.Text("default_ttl") != "" {
+		c.ttl = f.Duration("default_ttl")
 	}
 	return c, f.Err
 }

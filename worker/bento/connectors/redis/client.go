@@ -3,7 +3,6 @@ package redis
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,6 +22,8 @@ const (
 	answerTime = 5 * time.Second
 	// longestBlock bounds a command that waits for messages, so that a server that has hung is noticed.
 	longestBlock = time.Second
+	// pace is how soon a gear has to come back for more, if it is to get more. Redis takes only a count, and no size.
+	pace = 20 * time.Millisecond
 	// roundBytes is about how much one round trip carries, and roundCommands how many commands at most.
 	roundBytes, roundCommands = 1 << 20, 1024
 )
@@ -36,23 +37,23 @@ type client struct {
 }
 
 func newClient(f *connector.Fields, host *connector.Host) *client {
-	options, err := optionsOf(connector.Get(f, f.FieldString, "url"))
+	options, err := optionsOf(f.Text("url"))
 	if err != nil {
-		f.Err = errors.Join(f.Err, err)
+		f.Fail(err)
 		return &client{host: host, options: new(goredis.UniversalOptions)}
 	}
 	secure, isSecure, err := f.FieldTLSToggled("tls")
-	f.Err = errors.Join(f.Err, err)
+	f.Fail(err)
 	if isSecure {
-		options.TLSConfig = cmp.Or(secure, new(tls.Config))
+		options.TLSConfig = secure
 	}
-	switch connector.Get(f, f.FieldString, "kind") {
+	switch f.Text("kind") {
 	case "cluster":
 		options.IsClusterMode = true
 	case "failover":
-		options.MasterName = connector.Get(f, f.FieldString, "master")
+		options.MasterName = f.Text("master")
 		if options.MasterName == "" {
-			f.Err = errors.Join(f.Err, hint.New("kind failover needs a master", "set master to the name by which the sentinels know the server"))
+			f.Fail(hint.New("kind failover needs a master", "set master to the name by which the sentinels know the server"))
 		}
 	default:
 		options.Addrs = options.Addrs[:1]
@@ -120,7 +121,7 @@ func (c *client) await(ctx context.Context, command goredis.Cmder) error {
 // blockTime is how long a command is to wait for messages, given the field timeout.
 func (c *client) blockTime(f *connector.Fields) time.Duration {
 	longest := min(longestBlock, c.options.ReadTimeout/2)
-	return max(min(cmp.Or(connector.Get(f, f.FieldDuration, "timeout"), longest), longest), 10*time.Millisecond)
+	return max(min(cmp.Or(f.Duration("timeout"), longest), longest), 10*time.Millisecond)
 }
 
 // run sends commands in order, and returns an error for each, marked if it is an outage. It starts no round trip after an outage.

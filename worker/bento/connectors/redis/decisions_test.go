@@ -58,27 +58,6 @@ func TestAReplyIsSortedByItsCodeAlone(t *testing.T) {
 	}
 }
 
-func TestAStrideFitsTheMessagesAndTheGear(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		most, size := rapid.IntRange(1, 512).Draw(t, "most"), 1<<rapid.IntRange(0, 22).Draw(t, "size")
-		each := time.Microsecond << rapid.IntRange(0, 20).Draw(t, "time for each")
-		s, now := stride{most: most}, time.Unix(1, 0)
-		fits := max(1, min(most, roundBytes/size, int(briskTime/each)))
-		var count int
-		for range 40 {
-			count = s.next(now)
-			if count < 1 || count > most || count > 1 && count*size > roundBytes || count > fits+fits/4+2 {
-				t.Fatalf("it asks for %d, where %d fit", count, fits)
-			}
-			s.took(now, count, count*size)
-			now = now.Add(time.Duration(count) * each)
-		}
-		if count < fits {
-			t.Fatalf("it stays at %d, where %d fit", count, fits)
-		}
-	})
-}
-
 func TestTheLedgerAcknowledgesAllThatIsSettledAndNothingElse(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		reads := rapid.SliceOf(rapid.SliceOfN(rapid.Bool(), 1, 5)).Draw(rt, "refusals of each read")

@@ -35,7 +35,8 @@ type listReader struct {
 	key    string
 	end    listEnd
 	block  time.Duration
-	stride stride
+	stride connector.Stride
+	limit  int
 	// settleLast is for the latest pop, which an engine that stops may drop without a word.
 	settleLast func(refused []bool)
 	lastCount  int
@@ -45,15 +46,16 @@ func newListReader(conf *service.ParsedConfig, host *connector.Host) (connector.
 	f := &connector.Fields{ParsedConfig: conf}
 	r := &listReader{
 		client: newClient(f, host),
-		key:    connector.Get(f, f.FieldString, "key"),
+		key:    f.Text("key"),
 		end:    listEnd{name: "left", pop: "lpop", push: "lpush"},
-		stride: stride{most: mostPopped},
+		stride: connector.Stride{Pace: pace},
+		limit:  mostPopped,
 	}
-	if connector.Get(f, f.FieldString, "command") == "brpop" {
+	if f.Text("command") == "brpop" {
 		r.end = listEnd{name: "right", pop: "rpop", push: "rpush"}
 	}
-	if most := connector.Get(f, f.FieldInt, "max_in_flight"); most > 0 {
-		r.stride.most = min(most, mostPopped)
+	if most := f.Number("max_in_flight"); most > 0 {
+		r.limit = min(most, mostPopped)
 	}
 	r.block = r.blockTime(f)
 	return r, f.Err
@@ -67,7 +69,7 @@ func (r *listReader) Read(ctx context.Context, most int) (connector.Messages, er
 	if r.host.Reading().Err() != nil {
 		return connector.Messages{}, service.ErrEndOfInput
 	}
-	command := goredis.NewStringSliceCmd(ctx, r.end.pop, r.key, min(most, r.stride.next(time.Now())))
+	command := goredis.NewStringSliceCmd(ctx, r.end.pop, r.key, r.stride.Next(time.Now(), min(most, r.limit)))
 	err := r.send(ctx, command)
 	if errors.Is(err, goredis.Nil) {
 		return connector.Messages{}, r.awaitElement(ctx)
@@ -83,7 +85,7 @@ func (r *listReader) Read(ctx context.Context, most int) (connector.Messages, er
 	for i, body := range popped {
 		batch[i], size = service.NewMessage([]byte(body)), size+len(body)
 	}
-	r.stride.took(time.Now(), len(popped), size)
+	r.stride.Took(time.Now(), len(popped), size)
 	var settled sync.Once
 	r.settleLast, r.lastCount = func(refused []bool) { settled.Do(func() { r.giveBack(popped, refused) }) }, len(popped)
 	return connector.Messages{Batch: batch, Settle: r.settleLast}, nil

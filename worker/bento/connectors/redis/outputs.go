@@ -57,9 +57,9 @@ func newWriter(f *connector.Fields, host *connector.Host, field string) *writer 
 func newStreamsWriter(conf *service.ParsedConfig, host *connector.Host) (connector.Writer, error) {
 	f := &connector.Fields{ParsedConfig: conf}
 	w := newWriter(f, host, "stream")
-	bodyKey, filter := connector.Get(f, f.FieldString, "body_key"), connector.Get(f, f.FieldMetadataExcludeFilter, "metadata")
+	bodyKey, filter := f.Text("body_key"), connector.Get(f, f.FieldMetadataExcludeFilter, "metadata")
 	middle := []any{"*", bodyKey}
-	if length := connector.Get(f, f.FieldInt, "max_length"); length > 0 {
+	if length := f.Number("max_length"); length > 0 {
 		middle = append([]any{"maxlen", "~", length}, middle...)
 	}
 	type field struct {
@@ -93,7 +93,7 @@ func newStreamsWriter(conf *service.ParsedConfig, host *connector.Host) (connect
 func newListWriter(conf *service.ParsedConfig, host *connector.Host) (connector.Writer, error) {
 	f := &connector.Fields{ParsedConfig: conf}
 	w := newWriter(f, host, "key")
-	var push any = connector.Get(f, f.FieldString, "command")
+	var push any = f.Text("command")
 	w.argsOf, w.merges = func(key string, body []byte, _ *service.Message) []any { return []any{push, key, body} }, true
 	return w, f.Err
 }
@@ -113,32 +113,24 @@ func (w *writer) Write(ctx context.Context, batch service.MessageBatch) []error 
 		commands[i] = goredis.NewCmd(ctx, args...)
 	}
 	results := w.run(ctx, commands)
-	var failed bool
 	for i := range batch {
 		if errs[i] == nil {
 			errs[i] = w.marked(results[callOf[i]])
 		}
-		failed = failed || errs[i] != nil
 	}
-	if !failed {
-		return nil
-	}
-	return errs
+	return connector.OrNil(errs)
 }
 
 // callsFor returns the arguments of each command, and the command of each message. One that has none gets an error in errs.
 func (w *writer) callsFor(batch service.MessageBatch, errs []error) (calls [][]any, callOf []int) {
 	calls, callOf = make([][]any, 0, len(batch)), make([]int, len(batch))
-	target, isFixed := w.target.Static()
-	var targets *service.MessageBatchInterpolationExecutor
-	if !isFixed {
-		targets = batch.InterpolationExecutor(w.target)
-	}
+	targets := connector.Interpolate(batch, w.target)
 	lastTarget, lastSize := "", 0
 	for i, msg := range batch {
 		body, err := msg.AsBytes()
-		if err == nil && !isFixed {
-			target, err = targets.TryString(i)
+		var target string
+		if err == nil {
+			target, err = targets(i)
 		}
 		if err != nil {
 			errs[i] = connector.Final(fmt.Errorf("%s: %w", w.field, err))

@@ -52,7 +52,7 @@ func newProcessor(conf *service.ParsedConfig, host *connector.Host) (connector.P
 		client:    newClient(f, host),
 		command:   connector.Get(f, f.FieldInterpolatedString, "command"),
 		arguments: connector.Optional(f, f.FieldBloblang, "args_mapping"),
-		retries:   connector.Get(f, f.FieldInt, "retries"),
+		retries:   f.Number("retries"),
 	}
 	if f.Err != nil {
 		return nil, f.Err
@@ -84,14 +84,14 @@ func (p *processor) Process(ctx context.Context, batch service.MessageBatch) {
 
 // callsFor leaves out the messages that give no command, and fails them.
 func (p *processor) callsFor(batch service.MessageBatch) []call {
-	names := batch.InterpolationExecutor(p.command)
+	names := connector.Interpolate(batch, p.command)
 	var mapping *service.MessageBatchBloblangExecutor
 	if p.arguments != nil {
 		mapping = batch.BloblangExecutor(p.arguments)
 	}
 	calls := make([]call, 0, len(batch))
 	for i, msg := range batch {
-		name, err := names.TryString(i)
+		name, err := names(i)
 		args := []any{name}
 		if err != nil {
 			err = fmt.Errorf("command: %w", err)

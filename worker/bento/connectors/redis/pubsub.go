@@ -37,10 +37,10 @@ func newPubsubReader(conf *service.ParsedConfig, host *connector.Host) (connecto
 	r := &pubsubReader{
 		client:      newClient(f, host),
 		channels:    connector.Get(f, f.FieldStringList, "channels"),
-		arePatterns: connector.Get(f, f.FieldBool, "use_patterns"),
+		arePatterns: f.Flag("use_patterns"),
 	}
 	if len(r.channels) == 0 {
-		f.Err = errors.Join(f.Err, hint.New("channels is empty", "name a channel to subscribe to"))
+		f.Fail(hint.New("channels is empty", "name a channel to subscribe to"))
 	}
 	return r, f.Err
 }

@@ -45,7 +45,8 @@ type streamsReader struct {
 	group, consumer, bodyKey string
 	makesStreams, fromOldest bool
 	block                    time.Duration
-	stride                   stride
+	stride                   connector.Stride
+	limit                    int
 	meter                    *meter
 	ledger                   *ledger
 
@@ -64,18 +65,19 @@ func newStreamsReader(conf *service.ParsedConfig, host *connector.Host) (connect
 	r := &streamsReader{
 		client:       newClient(f, host),
 		streams:      slices.Compact(slices.Sorted(slices.Values(connector.Get(f, f.FieldStringList, "streams")))),
-		group:        connector.Get(f, f.FieldString, "consumer_group"),
-		consumer:     connector.Get(f, f.FieldString, "client_id"),
-		bodyKey:      connector.Get(f, f.FieldString, "body_key"),
-		makesStreams: connector.Get(f, f.FieldBool, "create_streams"),
-		fromOldest:   connector.Get(f, f.FieldBool, "start_from_oldest"),
-		stride:       stride{count: firstEntries, most: mostEntries},
+		group:        f.Text("consumer_group"),
+		consumer:     f.Text("client_id"),
+		bodyKey:      f.Text("body_key"),
+		makesStreams: f.Flag("create_streams"),
+		fromOldest:   f.Flag("start_from_oldest"),
+		stride:       connector.Stride{Pace: pace, Count: firstEntries},
+		limit:        mostEntries,
 	}
 	if limit := connector.Optional(f, f.FieldInt, "limit"); limit > 0 {
-		r.stride.most = min(limit, mostEntries)
+		r.limit = min(limit, mostEntries)
 	}
 	if len(r.streams) == 0 {
-		f.Err = errors.Join(f.Err, hint.New("streams is empty", "name a stream to read"))
+		f.Fail(hint.New("streams is empty", "name a stream to read"))
 	}
 	r.block, r.meter, r.ledger = r.blockTime(f), meterOn(r.options), newLedger(r.acknowledge)
 	return r, f.Err
@@ -156,7 +158,7 @@ func (r *streamsReader) fill(ctx context.Context) error {
 		err = r.readNew(ctx)
 	}
 	if errors.Is(err, errTooLong) {
-		r.stride.count = 1
+		r.stride.Count = 1
 		if len(r.behind) == 0 {
 			r.rewind()
 		}
@@ -190,7 +192,7 @@ func (r *streamsReader) readPending(ctx context.Context) error {
 }
 
 func (r *streamsReader) fetch(ctx context.Context, streams []string, id string) ([]goredis.XStream, error) {
-	count := r.stride.next(time.Now())
+	count := r.stride.Next(time.Now(), r.limit)
 	if count > 1 || id == idNew && len(streams) > 1 {
 		r.meter.allow(longestReply)
 		defer r.meter.lift()
@@ -211,7 +213,7 @@ func (r *streamsReader) fetch(ctx context.Context, streams []string, id string) 
 			}
 		}
 	}
-	r.stride.took(time.Now(), longest, size)
+	r.stride.Took(time.Now(), longest, size)
 	return command.Val(), nil
 }
 
