@@ -9,6 +9,7 @@ import (
 
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
@@ -20,6 +21,8 @@ import (
 const (
 	// answerTime is how long a question to the cluster may take. It leaves time for a second broker after dialTime.
 	answerTime, dialTime = 8 * time.Second, 5 * time.Second
+	// doubtTime is how long an answer may take before all brokers are asked whether any is there.
+	doubtTime = time.Second
 	// metadataPause is the least time between two looks at the cluster's layout, and so how late a new leader is found.
 	metadataPause = 250 * time.Millisecond
 )
@@ -99,11 +102,61 @@ func login(f *connector.Fields, mechanism, user, password string) []sasl.Mechani
 func ping(ctx context.Context, client *kgo.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, answerTime)
 	defer cancel()
-	switch err := client.Ping(ctx); {
+	switch err := firstAnswer(ctx, client); {
 	case errors.Is(err, io.EOF):
 		return fmt.Errorf("no broker answers; one hangs up, as it may for a wrong tls or sasl: %w", err)
 	case err != nil:
 		return fmt.Errorf("no broker answers: %w", err)
 	}
 	return nil
+}
+
+// firstAnswer asks all brokers at once if that takes long. The client asks one after another, and would never get past one that is silent.
+func firstAnswer(ctx context.Context, client *kgo.Client) error {
+	inTurn := make(chan error, 1)
+	go func() { inTurn <- client.Ping(ctx) }()
+	answered, doubt := make(chan struct{}, 1), time.After(doubtTime)
+	for {
+		select {
+		case err := <-inTurn:
+			return err
+		case <-answered:
+			return nil
+		case <-doubt:
+		}
+		for _, broker := range append(client.DiscoveredBrokers(), client.SeedBrokers()...) {
+			go func() {
+				if _, err := broker.Request(ctx, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}); err == nil {
+					select {
+					case answered <- struct{}{}:
+					default:
+					}
+				}
+			}()
+		}
+	}
+}
+
+// describe returns what the cluster says of some topics, by name. It creates none.
+func describe(ctx context.Context, client *kgo.Client, topics ...string) (map[string]kmsg.MetadataResponseTopic, error) {
+	if len(topics) == 0 {
+		return nil, nil // The request would ask for all.
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerTime)
+	defer cancel()
+	request := kmsg.NewPtrMetadataRequest()
+	for _, topic := range topics {
+		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
+	}
+	response, err := request.RequestWith(ctx, client)
+	if err != nil {
+		return nil, err
+	}
+	described := map[string]kmsg.MetadataResponseTopic{}
+	for _, topic := range response.Topics {
+		if topic.Topic != nil {
+			described[*topic.Topic] = topic
+		}
+	}
+	return described, nil
 }

@@ -8,8 +8,9 @@ import (
 )
 
 var (
-	errTopicName   = errors.New("a topic's name has to be 1 to 249 letters, digits, dots, hyphens and underscores")
-	errNoPartition = errors.New("the topic has no such partition")
+	errTopicName    = errors.New("a topic's name has to be 1 to 249 letters, digits, dots, hyphens and underscores")
+	errNewPartition = errors.New("the topic has gained partitions")
+	errNoPartition  = errors.New("the topic has no such partition")
 )
 
 // dataErrors are those that a record's own content causes. A broker gives one to all the records that came with it.
@@ -22,6 +23,12 @@ var dataErrors = []error{
 // isOfData reports whether a write failed for what was in it. Any other failure is an outage.
 func isOfData(err error) bool {
 	return slices.ContainsFunc(dataErrors, func(known error) bool { return errors.Is(err, known) })
+}
+
+// isOfLayout reports whether a write may have failed for what its client remembers of a topic.
+// A client never takes a topic for the successor of one that it has known.
+func isOfLayout(err error) bool {
+	return errors.Is(err, kerr.UnknownTopicID) || errors.Is(err, kerr.UnknownTopicOrPartition) || errors.Is(err, errNewPartition)
 }
 
 // isOfRebalance reports whether a commit failed only because the group has moved on.

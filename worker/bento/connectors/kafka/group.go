@@ -43,11 +43,17 @@ func (r *reader) revoked(ctx context.Context, client *kgo.Client, topics map[str
 	r.lost(ctx, client, topics)
 }
 
-// lost forgets partitions. What is settled of them later moves no commit.
 func (r *reader) lost(_ context.Context, _ *kgo.Client, topics map[string][]int32) {
+	r.forget(func(at place) bool { return slices.Contains(topics[at.topic], at.number) })
+}
+
+// forget disowns partitions. What is settled of them later moves no commit.
+func (r *reader) forget(isGone func(place) bool) {
 	r.change(func() {
-		for _, p := range r.ownedOf(topics) {
-			r.intake.disown(p)
+		for at, p := range r.intake.owned {
+			if isGone(at) {
+				r.intake.disown(p)
+			}
 		}
 	})
 	r.committing.Lock() // A commit that has their marks is not to be sent after the next join.

@@ -15,8 +15,12 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/connectors/connector"
 )
 
-// closeTime is how long the last commit may take, and then leaving the group.
-const closeTime = 3 * time.Second
+const (
+	// closeTime is how long the last commit may take, and then leaving the group.
+	closeTime = 3 * time.Second
+	// refetchPause follows a poll that has only errors. A broker gives those at once, and the client would ask again at once.
+	refetchPause = 100 * time.Millisecond
+)
 
 // A reader keeps one client through all outages, and so its places. The client's own goroutines
 // keep it in its group, however long Read is not called.
@@ -170,6 +174,13 @@ func (r *reader) fetch() {
 			r.change(func() { fetches.EachPartition(r.book) })
 		}
 		r.client.AllowRebalance()
+		r.renewTopics(fetches)
+		if fetches.Err() != nil && fetches.Empty() {
+			select {
+			case <-time.After(refetchPause):
+			case <-r.running.Done():
+			}
+		}
 		r.await(r.running, func() bool { return r.intake.waitingSize < readBytes })
 	}
 }

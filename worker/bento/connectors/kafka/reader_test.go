@@ -255,3 +255,51 @@ func TestMistakesInAnInputAreNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestInputGoesOnWithATopicThatIsMadeAnew(t *testing.T) {
+	t.Parallel()
+	for name, config := range map[string]string{
+		"member":            "kafka topics: [t, u], consumer_group: g, group: {heartbeat_interval: 100ms}",
+		"cooperative":       "kafka_franz topics: [t, u], consumer_group: g, fetch_max_wait: 100ms",
+		"listed partitions": "kafka topics: ['t:0', 'u:0'], consumer_group: g",
+		"no group":          "kafka_franz topics: [t, u], fetch_max_wait: 100ms",
+		"pattern":           "kafka_franz topics: ['^[tu]$'], regexp_topics: true, fetch_max_wait: 100ms",
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 1)
+			must(t, r.CreateTopic("u", 1, nil))
+			must(t, r.broker.Produce(r.ctx, &kgo.Record{Topic: "u", Value: []byte("other")}))
+			kind, config, _ := strings.Cut(config, " ")
+			in := r.input(kind, config+", commit_period: 10ms")
+			in.want("other")
+			r.produce(0, "a b c")
+			in.want("a b")
+			late := in.read(1)
+			if strings.Contains(config, "consumer_group") {
+				r.eventually("a commit", func() bool { return r.committed()[0] == 2 })
+			}
+			must(t, r.DeleteTopic("t"))
+			must(t, r.CreateTopic("t", 1, nil))
+			r.produce(0, "v w x y z")
+			in.want("v")
+			late.Settle(nil)
+			in.close()
+			if got := r.committed()[0]; strings.Contains(config, "consumer_group") && got != 1 {
+				t.Errorf("the commit is %d", got)
+			}
+		})
+	}
+}
+
+func TestFetchThatIsRefusedIsMadeAgainAfterAPause(t *testing.T) {
+	r, began := newRig(t, 1), time.Now()
+	r.produce(0, "a")
+	refusals := r.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.TopicAuthorizationFailed, Count: -1})
+	in := r.input("kafka", "topics: ['t:0']")
+	r.eventually("some fetches", func() bool { return refusals.Hits() >= 10 })
+	if hits, most := refusals.Hits(), 3+int(time.Since(began)/refetchPause); hits > most {
+		t.Errorf("it has fetched %d times, where %d fit", hits, most)
+	}
+	refusals.Remove()
+	in.want("a")
+}

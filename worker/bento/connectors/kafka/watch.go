@@ -3,13 +3,14 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // watchPeriod is shorter than the quiet after which an outage counts as over.
@@ -67,22 +68,10 @@ func (r *reader) probe() error {
 
 // findPartitions returns those of the selection that the cluster has, and an error if it lacks any.
 func (r *reader) findPartitions(ctx context.Context) (found []place, err error) {
-	request := kmsg.NewPtrMetadataRequest()
-	for _, topic := range slices.AppendSeq(slices.Clone(r.whole), maps.Keys(r.listed)) {
-		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
-	}
-	if request.Topics == nil {
-		return nil, nil // A pattern may match nothing.
-	}
-	response, err := request.RequestWith(ctx, r.client)
-	if err != nil {
-		return nil, err
-	}
-	for _, topic := range response.Topics {
-		if topic.Topic == nil {
-			continue
-		}
-		name, count := *topic.Topic, int32(len(topic.Partitions))
+	topics, err := describe(ctx, r.client, slices.AppendSeq(slices.Clone(r.whole), maps.Keys(r.listed))...)
+	for _, name := range slices.Sorted(maps.Keys(topics)) {
+		topic := topics[name]
+		count := int32(len(topic.Partitions))
 		if failure := kerr.ErrorForCode(topic.ErrorCode); failure != nil {
 			err = cmp.Or(err, fmt.Errorf("topic %s: %w", name, failure))
 			continue
@@ -99,4 +88,39 @@ func (r *reader) findPartitions(ctx context.Context) (found []place, err error) 
 		}
 	}
 	return found, err
+}
+
+// renewTopics goes over to each topic that has been deleted and made anew, which the client would refuse for ever.
+// It is called between two polls, so no record of the one is booked as the other's.
+func (r *reader) renewTopics(fetches kgo.Fetches) {
+	unknown := map[string][16]byte{}
+	for _, fetch := range fetches {
+		for _, topic := range fetch.Topics {
+			if slices.ContainsFunc(topic.Partitions, func(p kgo.FetchPartition) bool { return errors.Is(p.Err, kerr.UnknownTopicID) }) {
+				unknown[topic.Topic] = topic.TopicID
+			}
+		}
+	}
+	topics, _ := describe(r.running, r.client, slices.Collect(maps.Keys(unknown))...) // The next fetch fails too.
+	for name, topic := range topics {
+		if old := unknown[name]; topic.ErrorCode == 0 && old != [16]byte{} && topic.TopicID != old {
+			r.renew(name)
+		}
+	}
+}
+
+func (r *reader) renew(topic string) {
+	r.host.Warn("topic " + topic + " has been deleted and made anew, so what was not read of the old one is lost")
+	r.forget(func(at place) bool { return at.topic == topic })
+	r.client.PurgeTopicsFromClient(topic)
+	if r.listed[topic] == nil {
+		r.client.AddConsumeTopics(topic) // A pattern finds it by itself.
+	} else {
+		starts := byTopic[kgo.Offset]{}
+		for number := range r.listed[topic] {
+			put(starts, place{topic, number}, kgo.NewOffset().AtStart())
+		}
+		r.client.AddConsumePartitions(starts)
+	}
+	r.client.ForceMetadataRefresh()
 }

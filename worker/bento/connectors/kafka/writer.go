@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,8 +20,6 @@ import (
 )
 
 const (
-	// doubtTime is how long a write waits before it asks whether any broker is there at all.
-	doubtTime = time.Second
 	// graceTime lets the client give up first, since it knows why.
 	graceTime = 2 * time.Second
 	// mostTopics bounds the topics that one client has known. It keeps buffers for each, and asks about them all.
@@ -99,12 +99,39 @@ func (w *writer) Write(ctx context.Context, batch service.MessageBatch) []error 
 			indexes = append(indexes, i)
 		}
 	}
-	if len(w.topics) > mostTopics {
+	_ = deliver(func(indexes []int) []error { return w.send(ctx, records, indexes) }, indexes, errs) // errs has it too.
+	w.confirmPartitions(ctx, records, errs)
+	if len(w.topics) > mostTopics || slices.ContainsFunc(errs, isOfLayout) {
 		clear(w.topics)
 		w.disconnect()
 	}
-	_ = deliver(func(indexes []int) []error { return w.send(ctx, records, indexes) }, indexes, errs) // errs has it too.
 	return connector.OrNil(errs)
+}
+
+// confirmPartitions lets a record fail for its partition only if the cluster lacks that now. The client may be minutes behind.
+func (w *writer) confirmPartitions(ctx context.Context, records []kgo.Record, errs []error) {
+	doubted := map[string][]int{}
+	for i, err := range errs {
+		if errors.Is(err, errNoPartition) {
+			doubted[records[i].Topic] = append(doubted[records[i].Topic], i)
+		}
+	}
+	if len(doubted) == 0 {
+		return
+	}
+	var topics map[string]kmsg.MetadataResponseTopic
+	client, err := w.connect()
+	if err == nil {
+		topics, err = describe(ctx, client, slices.Collect(maps.Keys(doubted))...)
+	}
+	for name, indexes := range doubted {
+		failure := cmp.Or(err, kerr.ErrorForCode(topics[name].ErrorCode))
+		for _, i := range indexes {
+			if failure != nil || int(records[i].Partition) < len(topics[name].Partitions) {
+				errs[i] = connector.Outage(fmt.Errorf("topic %q: %w", name, cmp.Or(failure, errNewPartition)))
+			}
+		}
+	}
 }
 
 // send is a sender. The client holds the records until all are in it, so that a failure takes all later ones of its partition along.
@@ -182,8 +209,8 @@ func (w *writer) meet(ctx context.Context, client *kgo.Client, topic string) err
 
 func create(ctx context.Context, client *kgo.Client, name string, topic kmsg.CreateTopicsRequestTopic) error {
 	// One who may not create topics is refused even those that exist.
-	known, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &name}}}).RequestWith(ctx, client)
-	if err != nil || (len(known.Topics) == 1 && known.Topics[0].ErrorCode == 0) {
+	known, err := describe(ctx, client, name)
+	if err != nil || len(known[name].Partitions) > 0 {
 		return err
 	}
 	request := kmsg.NewPtrCreateTopicsRequest()

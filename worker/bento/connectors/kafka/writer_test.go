@@ -3,6 +3,7 @@ package kafka
 import (
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -170,4 +171,57 @@ func TestMistakesInAnOutputAreNamed(t *testing.T) {
 			t.Errorf("%s {%s} gives %v", kind, config, err)
 		}
 	}
+}
+
+func TestOutputGoesOnWithATopicThatIsMadeAnew(t *testing.T) {
+	t.Parallel()
+	for name, config := range map[string]string{
+		"by another": "kafka_franz ", "by itself": "kafka custom_topic_creation: {enabled: true, partitions: 1}",
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, 1)
+			kind, config, _ := strings.Cut(config, " ")
+			w := r.output(kind, "topic: t, timeout: 1s, "+config)
+			r.write(w, batchOf("old"))
+			must(t, r.DeleteTopic("t"))
+			if config == "" {
+				must(t, r.CreateTopic("t", 1, nil))
+			}
+			r.eventually("a write", func() bool { return w.Ping(r.ctx) == nil && w.Write(r.ctx, batchOf("new")) == nil })
+			r.wantStored("new")
+		})
+	}
+}
+
+func TestPartitionThatWasAddedFailsNoMessage(t *testing.T) {
+	r := newRig(t, 1)
+	w := r.output("kafka_franz", "topic: t, partitioner: manual, partition: '${! content() }'")
+	r.write(w, batchOf("0"))
+	client, err := r.broker.Client()
+	must(t, err)
+	defer client.Close()
+	_, err = (&kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "t", Count: 2}}}).RequestWith(r.ctx, client)
+	must(t, err)
+	r.eventually("a write", func() bool {
+		errs := append(w.Write(r.ctx, batchOf("1", "2")), nil, nil)
+		if isFinal(errs[0]) || !isFinal(errs[1]) {
+			t.Fatalf("it says %v", errs)
+		}
+		return errs[0] == nil
+	})
+	if got := r.records(); len(got) != 2 {
+		t.Errorf("the topic has %d records", len(got))
+	}
+}
+
+func TestOneSilentBrokerIsNoOutage(t *testing.T) {
+	r := newRig(t, 1)
+	silent, err := net.Listen("tcp", "127.0.0.1:0") // It takes connections, as a process that has frozen does.
+	must(t, err)
+	defer silent.Close()
+	w, err := buildWriter("kafka", silent.Addr().String()+","+r.broker.Address, "topic: t")
+	must(t, err)
+	defer w.Close(r.ctx)
+	must(t, w.Ping(r.ctx))
+	r.eventually("a write", func() bool { return w.Ping(r.ctx) == nil && w.Write(r.ctx, batchOf("a")) == nil })
 }
