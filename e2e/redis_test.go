@@ -312,3 +312,17 @@ pipeline: {processors: [{redis: {url: "@URL@?read_timeout=1m", command: blpop, a
 	eventually(t, "a push", func() bool { return r.number("rpush", "list", "x") > 0 })
 	run.wait(0).wantStdout(`["list","x"]` + "\n").wantStderr("may run them twice")
 }
+
+func TestRedisSubscriberNeedNotBeAllowedToPing(t *testing.T) {
+	r := newRedisRig(t)
+	r.do("acl", "setuser", "default", "-ping")
+	run := r.run(`input: {redis_pubsub: {url: "@URL@?read_timeout=1s", channels: [in]}}`)
+	eventually(t, "two pings", func() bool {
+		denied := r.server.Client.ACLLog(t.Context(), 1).Val()
+		return len(denied) == 1 && denied[0].Count >= 2
+	})
+	r.do("publish", "in", "hello")
+	if log := run.signal(syscall.SIGTERM).wait(0).wantStdout("hello\n").stderr.String(); strings.Contains(log, "broken off") {
+		t.Errorf("the log has:\n%s", log)
+	}
+}

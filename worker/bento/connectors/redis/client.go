@@ -179,9 +179,12 @@ func (c *client) round(ctx context.Context, commands []goredis.Cmder) []error {
 	return errs
 }
 
-// Ping reports whether the server takes commands.
+// Ping reports whether the server takes commands. It does if it tells a user who has logged in not to ping.
 func (c *client) Ping(ctx context.Context) error {
-	return connector.Outage(c.send(ctx, goredis.NewCmd(ctx, "ping")))
+	if err := c.send(ctx, goredis.NewCmd(ctx, "ping")); codeOf(err) != "NOPERM" {
+		return connector.Outage(err)
+	}
+	return nil
 }
 
 // Close also ends the commands that are under way.

@@ -62,7 +62,7 @@ func (r *pubsubReader) Connect(ctx context.Context) error {
 	r.current = &subscription{conn: conn, received: make(chan []byte, mostReceived), room: make(chan struct{}, 1), closed: make(chan struct{})}
 	// If this fails, so does the receiving.
 	r.current.forgetDrain = context.AfterFunc(r.host.Reading(), func() { _ = unsubscribe(context.Background()) })
-	go r.current.receive()
+	go r.current.receive(r.host.Reading())
 	return nil
 }
 
@@ -101,7 +101,7 @@ type subscription struct {
 	closing sync.Once
 }
 
-func (s *subscription) receive() {
+func (s *subscription) receive(reading context.Context) {
 	defer close(s.received)
 	for s.ended == nil {
 		// With a timeout, the library would go on in the middle of a message.
@@ -115,7 +115,10 @@ func (s *subscription) receive() {
 				s.ended = service.ErrEndOfInput
 			}
 		default:
-			s.ended = err
+			// A ping that is forbidden is answered too. At a drain it may be the unsubscribing that is.
+			if codeOf(err) != "NOPERM" || reading.Err() != nil {
+				s.ended = err
+			}
 		}
 	}
 	_ = s.conn.Close() // Or the library would subscribe again, with nobody to receive.

@@ -398,3 +398,17 @@ func TestTLS(t *testing.T) {
 		t.Errorf("with no root for it: %v", err)
 	}
 }
+
+func TestAUserNeedNotBeAllowedToPing(t *testing.T) {
+	server := start(t)
+	ctx, url := t.Context(), "redis://u:p@"+server.Address
+	must(t, server.Client.Do(ctx, "acl", "setuser", "u", "on", ">p", "~*", "&*", "+rpush", "+incr", "+subscribe").Err())
+	if err := build(t, listOutputSpec(), newListWriter, `{url: %q, key: l}`, url).Ping(ctx); err != nil {
+		t.Errorf("an output is not ready: %v", err)
+	}
+	must(t, server.Client.Set(ctx, "text", "a", 0).Err())
+	p := build(t, processorSpec(), newProcessor, `{url: %q, command: incr}`, url).(*processor)
+	if _, outage := p.attempt(ctx, []call{{msg: batchOf("")[0], args: []any{"incr", "text"}}}); outage != nil {
+		t.Errorf("a bad message is waited for: %v", outage)
+	}
+}
