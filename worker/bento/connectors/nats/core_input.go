@@ -158,7 +158,7 @@ func (r *coreReader) reportDrops() {
 		r.host.PassOver(hint.Wrap(
 			fmt.Errorf("nats input: %d messages of %s were dropped, as the gear is too slow and %d messages or %d MiB were waiting",
 				dropped, r.subject, max(1, r.mostWaiting), backlogBytes>>20),
-			"read from a stream with nats_jetstream, or add replicas that share a queue"))
+			"read from a stream with nats_jetstream, or add gears that share a queue"))
 	}
 }
 

@@ -26,7 +26,7 @@ func (r *rig) publish(subject string, bodies ...string) {
 	must(r.t, r.Conn.FlushWithContext(r.ctx))
 }
 
-func TestCoreInputHasMetadataAndAnswersRequestsOnceSettled(t *testing.T) {
+func TestCoreInputHasMetadataAndAnswersRequests(t *testing.T) {
 	r := newRig(t, servers.NATSOptions{})
 	reader := r.coreReader("subject: 'c.*', nak_delay: 2s")
 	r.connect(reader)
@@ -295,4 +295,19 @@ func TestServerThatFreezesIsAnOutage(t *testing.T) {
 	_, err = stream.Read(r.ctx, 1)
 	wantOutage(t, err, "")
 	r.Kill()
+}
+
+func TestTemporaryConsumersOnTwoServersKeepTheirOwnPlaces(t *testing.T) {
+	r := newRig(t, servers.NATSOptions{})
+	other, err := servers.StartNATS(servers.NATSOptions{})
+	must(t, err)
+	t.Cleanup(other.Close)
+	must(t, errors.Join(r.CreateStream("s"), other.CreateStream("s")))
+	r.fill("s", "old")
+	r.connect(r.streamReader("subject: s, deliver: new"))
+	r.connect(r.streamReader("subject: s, deliver: new, urls: ['" + other.URL + "']"))
+	r.fill("s", "1")
+	successor := r.streamReader("subject: s, deliver: new")
+	r.connect(successor)
+	r.wantRead(successor, 1, 1)
 }

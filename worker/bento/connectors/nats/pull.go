@@ -57,7 +57,7 @@ func (p *pull) endedBy(msg *nats.Msg) error {
 	}
 }
 
-// demand follows how fast a gear reads, so that a slow one does not hoard what other replicas could do.
+// demand follows how fast a gear reads, so that a slow one does not hoard what the consumer's other readers could do.
 type demand struct {
 	since           time.Time
 	earlier, lately int

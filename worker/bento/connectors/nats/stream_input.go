@@ -62,7 +62,7 @@ type streamReader struct {
 func newStreamReader(conf *service.ParsedConfig, host *connector.Host) (connector.Reader, error) {
 	f := &connector.Fields{ParsedConfig: conf}
 	r := &streamReader{host: host, link: newLink(f, host), plan: planOf(f), arrived: newSignal(), due: newSignal()}
-	r.placeKey = fmt.Sprintf("nats_jetstream %q %d", []string{host.Label(), r.plan.stream, r.plan.config.FilterSubject}, r.plan.config.DeliverPolicy)
+	r.placeKey = fmt.Sprintf("nats_jetstream %q %q %d", r.link.login.hosts, []string{host.Label(), r.plan.stream, r.plan.config.FilterSubject}, r.plan.config.DeliverPolicy)
 	r.link.complaints.listen(func(complaint error) {
 		if errors.Is(complaint, nats.ErrPermissionViolation) {
 			r.mu.Lock()
