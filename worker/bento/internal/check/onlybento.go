@@ -22,8 +22,13 @@ func (c *checker) onlyBento() string {
 
 // bentoComponents leaves out the connectors, which are too many to list.
 var bentoComponents = map[string][]string{
-	"input":     {"fsevent"},
-	"processor": {"awk", "parquet_decode", "parquet_encode"},
+	"input": {"fsevent", "parquet"},
+	"processor": {
+		"avro", "awk", "javascript", "nlp_classify_text", "nlp_classify_tokens", "nlp_extract_features", "nlp_zero_shot_classify",
+		"opensnowcat", "parquet_decode", "parquet_encode", "python", "wasm",
+	},
+	"scanner": {"avro"},
+	"cache":   {"ristretto"},
 }
 
 // bentoFields maps a key to the fields beneath it.
@@ -50,5 +55,5 @@ var addedWords = regexp.MustCompile(
 
 // bentoWords matches the engine's complaint about a method or a field's value.
 var bentoWords = regexp.MustCompile(
-	`unrecognised method '(parse_parquet|parse_big_decimal|(parse|sign)_jwt_[ehr]s(256|384|512)|compare_(argon2|bcrypt)|geoip_\w+|diff|patch)'|` +
+	`unrecognised method '(parse_parquet|(parse|sign)_jwt_[ehr]s(256|384|512)|compare_(argon2|bcrypt)|geoip_\w+|diff|patch)'|` +
 		`xml_documents_to_json|(?i:\b(fatal|all) is not a valid option|level not recognised: (fatal|all)\b)`)
