@@ -258,6 +258,59 @@ func TestACopyIsNotReadBesideItsOriginal(t *testing.T) {
 	})
 }
 
+func TestATruncationInTheMidstOfASurveyRepeatsNothing(t *testing.T) {
+	for _, copiesFirst := range []bool{true, false} {
+		r := newRig(t, path, "1\n").start(false)
+		r.expect("1")
+		r.restart()
+		r.add(path, "2\n")
+		if copiesFirst {
+			r.copyTo("app.log.1")
+		}
+		s := surveyor{Follower: r.Follower}
+		r.must(s.gather())
+		if !copiesFirst {
+			r.copyTo("app.log.1")
+		}
+		r.truncate()
+		r.add(path, "3\n")
+		if err := s.conclude(r.now); !errors.Is(err, errMoving) {
+			r.must(err)
+		}
+		s.closeUnused()
+		r.expect("2 3")
+		r.expectTrouble("", "")
+	}
+}
+
+func TestATruncationJustBeforeASurveyRepeatsNothing(t *testing.T) {
+	r := newRig(t, path, "1\n").start(false)
+	r.expect("1")
+	r.add(path, "2\n")
+	r.must(r.refresh(r.now))
+	r.copyTo("app.log.1")
+	r.truncate()
+	r.add(path, "3\n")
+	r.must(r.survey(r.now))
+	r.expect("2 3")
+	r.expectTrouble("", "")
+}
+
+func TestASurveyThatWasBrokenOffStillKnowsACopy(t *testing.T) {
+	r := newRig(t, path, "1\n").start(false)
+	r.expect("1")
+	r.copyTo("app.log.2")
+	r.truncate()
+	r.must(r.refresh(r.now))
+	s := surveyor{Follower: r.Follower}
+	r.must(s.gather())
+	r.must(s.find(r.files[0]))
+	s.closeUnused()
+	r.add(path, "2\n")
+	r.copyTo("app.log.1")
+	r.expect("2")
+}
+
 func TestACopyMayBeShorterThanWhatWasRead(t *testing.T) {
 	long := strings.Repeat("x", 2000)
 	r := newRig(t, path, long+"\n").start(false)
@@ -357,4 +410,18 @@ func TestWhatIsNoFileIsAnErrorUntilItIsMended(t *testing.T) {
 	r.must(os.Remove(path))
 	r.add(path, "1\n")
 	r.expect("1")
+}
+
+func TestAFileThatIsWrittenAfterItWasLeftIsReadAgain(t *testing.T) {
+	r := newRig(t, path, "1\n").start(false)
+	r.move(path, "app.log.1")
+	r.add(path, "2\n")
+	r.expect("1 2")
+	r.now = r.now.Add(Linger)
+	r.expect("")
+	r.add("app.log.1", "late\n")
+	r.must(os.Chtimes("app.log.1", r.now, r.now))
+	r.expect("")
+	r.restart()
+	r.expect("1 late")
 }

@@ -15,21 +15,36 @@ const keepThem = "have rotated files kept in the same directory, and the newest 
 
 // survey works out what has become of the files that are known, and which have been at the path since.
 func (f *Follower) survey(now time.Time) error {
-	// The path comes first: whatever was there before this file is then among its neighbours.
-	current, err := openFile(f.Path)
+	s := surveyor{Follower: f}
+	defer s.closeUnused()
+	if err := s.gather(); err != nil {
+		return err
+	}
+	return s.conclude(now)
+}
+
+// gather opens the path first: whatever was there before this file is then among its neighbours.
+func (s *surveyor) gather() (err error) {
+	s.current, err = openFile(s.Path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	s := surveyor{Follower: f, current: current}
-	defer s.closeUnused()
-	if current != nil {
-		s.inPlace = slices.ContainsFunc(f.files, func(known *file) bool { return known.Inode == current.Inode })
+	if last := len(s.files) - 1; last >= 0 && s.current != nil {
+		// The last is a copy if a survey was broken off after finding that, which has taken the place of the original.
+		s.inPlace = s.files[last].Copy || slices.ContainsFunc(s.files, func(known *file) bool { return known.Inode == s.current.Inode })
 	}
-	s.near, err = list(f.home)
-	if err != nil {
-		return err
-	}
-	for _, known := range f.files {
+	s.near, err = list(s.home)
+	return err
+}
+
+func (s *surveyor) conclude(now time.Time) error {
+	for _, known := range s.files {
+		// It may have been truncated since the refresh. Its copy would then be taken for another file.
+		if known.state == open {
+			if err := known.verify(); err != nil && !errors.Is(err, errNoMore) {
+				return err
+			}
+		}
 		if known.state != sought && known.state != truncated {
 			continue
 		}
@@ -43,9 +58,9 @@ func (f *Follower) survey(now time.Time) error {
 		return err
 	}
 	s.line(missed, now)
-	f.surveyed, f.atPath, f.home = true, nil, resolve(f.Path, f.home)
-	if current != nil {
-		f.atPath = current.info
+	s.surveyed, s.atPath, s.home = true, nil, resolve(s.Path, s.home)
+	if s.current != nil {
+		s.atPath = s.current.info
 	}
 	return nil
 }
@@ -89,6 +104,10 @@ func (s *surveyor) find(known *file) error {
 		if found != nil || err != nil {
 			return err
 		}
+	}
+	// If the path has been truncated since it was opened, its mark is stale, and the listing may lack the copy.
+	if s.current != nil && !s.current.isIn(s.current) {
+		return errMoving
 	}
 	found, err := s.findCopy(known)
 	switch {
