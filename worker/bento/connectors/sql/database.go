@@ -88,8 +88,7 @@ func (d *database) setUp(ctx context.Context, s session) error {
 		if err != nil && d.server.faultOf(err) == ofConnection {
 			return err
 		} else if err != nil {
-			// A warning would be cut short in case it quotes a message, and this cannot.
-			d.host.Logger().Infof("%s failed: %v", d.setup[0].name, d.host.Hide(err))
+			d.host.Warn(fmt.Sprintf("%s failed: %v", d.setup[0].name, d.host.Hide(err)))
 		}
 	}
 	return nil

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 
 	"github.com/go-sql-driver/mysql"
+
+	"github.com/gearbox-project/gearbox/internal/hint"
 )
 
 type mysqlServer struct {
@@ -17,6 +20,10 @@ type mysqlServer struct {
 }
 
 func mysqlAt(dsn string) (server, error) {
+	// With no @ after it, a password would be taken for the name of a network, which errors quote.
+	if i := strings.IndexAny(dsn, ":(/"); i >= 0 && dsn[i] == ':' && !strings.Contains(dsn, "@") {
+		return nil, hint.New("dsn is not valid", "write it as in user:password@tcp(host:port)/database")
+	}
 	config, err := mysql.ParseDSN(dsn)
 	if err == nil {
 		err = config.Apply(mysql.TinyInt1IsBool(false))

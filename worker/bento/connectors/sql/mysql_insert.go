@@ -77,7 +77,7 @@ func (s *mysqlSession) runWide(insert *plainInsert, calls []*call) (failedAt int
 	return nowhere, s.transact(func() error {
 		_, err := s.wide.prepared.ExecContext(context.Background(), s.argsOf(calls...))
 		if err != nil || s.strict || !hasNull {
-			return err
+			return s.blame(err)
 		}
 		// A server that is not strict refuses a NULL for a NOT NULL column in one row, but among many it stores a zero.
 		warnings, err := s.ask("SELECT @@warning_count")

@@ -124,25 +124,35 @@ func (s *mysqlSession) runOne(c *call) (err error) {
 	if size := c.size(); size > s.mostBytes {
 		return fmt.Errorf("%w: it is %d bytes, and the server's max_allowed_packet is %d", errUnsendable, size, s.mostBytes)
 	}
-	if len(c.args) == 0 {
-		rows, err := s.conn.QueryContext(context.Background(), c.text, nil)
+	var statement *mysqlStatement
+	if c.mayTakeArgs("?") {
+		statement, err = s.prepare(c.text)
 		if err != nil {
 			return err
 		}
-		return readMySQLRows(rows, c.rows, true)
+		if err := checkArgCount(c, statement.prepared.NumInput()); err != nil {
+			return err
+		}
 	}
-	statement, err := s.prepare(c.text)
+	var rows driver.Rows
+	if len(c.args) == 0 {
+		rows, err = s.conn.QueryContext(context.Background(), c.text, nil)
+	} else {
+		rows, err = statement.prepared.QueryContext(context.Background(), s.argsOf(c))
+	}
 	if err != nil {
+		return s.blame(err)
+	}
+	return readMySQLRows(rows, c.rows, s.numbersAsText || len(c.args) == 0)
+}
+
+// blame marks the driver's own refusal of a value, such as a year after 9999. Unlike a fault of the connection, that leaves it open.
+func (s *mysqlSession) blame(err error) error {
+	if err == nil || isReply(err) || !s.conn.IsValid() {
 		return err
 	}
-	if err := checkArgCount(c, statement.prepared.NumInput()); err != nil {
-		return err
-	}
-	rows, err := statement.prepared.QueryContext(context.Background(), s.argsOf(c))
-	if err != nil {
-		return err
-	}
-	return readMySQLRows(rows, c.rows, s.numbersAsText)
+	s.forget() // The server keeps the long values that were sent ahead, for the statement's next run.
+	return fmt.Errorf("%w: %w", errUnsendable, err)
 }
 
 func (s *mysqlSession) argsOf(calls ...*call) []driver.NamedValue {

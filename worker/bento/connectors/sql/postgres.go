@@ -31,6 +31,10 @@ func postgresAt(dsn string) (server, error) {
 		pair("sslmode", cmp.Or(os.Getenv("PGSSLMODE"), "require")) + pair("extra_float_digits", "2") + pairs)
 	if unread, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
 		unread.ConnString = "dsn" // It would be quoted.
+		// This one quotes a stray word, which may be the rest of a password.
+		if strings.Contains(unread.Error(), "keyword/value") {
+			return nil, hint.New("dsn is neither a URL nor key=value pairs", "put a value that has a space in single quotes")
+		}
 	}
 	if err != nil {
 		return nil, err

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -23,13 +25,13 @@ type postgresSession struct {
 }
 
 func (s *postgresSession) run(ctx context.Context, calls []*call) (failedAt int, err error) {
-	if len(calls) == 1 && len(calls[0].args) == 0 {
-		return 0, s.runScript(ctx, calls[0].text, calls[0].rows)
-	}
 	for i, c := range calls {
 		if err := s.describe(ctx, c); err != nil {
 			return i, err
 		}
+	}
+	if len(calls) == 1 && len(calls[0].args) == 0 {
+		return 0, s.runScript(ctx, calls[0].text, calls[0].rows)
 	}
 	if len(calls) > 1 && calls[0].kind == writing {
 		return s.runAsOne(ctx, calls)
@@ -59,14 +61,16 @@ func (s *postgresSession) runScript(ctx context.Context, text string, rows recei
 	return err
 }
 
-// describe learns the types of a call's parameters.
+// describe learns the types of a call's parameters. It refuses what the server would take for a breach of its protocol.
 func (s *postgresSession) describe(ctx context.Context, c *call) error {
 	types, known := s.paramTypes[c.text]
-	// Most dynamic statements have none, and each would cost a round trip.
-	if !known && len(c.args) == 0 {
-		return nil
-	}
 	if !known {
+		if strings.ContainsRune(c.text, 0) {
+			return fmt.Errorf("%w: it has a NUL", errUnsendable)
+		}
+		if !c.mayTakeArgs("$1") {
+			return nil
+		}
 		description, err := s.conn.Prepare(ctx, "", c.text, nil)
 		if err != nil {
 			return err

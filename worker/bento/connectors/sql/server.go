@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/gearbox-project/gearbox/internal/hint"
@@ -69,6 +70,11 @@ func (c *call) size() int {
 		size += sizeOf(arg)
 	}
 	return size
+}
+
+// mayTakeArgs reports whether it is worth a round trip to count its placeholders. Most dynamic statements have none, and a script cannot be prepared.
+func (c *call) mayTakeArgs(placeholder string) bool {
+	return len(c.args) > 0 || (c.kind != solitary && strings.Contains(c.text, placeholder))
 }
 
 func sizeOf(value any) int {

@@ -137,6 +137,17 @@ func (c client) wantSameAsAlone(t *testing.T, text string) {
 	}
 }
 
+// wantFinalWithNoArgs tries them alone and in company, which take different ways to the server.
+func (c client) wantFinalWithNoArgs(t *testing.T, texts ...string) {
+	t.Helper()
+	for _, text := range texts {
+		c.want(t, "final", text)
+		if got := strings.Join(c.fates(text, nil, nil), " "); got != "final final" {
+			t.Errorf("%s, twice: %s", text, got)
+		}
+	}
+}
+
 // wantMoreArgsThanOneStatementTakes writes 70,000.
 func (c client) wantMoreArgsThanOneStatementTakes(t *testing.T) {
 	var columns []string
@@ -190,6 +201,9 @@ func TestOnPostgres(t *testing.T) {
 			c.want(t, want, text, "7")
 		}
 		c.want(t, "final", "select ?::text", "\x00")
+		c.want(t, "final", "select 'a\x00b'")
+		c.wantFinalWithNoArgs(t, "select ?::int", "insert into f values (?)")
+		c.want(t, `{"a":"$1"}`, "select '$1' a")
 		c.want(t, "final", "begin; select 1/0; commit")
 		guest := clientOf(t, server, "&role=guest")
 		guest.want(t, "final", "insert into f values (?)", "7")
@@ -250,6 +264,17 @@ func TestOnMariaDB(t *testing.T) {
 		}
 		c.want(t, "final", "insert into f (c) values (?)", strings.Repeat("x", 17<<20))
 		c.want(t, "", "insert into f (c) values (?)", strings.Repeat("x", 15<<20))
+		c.wantFinalWithNoArgs(t, "select ?", "insert into f (a) values (?)")
+		c.want(t, `{"a":"?","b":"1"}`, "select '?' a, 1 b")
+
+		// The driver sends a long value ahead, and only then refuses the year.
+		c.must(t, "create table h (a longtext, b datetime)")
+		const insert = "insert into h values (?, ?)"
+		tooLate := []any{strings.Repeat("x", 8<<20), time.Date(10000, 6, 1, 0, 0, 0, 0, time.UTC)}
+		if got := c.fates(insert, []any{"a", moment}, []any{"b", tooLate[1]}, tooLate, []any{"c", moment}); !slices.Equal(got, []string{"", "final", "final", ""}) {
+			t.Errorf("the year 10000 among others: %q", got)
+		}
+		c.want(t, `{"a":"a,c"}`, "select group_concat(left(a, 9) order by a) a from h")
 		clientOf(t, server, "?tx_read_only=1").want(t, "outage", "insert into f (a) values (?)", "1")
 		clientOf(t, server, "?autocommit=0").want(t, "", "insert into f (a) values (?)", "9")
 		c.want(t, `{"a":"9"}`, "select a from f where a = 9")

@@ -133,6 +133,7 @@ func TestANameThatIsWrongIsNotQuoted(t *testing.T) {
 	for dsn, driver := range map[string]string{
 		"postgres://u:SEC/RET@h/d": "postgres", "postgres://u:SECRET%@h/d": "postgres", "password=SECRET port=x": "postgres",
 		"password='SECRET": "postgres", "sslinline=true sslkey=SECRET": "postgres", "u:SECRET@tcp(h)": "mysql", "u:SECRET@h/d": "mysql",
+		"password=a SECRET": "postgres", "password=a SECRET host=h": "postgres", "u:SECRET/d": "mysql", "u:SECRETtcp(h)/d": "mysql",
 	} {
 		if _, err := serverAt(driver, dsn); err == nil || strings.Contains(err.Error(), "SEC") {
 			t.Errorf("%s gave %v", dsn, err)
