@@ -13,7 +13,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/gearbox-project/gearbox/e2e/servers"
-	"github.com/gearbox-project/gearbox/supervisor"
 )
 
 // An s3Rig has a server of its own, with an empty bucket called "data".
@@ -64,14 +63,6 @@ func (r s3Rig) bodies(bucket, between string) string {
 	bodies, err := r.server.Bodies(bucket)
 	must(r.t, err)
 	return string(bytes.Join(bodies, []byte(between)))
-}
-
-func (r s3Rig) awaitOutage(text string) {
-	r.t.Helper()
-	gear := r.await("main", "to show an outage", func(g supervisor.GearStatus) bool { return !g.Healthy && strings.Contains(g.Detail, text) })
-	if gear.Restarts > 0 || strings.Contains(gear.Detail, "sesame") {
-		r.t.Errorf("its status is %+v", gear)
-	}
 }
 
 func distinctLines(text string) int {
@@ -145,7 +136,7 @@ func TestS3InputGoesOnInMidObjectAfterAnOutage(t *testing.T) {
 	r.server.Kill()
 	all := make(chan string, 1)
 	go func() { all <- stdout.all() }()
-	r.awaitOutage("connection refused")
+	r.awaitTrouble("connection refused", servers.MinIOSecret)
 	must(t, r.server.Start())
 	wantText(t, "stdout", <-all, large+"last\n")
 	r.wantNoPassword(run.wait(0))
@@ -179,7 +170,7 @@ func TestS3InputHasBentosMetadataAndTheGearsScanners(t *testing.T) {
 	})
 	must(t, err)
 	r.put(map[string]string{"folder/": "", "plain": "this is not zipped"})
-	const mapping = `root = [this, @.without("s3_last_modified", "s3_last_modified_unix", "csv_row"), @s3_last_modified.ts_unix() == @s3_last_modified_unix]`
+	const mapping = `root = [this, @.without("s3_last_modified", "s3_last_modified_unix", "csv_row", "flux_id", "trace_id"), @s3_last_modified.ts_unix() == @s3_last_modified_unix]`
 	const metadata = `{"foo-bar":"baz","s3_bucket":"data","s3_content_encoding":"gzip","s3_content_type":"text/csv","s3_key":"a b+é"}`
 	r.gearOf("input: {"+r.component("data", "delete_objects: true, scanner: {decompress: {algorithm: gzip, into: {csv: {}}}}")+
 		"}, pipeline: {processors: [mapping: '"+mapping+"']}, output: {stdout: {}}", "").run(3).
@@ -213,7 +204,7 @@ func TestS3MissingBucketOrWrongLoginIsAnOutage(t *testing.T) {
 	wantText(t, "the fallback's file", r.read("spare"), "1\n2\n")
 
 	run := r.gearOf(file+"output: {"+r.component("late", "")+"}", "timeout: 1s").start()
-	r.awaitOutage("NoSuchBucket")
+	r.awaitTrouble("NoSuchBucket", servers.MinIOSecret)
 	must(t, r.server.MakeBucket("late"))
 	run.wait(0)
 	wantText(t, "the objects", fmt.Sprint(distinctLines(r.bodies("late", " "))), "2")
@@ -222,7 +213,7 @@ func TestS3MissingBucketOrWrongLoginIsAnOutage(t *testing.T) {
 		"NoSuchBucket": r.component("never", ""), "SignatureDoesNotMatch": strings.Replace(r.component("data", ""), "sesame", "sesame-not", 1),
 	} {
 		run = r.gearOf("input: {"+input+"}, output: {stdout: {}}", "timeout: 1s").start()
-		r.awaitOutage(text)
+		r.awaitTrouble(text, servers.MinIOSecret)
 		r.wantNoPassword(run.signal(syscall.SIGTERM).wait(0))
 	}
 	wantLetters(t, r.letters(), "main")

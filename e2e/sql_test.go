@@ -71,12 +71,15 @@ func (r sqlRig) run(supervise, config string) *process {
 	return r.scenario(fmt.Sprintf("gears:\n  - name: main\n    type: bento\n    supervise: {%s}\n    config:\n      bento:%s", supervise, config))
 }
 
-func (r sqlRig) awaitTrouble(part string) {
+// awaitTrouble waits until the gear main is unhealthy, and its status has part. That must cost no restart, and show no password.
+func (r *rig) awaitTrouble(part, password string) {
 	r.t.Helper()
 	eventually(r.t, "the status to tell of "+part, func() bool {
-		r.await("main", "to be unhealthy", func(g supervisor.GearStatus) bool { return !g.Healthy && strings.Contains(g.Detail, "no progress") })
+		gear := r.await("main", "to be unhealthy", func(g supervisor.GearStatus) bool { return !g.Healthy && strings.Contains(g.Detail, "no progress") })
 		status := r.shell("gearbox status main || true").run(0).stdout.String()
-		r.wantNoPassword(status)
+		if gear.Restarts > 0 || strings.Contains(status, password) {
+			r.t.Fatalf("its status is:\n%s", status)
+		}
 		return strings.Contains(status, part)
 	})
 }
@@ -135,13 +138,13 @@ pipeline:
         processors: [{sql_select: {$DB, table: lookup, columns: [word], where: 'n = ?', args_mapping: 'root = [this.n]'}}]
         result_map: root.word = this.0.word
 output: {sql_raw: {$DB, query: 'insert into target values ($1)', args_mapping: 'root = [this.word]'}}`).start()
-		r.awaitTrouble("connection refused")
+		r.awaitTrouble("connection refused", servers.SQLPassword)
 		must(t, r.db.Start())
-		r.awaitTrouble("source")
+		r.awaitTrouble("source", servers.SQLPassword)
 		r.query("create table source as select 1 n")
-		r.awaitTrouble("lookup")
+		r.awaitTrouble("lookup", servers.SQLPassword)
 		r.query("create table lookup as select 1 n, 'one' word")
-		r.awaitTrouble("target")
+		r.awaitTrouble("target", servers.SQLPassword)
 		r.query("create table target (word text)")
 		r.wantNoPassword(run.wait(0).stderr.String())
 		wantText(t, "the table", r.query("select * from target"), "one")
@@ -225,7 +228,7 @@ func TestSQLInputsStream(t *testing.T) {
 		run = r.run("timeout: 3s", fmt.Sprintf(`
 input: {sql_select: {$DB, table: '`+r.series+`', columns: [n, "repeat('x', 10000) pad"]}}
 output: {sql_insert: {$DB, table: target, columns: [n], args_mapping: 'root = [this.n]'}}`, 8000)).start()
-		r.awaitTrouble("target")
+		r.awaitTrouble("target", servers.SQLPassword)
 		r.query("create table target (n int)")
 		run.wait(0)
 		wantText(t, "the rows", r.query("select count(*), count(distinct n) from target"), "8000|8000")

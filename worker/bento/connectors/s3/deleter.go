@@ -52,7 +52,7 @@ func (d *deleter) owe(c *claim) {
 		err := d.host.Outwait(d.ctx, func() error { return d.deleteUnchanged(c.key, c.etag) })
 		<-d.slots
 		if err != nil && d.ctx.Err() == nil {
-			d.host.Logger().Warnf("The object %q stays, and the next run reads it: %v", c.key, err)
+			d.host.Warn(fmt.Sprintf("the object %q stays, and the next run reads it: %v", c.key, err))
 		}
 		d.owed.Add(-1)
 		select {
@@ -122,6 +122,6 @@ func (d *deleter) close(ctx context.Context) {
 }
 
 func (d *deleter) abandon() {
-	d.host.Logger().Warnf("%d objects are not deleted yet, and the next run reads them", d.owed.Load())
+	d.host.Warn(fmt.Sprintf("%d objects are not deleted yet, and the next run reads them", d.owed.Load()))
 	d.giveUp()
 }

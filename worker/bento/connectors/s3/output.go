@@ -3,7 +3,6 @@ package s3
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -70,11 +69,16 @@ func (w *writer) Write(ctx context.Context, batch service.MessageBatch) []error 
 
 func (w *writer) put(ctx context.Context, upload *sdk.PutObjectInput) error {
 	_, err := call(ctx, w.bucket, w.timeout, (*sdk.Client).PutObject, upload)
-	// Servers differ on how odd white space in a header is signed. That is no outage if the login is good for other requests.
-	if codeOf(err) == "SignatureDoesNotMatch" && w.Ping(ctx) == nil {
-		return connector.Final(fmt.Errorf("the server does not take the object's key or headers: %s", err.Error()))
+	// A signature may be the object's fault too: servers differ on how odd white space in a header is signed.
+	if err == nil || (connector.IsOutage(err) && codeOf(err) != "SignatureDoesNotMatch") {
+		return err
 	}
-	return err
+	// A refusal is the object's only if the server takes other requests. A wrong endpoint or a proxy may answer 400 to all.
+	refusal := errors.New(err.Error())
+	if w.Ping(ctx) != nil {
+		return connector.Outage(refusal)
+	}
+	return connector.Final(refusal)
 }
 
 func (*writer) Close(context.Context) error { return nil }

@@ -127,19 +127,29 @@ func TestWhatCannotBeSentIsNoOutage(t *testing.T) {
 
 func TestAnswersAreSortedByStatusAndCode(t *testing.T) {
 	w := writerTo(t, serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		status, code := http.StatusForbidden, "SignatureDoesNotMatch" // For a ping.
+		status, code := http.StatusForbidden, "AccessDenied" // For a ping.
 		_, _ = fmt.Sscanf(r.URL.Path, "/b/%d %s", &status, &code)
 		refuse(w, status, code)
 	})), `path: '${! content() }'`)
 	for answer, want := range map[string]bool{
 		"400 KeyTooLongError": true, "400 MetadataTooLarge": true, "400 InvalidTag": true, "400 Unheard": true, "413 EntityTooLarge": true,
-		"409 XMinioObjectExistsAsDirectory": true, "403 InvalidObjectState": true,
-		"404 NoSuchBucket": false, "403 AccessDenied": false, "403 InvalidAccessKeyId": false, "403 SignatureDoesNotMatch": false,
+		"409 XMinioObjectExistsAsDirectory": true, "403 InvalidObjectState": true, "403 SignatureDoesNotMatch": true,
+		"404 NoSuchBucket": false, "403 AccessDenied": false, "403 InvalidAccessKeyId": false,
 		"400 ExpiredToken": false, "400 AuthorizationHeaderMalformed": false, "400 KMS.DisabledException": false, "400 RequestTimeout": false,
 		"301 PermanentRedirect": false, "409 OperationAborted": false, "429 Unheard": false, "503 SlowDown": false, "507 XMinioStorageFull": false,
 	} {
 		if errs := w.Write(t.Context(), message(answer, nil)); errs == nil || isFinal(errs) != want {
 			t.Errorf("%s: %v", answer, errs)
+		}
+	}
+}
+
+// A server of TLS answers 400 to plain HTTP, as a proxy may for a reason of its own.
+func TestWhatEveryRequestMeetsIsAnOutage(t *testing.T) {
+	for code, status := range map[string]int{"": http.StatusBadRequest, "SignatureDoesNotMatch": http.StatusForbidden, "NotFound": http.StatusNotFound} {
+		w := writerTo(t, serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { refuse(w, status, code) })), "")
+		if errs := w.Write(t.Context(), message("", nil)); errs == nil || !connector.IsOutage(errs[0]) {
+			t.Errorf("%d %s: %v", status, code, errs)
 		}
 	}
 }
