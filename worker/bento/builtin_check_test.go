@@ -68,7 +68,7 @@ output:
 cache_resources: [label: seen] # HERE`, "the cache has no type", "memory"},
 	"connector": {`
 output:
-  kafka: {} # HERE`, `no output called "kafka"`, "http_client"},
+  gcp_pubsub: {} # HERE`, `no output called "gcp_pubsub"`, "http_client"},
 	"only in Bento": {`
 input:
   fsevent: {} # HERE`, "fsevent", "Benthos"},
