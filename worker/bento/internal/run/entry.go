@@ -120,9 +120,11 @@ func (n *Entry) ownRoute(name string) *Route {
 	}
 	path, _, _ := strings.Cut(name, " ")
 	gone := hint.Wrap(fmt.Errorf("it was read by an input at %s, which the gear no longer has", path), "put that input back, with its processors, and replay it")
-	return &Route{Chain: &Chain{Next: sink.Func(func(batch service.MessageBatch, done sink.Done) {
+	r = &Route{Chain: &Chain{Next: sink.Func(func(batch service.MessageBatch, done sink.Done) {
 		done(sink.All(len(batch), job.Final(job.Placed{Err: gone, At: "input"})))
 	})}}
+	r.Ready()
+	return r
 }
 
 // start returns msg as the message of a job.
