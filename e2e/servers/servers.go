@@ -94,24 +94,26 @@ func (p *Process) Start() error {
 	}
 }
 
-// Signal sends one to the server's process group, if it runs.
+// Signal sends one to the server's process group, if it runs. After SIGSTOP or SIGKILL, the server answers nothing more.
 func (p *Process) Signal(signal syscall.Signal) {
 	select {
 	case <-p.exited:
 	default:
-		if p.cmd != nil {
-			_ = syscall.Kill(-p.cmd.Process.Pid, signal) // It may just have exited.
+		if p.cmd == nil {
+			return
+		}
+		_ = syscall.Kill(-p.cmd.Process.Pid, signal) // It may just have exited.
+		if signal == syscall.SIGKILL {
+			<-p.exited
+		} else if signal == syscall.SIGSTOP {
+			// Its other threads go on until one of them has taken the signal.
+			_, _ = syscall.Wait4(p.cmd.Process.Pid, nil, syscall.WUNTRACED, nil)
 		}
 	}
 }
 
 // Kill returns once the server has died.
-func (p *Process) Kill() {
-	if p.cmd != nil {
-		p.Signal(syscall.SIGKILL)
-		<-p.exited
-	}
-}
+func (p *Process) Kill() { p.Signal(syscall.SIGKILL) }
 
 // Close kills the server and removes its data.
 func (p *Process) Close() {
