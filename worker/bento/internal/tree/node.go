@@ -135,15 +135,21 @@ func Clone(node *yaml.Node) *yaml.Node {
 
 // EachEntry visits every key and value of every mapping in a tree.
 func EachEntry(node *yaml.Node, visit func(key string, value *yaml.Node)) {
+	eachEntry(node, "", visit)
+}
+
+func eachEntry(node *yaml.Node, under string, visit func(key string, value *yaml.Node)) {
 	for i, element := range node.Content {
+		key := ""
 		if node.Kind == yaml.MappingNode && i%2 == 1 {
-			key := node.Content[i-1].Value
-			if slices.Contains([]string{"fields", "headers", "init_values", "labels", "pattern_definitions"}, key) {
+			key = node.Content[i-1].Value
+			// A workflow's branch may have any name.
+			if under != "branches" && slices.Contains([]string{"fields", "headers", "init_values", "labels", "pattern_definitions"}, key) {
 				continue // Their keys are the user's own, not fields.
 			}
 			visit(key, element)
 		}
-		EachEntry(element, visit)
+		eachEntry(element, key, visit)
 	}
 }
 
