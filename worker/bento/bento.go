@@ -41,6 +41,7 @@ func Init() *engine.Engine {
 	}
 	// A child that the gear starts may well be a gearbox too.
 	_ = os.Unsetenv(engine.WorkerEnv)
+	registerConnectors()
 	var err error
 	if job == engine.AsChecker {
 		err = childcheck.Serve(imports.Before(check.InChild))

@@ -13,6 +13,7 @@ import (
 // it then runs the engine's own command, with the components that the program has registered.
 func ServeAsEngine() {
 	if stock.IsCall(os.Args[1:]) {
+		registerConnectors()
 		service.RunCLI(context.Background())
 		os.Exit(0)
 	}

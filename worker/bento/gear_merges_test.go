@@ -59,6 +59,9 @@ func registerTestPlugins() {
 		service.RegisterProcessor("test_picky", service.NewConfigSpec(), func(*service.ParsedConfig, *service.Resources) (service.Processor, error) {
 			return pickyPlugin{}, nil
 		}),
+		service.RegisterBatchProcessor("sql_raw", service.NewConfigSpec(), func(*service.ParsedConfig, *service.Resources) (service.BatchProcessor, error) {
+			return joinPlugin{}, nil
+		}),
 	)
 	if err != nil {
 		panic(err)

@@ -9,3 +9,10 @@ func TestWorkflowBranchMayHaveTheNameOfAField(t *testing.T) {
 		same(t, "stdout", r.run(`{"card":"1234"}`+"\n"), `{"card":"34"}`)
 	})
 }
+
+func TestPluginKeepsTheNameOfAConnector(t *testing.T) {
+	run := func(plugin string) []string {
+		return newRig(t, withBento("{input: {stdin: {}}, output: {stdout: {}}, pipeline: {processors: ["+plugin+": {}]}}")).run("1\n2\n")
+	}
+	same(t, "what sql_raw made", run("sql_raw"), run("test_join")...)
+}

@@ -2,7 +2,8 @@
 // sorts its client's errors with Outage and Final; this package and the worker do the waiting, the reporting
 // and the batching, and keep the config's passwords out of every error.
 //
-// Register from an init function. A constructor is also called by a check, so it only reads its config, and does no I/O.
+// Register from an init function. The first component of a name keeps it, and the built-in connectors come last.
+// A constructor is also called by a check, so it only reads its config, and does no I/O.
 package connector
 
 import (

@@ -48,6 +48,9 @@ const quietTime = 3 * time.Second
 
 // RegisterInput adds an input to the engine.
 func RegisterInput(name string, spec *service.ConfigSpec, traits Traits, construct func(*service.ParsedConfig, *Host) (Reader, error)) {
+	if _, taken := service.GlobalEnvironment().GetInputConfig(name); taken {
+		return
+	}
 	linked.Inputs[name] = traits
 	spec = spec.Field(service.NewBoolField(linked.ManyField).Default(false).Advanced())
 	mustRegister(service.RegisterBatchInput(name, spec, func(conf *service.ParsedConfig, resources *service.Resources) (service.BatchInput, error) {

@@ -40,6 +40,9 @@ func isError(err error) bool { return err != nil }
 
 // RegisterOutput adds an output to the engine. It heeds the fields max_in_flight and batching, if spec has them.
 func RegisterOutput(name string, spec *service.ConfigSpec, traits Traits, construct func(*service.ParsedConfig, *Host) (Writer, error)) {
+	if _, taken := service.GlobalEnvironment().GetOutputConfig(name); taken {
+		return
+	}
 	linked.Outputs[name] = traits
 	mustRegister(service.RegisterBatchOutput(name, spec,
 		func(conf *service.ParsedConfig, resources *service.Resources) (_ service.BatchOutput, policy service.BatchPolicy, inFlight int, err error) {

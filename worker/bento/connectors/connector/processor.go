@@ -20,6 +20,9 @@ type Processor interface {
 
 // RegisterProcessor adds a processor to the engine.
 func RegisterProcessor(name string, spec *service.ConfigSpec, traits Traits, construct func(*service.ParsedConfig, *Host) (Processor, error)) {
+	if _, taken := service.GlobalEnvironment().GetProcessorConfig(name); taken {
+		return
+	}
 	linked.Processors[name] = traits
 	mustRegister(service.RegisterBatchProcessor(name, spec, func(conf *service.ParsedConfig, resources *service.Resources) (service.BatchProcessor, error) {
 		host := hostOf(name, conf, resources)
@@ -46,6 +49,9 @@ func (p processor) ProcessBatch(ctx context.Context, batch service.MessageBatch)
 
 // RegisterCache adds a cache to the engine. It connects when it has to. A call whose error is an Outage is made again, as by Host.Outwait.
 func RegisterCache(name string, spec *service.ConfigSpec, traits Traits, construct func(*service.ParsedConfig, *Host) (service.Cache, error)) {
+	if _, taken := service.GlobalEnvironment().GetCacheConfig(name); taken {
+		return
+	}
 	linked.Caches[name] = traits
 	mustRegister(service.RegisterCache(name, spec, func(conf *service.ParsedConfig, resources *service.Resources) (service.Cache, error) {
 		host := hostOf(name, conf, resources)

@@ -8,7 +8,8 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/connectors/connector"
 )
 
-func init() {
+// Register adds the Kafka components to the engine.
+func Register() {
 	tokens := []string{"access_token", "token", "token_cache", "token_key", "oauth2", "extensions", "aws"}
 	input := connector.Traits{Lacks: append([]string{"extract_tracing_map", "new_root_span_with_link", "rate_limit"}, tokens...)}
 	output := connector.Traits{Coalesces: true, Lacks: append([]string{"inject_tracing_map"}, tokens...)}

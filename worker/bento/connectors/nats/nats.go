@@ -15,7 +15,8 @@ const (
 	patience = 5 * time.Second
 )
 
-func init() {
+// Register adds the NATS components to the engine.
+func Register() {
 	extracting, injecting := []string{"extract_tracing_map", "new_root_span_with_link"}, []string{"inject_tracing_map"}
 	connector.RegisterInput("nats", coreInputSpec(), connector.Traits{AtMostOnce: true, Lacks: extracting}, newCoreReader)
 	connector.RegisterInput("nats_jetstream", streamInputSpec(), connector.Traits{Lacks: extracting}, newStreamReader)

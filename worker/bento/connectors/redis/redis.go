@@ -8,7 +8,8 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/connectors/connector"
 )
 
-func init() {
+// Register adds the Redis components to the engine.
+func Register() {
 	logging.Disable() // What it would say comes back as errors.
 
 	connector.RegisterInput("redis_streams", streamsInputSpec(), connector.Traits{}, newStreamsReader)

@@ -12,8 +12,10 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/connectors/connector"
 )
 
-func init() {
+// Register adds the input and the output to the engine.
+func Register() {
 	connector.RegisterInput("aws_s3", inputSpec(), connector.Traits{Lacks: []string{"sqs"}}, newReader)
+	connector.RegisterOutput("aws_s3", outputSpec(), connector.Traits{Coalesces: true}, newWriter)
 }
 
 func inputSpec() *service.ConfigSpec {

@@ -12,10 +12,6 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/connectors/connector"
 )
 
-func init() {
-	connector.RegisterOutput("aws_s3", outputSpec(), connector.Traits{Coalesces: true}, newWriter)
-}
-
 func outputSpec() *service.ConfigSpec {
 	return service.NewConfigSpec().Summary("Stores each message as an object in an S3 bucket.").Fields(bucketFields()...).Fields(uploadFields()...).Fields(
 		service.NewDurationField("timeout").Default("5s"),

@@ -9,7 +9,8 @@ import (
 
 type fields = []*service.ConfigField
 
-func init() {
+// Register adds the SQL components to the engine.
+func Register() {
 	lacks := []string{"secret_name", "iam_enabled", "azure", "region", "endpoint", "credentials"}
 	reads, runs := connector.Traits{Lacks: lacks}, connector.Traits{Lacks: lacks, Coalesces: true}
 

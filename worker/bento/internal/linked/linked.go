@@ -19,7 +19,7 @@ type Traits struct {
 	Lacks []string
 }
 
-// Each of these has the connectors of one sort, by name. They are filled while packages are initialised.
+// Each of these has the connectors of one sort, by name. They are filled before any config is read.
 var (
 	Inputs     = map[string]Traits{}
 	Outputs    = map[string]Traits{}
