@@ -250,6 +250,19 @@ func TestNATSStreamWithNoDurableMissesNothingWhenItsWorkerIsKilled(t *testing.T)
 	wantText(t, "what was printed", distinct(run.signal(syscall.SIGTERM).wait(0).stdout.String()), "1\n2\n")
 }
 
+func TestNATSRequestIsAnsweredWithItsFate(t *testing.T) {
+	r := newNATSRig(t)
+	run := r.runMain(`input: {nats: {URLS, subject: c}},
+    pipeline: {processors: [mapping: 'root = content().number()']}, output: {stdout: {}}`, "supervise: {on_error: reject}")
+	r.await("main", "to subscribe", func(g supervisor.GearStatus) bool { return g.Ready })
+	for body, want := range map[string]string{"1": "+ACK", "bad": "-NAK"} {
+		answer, err := r.server.Conn.Request("c", []byte(body), patience)
+		must(t, err)
+		wantText(t, "the answer to "+body, string(answer.Data), want)
+	}
+	run.awaitStdout("1\n")
+}
+
 func TestNATSSubscriptionAccountsForAllThatItReceived(t *testing.T) {
 	t.Parallel()
 	const total = 30_000

@@ -16,7 +16,7 @@ import (
 	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
 )
 
-// Traits are what a connector says of itself: Coalesces, AtMostOnce and Lacks.
+// Traits are what a connector says of itself: Coalesces, AtMostOnce, Answers and Lacks.
 type Traits = linked.Traits
 
 // Outage marks an error of the server and not of the message: it is away, refuses the login, or lacks a table.

@@ -18,7 +18,7 @@ const (
 // Register adds the NATS components to the engine.
 func Register() {
 	extracting, injecting := []string{"extract_tracing_map", "new_root_span_with_link"}, []string{"inject_tracing_map"}
-	connector.RegisterInput("nats", coreInputSpec(), connector.Traits{AtMostOnce: true, Lacks: extracting}, newCoreReader)
+	connector.RegisterInput("nats", coreInputSpec(), connector.Traits{AtMostOnce: true, Answers: true, Lacks: extracting}, newCoreReader)
 	connector.RegisterInput("nats_jetstream", streamInputSpec(), connector.Traits{Lacks: extracting}, newStreamReader)
 	connector.RegisterOutput("nats", outputSpec("Publishes to a NATS subject.", 64),
 		connector.Traits{Coalesces: true, Lacks: injecting}, newCoreWriter)

@@ -15,6 +15,8 @@ type Traits struct {
 	// AtMostOnce, for an input, says that its server cannot send a message again. When Host.Reading
 	// ends, it has to stop the server sending, hand over all that it has received, and then end.
 	AtMostOnce bool
+	// Answers, for an input that is AtMostOnce, says that a sender hears its acknowledgement, which must then follow settling.
+	Answers bool
 	// Lacks names the fields that Bento has and it has not. A check refuses them with the cure.
 	Lacks []string
 }

@@ -65,8 +65,10 @@ var forgetful = []string{
 // acksOnSettle reports whether the engine's input at c may only be acknowledged with its messages' fate.
 func (r resources) acksOnSettle(c tree.Component) bool {
 	return slices.ContainsFunc(r.within(c), func(inner tree.Component) bool {
+		traits := linked.Inputs[inner.Kind]
+		forgets := slices.Contains(forgetful, inner.Kind) || (traits.AtMostOnce && !traits.Answers)
 		// A join acknowledges its files at once, so their deletion is put off instead.
-		return (!slices.Contains(forgetful, inner.Kind) && !linked.Inputs[inner.Kind].AtMostOnce) || (deletesFiles(inner) && !isJoin(c))
+		return !forgets || (deletesFiles(inner) && !isJoin(c))
 	})
 }
 
