@@ -34,7 +34,15 @@ func Join(text, cure string) string {
 	if cure == "" {
 		return text
 	}
-	return text + "\nhint: " + cure
+	return text + lead + cure
+}
+
+const lead = "\nhint: "
+
+// Cut undoes Join, for an error that has been through something which keeps only its text.
+func Cut(joined string) (text, cure string) {
+	text, cure, _ = strings.Cut(joined, lead)
+	return text, cure
 }
 
 // Split returns what err says without its outermost cure, and that cure.

@@ -84,12 +84,18 @@ func TestBuiltinNamesTheCureForWhatOnlyBentoHas(t *testing.T) {
 		"processor":           steps + "awk: {}",
 		"field":               "\nrate_limit_resources:\n  - label: r\n    local:\n      byte_size: 1",
 		"format":              steps + "unarchive: {format: xml_documents_to_json}",
-		"level":               steps + "log: {message: x, level: FATAL}",
 		"method":              steps + "mapping: root = this.a.parse_parquet()",
 		"interpolated method": "\noutput:\n  file:\n    path: '${! @a.parse_jwt_hs256(@b) }'",
 	}, func(t *testing.T, config string) {
 		newRig(t, withBento(config+" # HERE")).assertOneMistake(config+" # HERE", "", "supervise: {engine: /usr/bin/bento}")
 	})
+}
+
+func TestCheckGivesAConnectorsOwnCure(t *testing.T) {
+	problems := newRig(t, withBento("{input: {kafka: {addresses: ['127.0.0.1:1'], topics: [t]}}, output: {stdout: {}}}")).problems()
+	if len(problems) != 1 || problems[0].Hint != "name one, or list the partitions, as in t:0-3" || !strings.HasSuffix(problems[0].Text, "consumer_group") {
+		t.Errorf("got %#v", problems)
+	}
 }
 
 func TestStockRefusesToStartWithWhatItsEngineCannotBuild(t *testing.T) {

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/redpanda-data/benthos/v4/public/service"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/analyse"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/benthos"
@@ -48,7 +50,8 @@ func (c *checker) dryRun(gear analyse.Gear) {
 	}
 	if err != nil {
 		path, text := rewrite.Explain(err)
-		c.report(tree.LineOf(c.root, path), text, c.adviseConstructor(err))
+		text, cure := hint.Cut(text)
+		c.report(tree.LineOf(c.root, path), text, cmp.Or(cure, c.adviseConstructor(err)))
 	}
 }
 

@@ -56,4 +56,4 @@ var addedWords = regexp.MustCompile(
 // bentoWords matches the engine's complaint about a method or a field's value.
 var bentoWords = regexp.MustCompile(
 	`unrecognised method '(parse_parquet|(parse|sign)_jwt_[ehr]s(256|384|512)|compare_(argon2|bcrypt)|geoip_\w+|diff|patch)'|` +
-		`xml_documents_to_json|(?i:\b(fatal|all) is not a valid option|level not recognised: (fatal|all)\b)`)
+		`xml_documents_to_json`)
