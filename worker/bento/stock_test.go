@@ -92,7 +92,7 @@ func TestBuiltinNamesTheCureForWhatOnlyBentoHas(t *testing.T) {
 }
 
 func TestCheckGivesAConnectorsOwnCure(t *testing.T) {
-	problems := newRig(t, "{input: {kafka: {addresses: ['127.0.0.1:1'], topics: [t]}}, output: {stdout: {}}}").problems()
+	problems := newRig(t, "{input: {kafka: {addresses: ['127.0.0.1:1'], topics: [t]}}, output: {stdout: {}}, ports: {}}").problems()
 	if len(problems) != 1 || problems[0].Hint != "name one, or list the partitions, as in t:0-3" || !strings.HasSuffix(problems[0].Text, "consumer_group") {
 		t.Errorf("got %#v", problems)
 	}
