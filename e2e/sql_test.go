@@ -239,7 +239,7 @@ output: {sql_insert: {$DB, table: target, columns: [n], args_mapping: 'root = [t
 }
 
 func TestSQLProcessorsGiveRowsOrLeaveTheMessage(t *testing.T) {
-	onEachDatabase(t, func(t *testing.T, r sqlRig) {
+	onEachDatabase(t, func(_ *testing.T, r sqlRig) {
 		r.query("create table words (word varchar(9))")
 		r.run("", `
 input: {stdin: {}}

@@ -18,7 +18,11 @@ import (
 )
 
 // The one login of a MinIO, and its region.
-const MinIOID, MinIOSecret, MinIORegion = "tester", "open-sesame", "us-east-1"
+const (
+	MinIOID     = "tester"
+	MinIOSecret = "open-sesame"
+	MinIORegion = "us-east-1"
+)
 
 // MinIO is an S3 server, with a client that reads no file and no variable.
 type MinIO struct {

@@ -103,11 +103,13 @@ func (p *Process) Signal(signal syscall.Signal) {
 			return
 		}
 		_ = syscall.Kill(-p.cmd.Process.Pid, signal) // It may just have exited.
-		if signal == syscall.SIGKILL {
+		switch signal {
+		case syscall.SIGKILL:
 			<-p.exited
-		} else if signal == syscall.SIGSTOP {
+		case syscall.SIGSTOP:
 			// Its other threads go on until one of them has taken the signal.
 			_, _ = syscall.Wait4(p.cmd.Process.Pid, nil, syscall.WUNTRACED, nil)
+		default:
 		}
 	}
 }

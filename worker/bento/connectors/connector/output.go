@@ -121,7 +121,7 @@ func (out *output) WriteBatch(ctx context.Context, batch service.MessageBatch) e
 	some := service.NewBatchError(batch, out.refusal(errs[first]))
 	for i, err := range errs {
 		if err != nil {
-			some.Failed(i, out.refusal(err))
+			some = some.Failed(i, out.refusal(err))
 		}
 	}
 	return some
