@@ -21,7 +21,7 @@ func TestProcessorsGiveWhatThePlainEngineGives(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		tree := &processorTree{bloblang: bloblang{dice: dice{t}}}
 		config := tree.config()
-		rules := leeway{passes: tree.oneIn(4), merges: tree.merges > 0}
+		rules := leeway{passes: tree.oneIn(4) || tree.dedupes, merges: tree.merges > 0}
 		compareProcessors(t, config, rules, awkwardInputs(rapid.Uint64().Draw(t, "inputs")))
 	})
 }

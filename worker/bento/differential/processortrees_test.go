@@ -11,6 +11,8 @@ type processorTree struct {
 	resources []object
 	// hasState is set once a step uses the cache, which makes the order of messages count.
 	hasState bool
+	// dedupes is set once a step does. A gear forgets the keys of a message that it refuses, so none may be refused.
+	dedupes bool
 	// merges counts the steps that read across a batch.
 	merges int
 }
@@ -152,6 +154,7 @@ func (g *processorTree) stateful(at place) object {
 	key := pick(g.dice, `${! this.id.catch("none") }`, `${! @tag }`, `${! content().length() }`, `${! content().hash("sha1").encode("hex") }`)
 	switch n := g.roll(5); {
 	case n < 2:
+		g.dedupes = true
 		return object{"dedupe": object{"cache": "store", "key": key}}
 	case n < 4 && !at.noStore:
 		store := object{"resource": "store", "operator": pick(g.dice, "set", "add"), "key": key, "value": `${! content() }`}
