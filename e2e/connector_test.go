@@ -158,6 +158,9 @@ func TestOutageIsUnhealthyButNoHangAndFailsNothing(t *testing.T) {
 		}
 		must(r.t, os.Remove(r.path("away")))
 		run.wait(0)
+		if strings.HasPrefix(config, file) {
+			run.wantStderr("gearbox status")
+		}
 		wantText(r.t, "what was written", strings.Join(strings.Fields(strings.ReplaceAll(r.read("writes"), "0", "")), " "), "1 3")
 		r.wantNoPassword(run)
 	})

@@ -8,6 +8,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/gearbox-project/gearbox/internal/flow"
+	"github.com/gearbox-project/gearbox/internal/hint"
 	"github.com/gearbox-project/gearbox/internal/host"
 	"github.com/gearbox-project/gearbox/internal/link/command"
 	"github.com/gearbox-project/gearbox/internal/plan"
@@ -91,9 +92,10 @@ func (g *gear) Disposed(fate flow.Fate, failure *Failure, id proto.UUID) {
 func (g *gear) Retrying(at string, delay time.Duration, endless bool) {
 	limit := fmt.Sprintf("for up to retry_for (%s)", g.plan.Supervise.RetryFor)
 	if endless {
-		limit = "until its server is back"
+		limit = "until its server takes it"
 	}
 	g.noisyLog.Warn().Str("at", at).Stringer("retry_in", delay.Round(time.Millisecond)).
+		Str(hint.Field, "gearbox status "+g.plan.Name+" shows the refusal in full").
 		Msg("a message was refused; traffic waits while it is retried, " + limit)
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gearbox-project/gearbox/proto"
 	"github.com/gearbox-project/gearbox/worker/bento/internal/linked"
+	"github.com/gearbox-project/gearbox/worker/bento/internal/redact"
 )
 
 // Traits are what a connector says of itself: Coalesces, AtMostOnce, Answers and Lacks.
@@ -113,6 +114,8 @@ func (h *Host) Outwait(ctx context.Context, try func() error) error {
 	if !IsOutage(err) {
 		return h.Hide(err)
 	}
+	// The error may quote a message, so only status has all of it.
+	h.Warn("a step waits for its server" + redact.Cause(err.Error()) + "; gearbox status GEAR shows why")
 	began := time.Now()
 	defer h.worker.Outages.OfWork(&began, h.name, nil)
 	for period := firstPause; IsOutage(err) && (h.worker.Patience == 0 || time.Since(began) < h.worker.Patience); period = min(2*period, longestPause) {

@@ -116,7 +116,7 @@ func (in *input) ReadBatch(ctx context.Context) (service.MessageBatch, service.A
 		in.up()
 	case IsOutage(err) && ctx.Err() == nil:
 		in.down(err)
-		in.host.Logger().Errorf("Cannot read: %v", err)
+		in.host.Warn("cannot read: " + err.Error())
 		pause(ctx, 10*firstPause) // The engine connects again at once.
 		return nil, nil, service.ErrNotConnected
 	default:
