@@ -99,7 +99,7 @@ func (c *checker) adviseUnknown(env *service.Environment, sort string, component
 		return text, suggest(name, known, binary+" list shows what that engine has")
 	}
 	return text, suggest(name, known, "the built-in engine has "+cmp.Or(strings.Join(known, ", "), "none of that name")+
-		"; for Bento's connectors, "+engineCure)
+		"; for a template, pass its file with -t; for Bento's connectors, "+engineCure)
 }
 
 // sortWithin returns the sort of a component, from the keys around it, innermost first.
@@ -170,7 +170,7 @@ func fieldsOf(env *service.Environment, keys []string) []string {
 
 func (c *checker) adviseConstructor(err error) string {
 	if match := benthos.Dangling.FindStringSubmatch(err.Error()); match != nil {
-		return fmt.Sprintf("add one with that label to %s_resources", strings.ReplaceAll(match[1], " ", "_"))
+		return fmt.Sprintf("add one with that label to %s_resources, or pass its file with -r", strings.ReplaceAll(match[1], " ", "_"))
 	}
 	if c.spec.Supervise.Engine != "" {
 		return "correct that field; " + workersShare
