@@ -29,13 +29,18 @@ func collectLazily() (before int) {
 
 // ShrinkIfIdle soon frees the garbage of the start, unless there has been enough work to cause a collection by then.
 func ShrinkIfIdle() {
+	ofStart := collections()
 	time.AfterFunc(shrinkDelay, func() {
-		var stats debug.GCStats
-		debug.ReadGCStats(&stats)
-		if stats.NumGC == 0 {
+		if collections() == ofStart {
 			debug.FreeOSMemory()
 		}
 	})
+}
+
+func collections() int64 {
+	var stats debug.GCStats
+	debug.ReadGCStats(&stats)
+	return stats.NumGC
 }
 
 // EngineLoaded gives the program its own pace of collection back.

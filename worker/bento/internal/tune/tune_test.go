@@ -49,3 +49,15 @@ func TestStacksStartLarge(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIdleWorkerShrinksThoughItsStartWasCollected(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	runtime.GC()
+	before := collections()
+	ShrinkIfIdle()
+	for deadline := time.Now().Add(30 * time.Second); collections() == before; time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("the garbage of the start was never freed")
+		}
+	}
+}
