@@ -133,7 +133,8 @@ func deadline(t *testing.T) context.Context {
 // leavesNothing fails the test if a goroutine, a descriptor or a process outlasts its clean-ups.
 func leavesNothing(t *testing.T) {
 	goroutines := goleak.IgnoreCurrent()
-	t.Cleanup(func() { goleak.VerifyNone(t, goroutines) })
+	// Registered last, so that it runs first: it waits for a goroutine that is ending, which may have a file open.
+	defer t.Cleanup(func() { goleak.VerifyNone(t, goroutines) })
 	if runtime.GOOS != "linux" {
 		return
 	}
