@@ -27,11 +27,12 @@ func collectLazily() (before int) {
 	return debug.SetGCPercent(lazyPercent)
 }
 
-// ShrinkIfIdle soon frees the garbage of the start, unless there has been enough work to cause a collection by then.
+// ShrinkIfIdle soon frees the garbage of the start, unless there has been enough work to cause collections by then.
 func ShrinkIfIdle() {
 	ofStart := collections()
 	time.AfterFunc(shrinkDelay, func() {
-		if collections() == ofStart {
+		// One collection says nothing, as the start may have left the heap just short of it.
+		if collections() <= ofStart+1 {
 			debug.FreeOSMemory()
 		}
 	})
